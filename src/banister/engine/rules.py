@@ -1,0 +1,75 @@
+"""The one form that every notation compiles to: context-free rules over regex terminals.
+
+There is no separate lexer. A text is valid when it can be cut into terminals that the rules
+derive; longest match and ignored blanks are written into the terminals themselves.
+"""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+
+from banister.engine.regex import Regex
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    rule: Hashable
+
+
+@dataclass(eq=False, slots=True)
+class Chain:
+    """The parts in order. With no parts, the empty text."""
+
+    parts: Sequence["Body"]
+
+
+@dataclass(eq=False, slots=True)
+class Choice:
+    """One of the parts. With no parts, no text at all."""
+
+    parts: Sequence["Body"]
+
+
+@dataclass(eq=False, slots=True)
+class Loop:
+    body: "Body"
+    least: int = 0
+    most: int | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Bag:
+    """Members in any order, with `separator` between them and from `least` to `most` in all.
+
+    Each of `required` stands once, each of `optional` at most once, and `other` any number of
+    times. The engine tracks the members seen and their count, so nothing is written out. Neither
+    a member nor the separator may be empty or look beyond its own end.
+    """
+
+    separator: Regex
+    required: Sequence["Body"] = ()
+    optional: Sequence["Body"] = ()
+    other: "Body | None" = None
+    least: int = 0
+    most: int | None = None
+
+
+# A regex in a body is one terminal. One that can be empty must not look ahead when it is.
+Body = Regex | Call | Chain | Choice | Loop | Bag
+
+
+@dataclass(eq=False, frozen=True)
+class Rules:
+    """A language: what `start` derives and `check` has no objection to.
+
+    `check` holds the rules that no grammar can express. It sees only texts that `start` derives,
+    returns what is wrong or None, and must be picklable.
+
+    A terminal that looks beyond its end can rule out all that the rules allow after it, so exact
+    masks need a search. `separable` promises that this never happens, for instance because a
+    blank may follow every such terminal, and so spares that search.
+    """
+
+    start: Body
+    bodies: Mapping[Hashable, Body]
+    check: Callable[[str], str | None] | None = None
+    separable: bool = False
