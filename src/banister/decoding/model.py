@@ -1,0 +1,183 @@
+"""The calls that every model answers, whichever way it decodes."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from numbers import Integral
+from typing import Any, ClassVar
+
+from banister.decoding.constraint import Check, all_of
+from banister.decoding.options import BadArgument, Options, require_text
+from banister.decoding.prompts import Prompt, Prompter
+from banister.decoding.result import Done, Event, Result
+from banister.decoding.scheduler import Scheduler
+from banister.decoding.task import Cancelled, Steps, Task
+from banister.engine.vocabulary import Vocabulary
+
+
+class Stream(Iterator[Event]):
+    """Events, made as they are asked for. Work stops when it is cancelled, closed or dropped."""
+
+    def __init__(self, task: Task[Any], events: Iterator[tuple[int, Event | Exception]]) -> None:
+        self._task = task
+        self._events = events
+
+    def __next__(self) -> Event:
+        if not self._task.cancelled.is_set():
+            _, event = next(self._events)
+            if isinstance(event, Event):
+                return event
+            if not isinstance(event, Cancelled):
+                self.close()
+                raise event
+        self.close()
+        raise StopIteration
+
+    def cancel(self) -> None:
+        """Ends the stream at its next step, with no `Done`. Any thread may call this."""
+        self._task.cancelled.set()
+
+    def close(self) -> None:
+        self._events = iter(())
+
+    def results(self) -> list[Result]:
+        """Runs to the end."""
+        return [event.result for event in self if isinstance(event, Done)]
+
+
+class Model(ABC):
+    """A language model whose answers are always valid.
+
+    Calls from different threads share forward passes. The keywords are those of `options_type`.
+    """
+
+    options_type: ClassVar[type[Options]] = Options
+
+    def __init__(self, vocabulary: Vocabulary, tokenizer: Any = None, name: str = "") -> None:
+        self.vocabulary = vocabulary
+        self.tokenizer = tokenizer
+        self.name = name
+        self.prompter = Prompter(vocabulary, tokenizer)
+        self.scheduler = Scheduler(self.forward)
+
+    @staticmethod
+    def from_causal(next_logprobs: Callable[[list[int]], Any], vocabulary: Vocabulary) -> "Model":
+        """A left-to-right model from a function of the token ids so far, prompt included."""
+        from banister.decoding.backend import FunctionBackend
+        from banister.decoding.causal import CausalModel
+
+        return CausalModel(FunctionBackend(next_logprobs), vocabulary)
+
+    @staticmethod
+    def from_denoiser(
+        logprobs: Callable[[list[int | None]], Any], vocabulary: Vocabulary
+    ) -> "Model":
+        """A diffusion model from a function of the prompt's ids and the slots, None for a mask."""
+        from banister.decoding.diffusion import DiffusionModel
+
+        return DiffusionModel.from_function(logprobs, vocabulary)
+
+    @abstractmethod
+    def decode(self, task: Task[Any]) -> Steps:
+        """The steps of one task, with a `Done` event for each draw."""
+
+    @abstractmethod
+    def forward(self, queries: Sequence[Any]) -> Sequence[Any]:
+        """Answers what decoders yielded, in order. Never runs on two threads at once."""
+
+    @abstractmethod
+    def rank(self, prompt: Prompt, options: Iterable[str], **keywords: Any) -> dict[str, float]:
+        """The probability of each option as the whole answer. They sum to 1."""
+
+    def generate(self, prompt: Prompt = "", constraint: Any = None, **options: Any) -> Result:
+        """One valid answer."""
+        return self._stream(self._task(prompt, constraint, options)).results()[0]
+
+    def sample(
+        self, prompt: Prompt = "", constraint: Any = None, *, n: int = 1, **options: Any
+    ) -> list[Result]:
+        """`n` valid answers, at temperature 1 unless told otherwise."""
+        return self.stream(prompt, constraint, n=n, **{"temperature": 1.0, **options}).results()
+
+    def infill(
+        self,
+        fragments: Sequence[str],
+        constraint: Any = None,
+        *,
+        prompt: Prompt | None = None,
+        **options: Any,
+    ) -> Result:
+        """Fills the holes between `fragments`, so that the whole text is valid."""
+        return self._stream(self._task(prompt, constraint, options, fragments)).results()[0]
+
+    def stream(
+        self,
+        prompt: Prompt | None = "",
+        constraint: Any = None,
+        *,
+        fragments: Sequence[str] | None = None,
+        n: int = 1,
+        **options: Any,
+    ) -> Stream:
+        """The events of `generate`, or with `fragments` of `infill`. Bad arguments raise here."""
+        return self._stream(self._task(prompt, constraint, options, fragments, n))
+
+    def generate_many(
+        self,
+        prompts: Iterable[Prompt],
+        constraint: Any = None,
+        *,
+        batch_size: int = 16,
+        **options: Any,
+    ) -> list[Result]:
+        """What `generate` gives for each prompt, with `batch_size` of them sharing each pass."""
+        if isinstance(prompts, str):
+            raise BadArgument("generate_many takes a list of prompts, not one text")
+        _require_positive("batch_size", batch_size)
+        compiled = all_of(constraint)
+        jobs = (self.decode(self._task(prompt, compiled, options)) for prompt in prompts)
+        results = {}
+        for index, event in self.scheduler.run(jobs, batch_size):
+            if isinstance(event, Exception):
+                event.add_note(f"while answering prompt {index}")
+                raise event
+            if isinstance(event, Done):
+                results[index] = event.result
+        return [results[index] for index in range(len(results))]
+
+    def _stream(self, task: Task[Any]) -> Stream:
+        return Stream(task, self.scheduler.run([self.decode(task)]))
+
+    def _task(
+        self,
+        prompt: Prompt | None,
+        constraint: Any,
+        keywords: dict[str, Any],
+        fragments: Sequence[str] | None = None,
+        draws: int = 1,
+    ) -> Task[Any]:
+        started = time.monotonic()
+        options = self.options_type.read(keywords)
+        _require_positive("n", draws)
+        for token in options.end_tokens:
+            if not (isinstance(token, Integral) and 0 <= token < len(self.vocabulary)):
+                raise BadArgument(f"end token {token!r} is not one of the model's tokens")
+        if fragments is not None:
+            if isinstance(fragments, str) or not (fragments := tuple(fragments)):
+                raise BadArgument("fragments is a list of texts with a hole between neighbours")
+            for fragment in fragments:
+                require_text("each fragment", fragment)
+            if options.prefix:
+                raise BadArgument("infilling takes no prefix: put it in the first fragment")
+        required = all_of(constraint, options.check and Check(options.check))
+        schema = required.schema if options.show_schema else None
+        if prompt is None or (fragments is not None and prompt == ""):
+            tokens = []
+        else:
+            tokens = self.prompter.encode(prompt, schema=schema, raw=options.raw)
+        return Task(tokens, required, options, fragments, draws, started)
+
+
+def _require_positive(name: str, value: object) -> None:
+    if not isinstance(value, Integral) or int(value) < 1:
+        raise BadArgument(f"{name} must be a whole number from 1 up, not {value!r}")

@@ -1,0 +1,135 @@
+"""From text and chat messages to the token ids that a model reads."""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+from banister.decoding.options import BadArgument, require_text
+from banister.engine.vocabulary import Vocabulary
+
+Prompt = str | Sequence[Mapping[str, Any]] | Sequence[int]
+
+
+class Prompter:
+    """Encodes with a transformers tokenizer, or without one by the vocabulary's longest tokens."""
+
+    def __init__(self, vocabulary: Vocabulary, tokenizer: Any = None) -> None:
+        self.vocabulary = vocabulary
+        self.tokenizer = tokenizer
+
+    @property
+    def chats(self) -> bool:
+        return bool(getattr(self.tokenizer, "chat_template", None))
+
+    def encode(self, prompt: Prompt, *, schema: Any = None, raw: bool = False) -> list[int]:
+        """The ids of `prompt`. A chat model is shown `schema`."""
+        if isinstance(prompt, str):
+            require_text("prompt", prompt)
+            if raw or not self.chats:
+                return self._encode_document(prompt)
+            prompt = [{"role": "user", "content": prompt}]
+        items: list[Any] = list(prompt) if hasattr(prompt, "__iter__") else [None]
+        if all(isinstance(item, Integral) for item in items):
+            return self._checked([int(item) for item in items])
+        if not all(isinstance(item, Mapping) and "role" in item for item in items):
+            raise BadArgument("a prompt is text, a list of chat messages or a list of token ids")
+        messages = [{**item, "content": _content(item)} for item in items]
+        if raw or not self.chats:
+            return self._encode_document("".join(each["content"] + "\n" for each in messages))
+        return self._encode_chat(_with_schema(messages, schema))
+
+    def encode_text(self, text: str) -> list[int]:
+        """Tokens that spell `text` and nothing more: no special token and no added blank."""
+        if self.tokenizer is None:
+            return self.cut(text.encode())
+        # SentencePiece puts a blank before a text; after a line break it does not.
+        for lead in ("", "\n"):
+            tokens = self._tokenize(lead + text)
+            while tokens and len(self.vocabulary.spell(tokens)) > len(text.encode()):
+                del tokens[0]
+            if self.vocabulary.spell(tokens) == text.encode():
+                return tokens
+        return self._tokenize(text)
+
+    def cut(self, data: bytes) -> list[int]:
+        """`data` as tokens, each the longest after which the rest can still be spelled."""
+        first: dict[int, tuple[int, int]] = {}
+        for start in reversed(range(len(data))):
+            for end in range(min(len(data), start + self._longest), start, -1):
+                if (end == len(data) or end in first) and data[start:end] in self.ids:
+                    first[start] = self.ids[data[start:end]], end
+                    break
+        if data and 0 not in first:
+            raise BadArgument(f"the vocabulary cannot spell {data[:60].decode(errors='replace')!r}")
+        tokens, position = [], 0
+        while position < len(data):
+            token, position = first[position]
+            tokens.append(token)
+        return tokens
+
+    @cached_property
+    def ids(self) -> dict[bytes, int]:
+        """The token of each spelling. Of several, the last: byte fallback pieces come first."""
+        return {data: token for token, data in enumerate(self.vocabulary.tokens) if data}
+
+    @cached_property
+    def _longest(self) -> int:
+        return max(map(len, self.ids), default=0)
+
+    def _tokenize(self, text: str) -> list[int]:
+        encoded = self.tokenizer(
+            text, add_special_tokens=False, split_special_tokens=True, verbose=False
+        )
+        return list(encoded["input_ids"])
+
+    def _encode_document(self, text: str) -> list[int]:
+        if self.tokenizer is None:
+            return self.cut(text.encode())
+        tokens = list(self.tokenizer(text, verbose=False)["input_ids"])
+        # The answer follows, so a closing token that the tokenizer adds has to go.
+        closing = self.tokenizer.eos_token_id, self.tokenizer.sep_token_id
+        if tokens and tokens[-1] in closing and tokens[-1] in self.tokenizer("")["input_ids"]:
+            tokens.pop()
+        return tokens
+
+    def _encode_chat(self, messages: list[dict[str, Any]]) -> list[int]:
+        from jinja2 import TemplateError
+
+        try:
+            text = self.tokenizer.apply_chat_template(
+                messages, add_generation_prompt=True, tokenize=False
+            )
+        except TemplateError as error:
+            raise BadArgument(f"the model's chat template refuses the messages: {error}") from None
+        return list(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
+
+    def _checked(self, tokens: list[int]) -> list[int]:
+        for token in tokens:
+            if not 0 <= token < len(self.vocabulary):
+                raise BadArgument(f"token {token} is outside the {len(self.vocabulary)} tokens")
+        return tokens
+
+
+def _content(message: Mapping[str, Any]) -> str:
+    content = message.get("content") or ""
+    if isinstance(content, list) and all(
+        isinstance(part, Mapping) and isinstance(part.get("text"), str) for part in content
+    ):
+        content = "".join(part["text"] for part in content)
+    require_text("a message's content", content)
+    return str(content)
+
+
+def _with_schema(messages: list[dict[str, Any]], schema: Any) -> list[dict[str, Any]]:
+    """The messages, with the schema after the user's last: not every template has a system role."""
+    if not isinstance(schema, Mapping) or not schema:
+        return messages
+    shown = json.dumps(schema, ensure_ascii=False, default=float)
+    request = f"Answer in JSON that follows this schema:\n{shown}"
+    for message in reversed(messages):
+        if message["role"] == "user":
+            message["content"] += f"\n\n{request}"
+            return messages
+    return [*messages, {"role": "user", "content": request}]

@@ -1,0 +1,96 @@
+"""Reads the bytes that each token of a tokenizer stands for."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from banister.errors import BanisterError
+
+_BYTE_PIECE = re.compile(r"<0x([0-9A-Fa-f]{2})>")
+
+# Byte-level BPE writes printable Latin-1 bytes as themselves and the others as U+0100 onwards.
+_PRINTABLE = {*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)}
+_TO_LATIN_1 = {byte: byte for byte in _PRINTABLE} | dict(
+    enumerate(sorted(set(range(256)) - _PRINTABLE), start=0x100)
+)
+
+
+def read_tokenizer(tokenizer: Any) -> tuple[list[bytes | None], list[int]]:
+    """Each token's bytes (None for a special token or an unused id), and the end tokens.
+
+    A token is spelled as it reads in the middle of a text, so a piece that starts a word keeps its
+    blank. A tokenizer with no end-of-text token ends with its separator.
+    """
+    ids = tokenizer.get_vocab()
+    spell = _speller(tokenizer)
+    tokens: list[bytes | None] = [None] * (max(ids.values()) + 1)
+    for piece, token in ids.items():
+        tokens[token] = spell(piece)
+    for token, added in tokenizer.added_tokens_decoder.items():
+        if added.special:
+            tokens[token] = None
+        elif spell is _spell_word_piece:
+            tokens[token] = added.content.encode()
+    for token in tokenizer.all_special_ids:
+        if token is not None:
+            tokens[token] = None
+    end = tokenizer.eos_token_id
+    if end is None:
+        end = tokenizer.sep_token_id
+    return tokens, [] if end is None else [end]
+
+
+def _speller(tokenizer: Any) -> Callable[[str], bytes]:
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    if backend is None:
+        if hasattr(tokenizer, "sp_model"):
+            return _spell_sentence_piece
+        raise BanisterError(
+            f"cannot read the tokens of a {type(tokenizer).__name__}: it must be backed by the "
+            "tokenizers or the sentencepiece library"
+        )
+    if backend.decoder is None:
+        return str.encode
+    steps = {step["type"] for step in _steps(json.loads(backend.decoder.__getstate__()))}
+    if "ByteLevel" in steps:
+        return _spell_byte_level
+    if "WordPiece" in steps:
+        return _spell_word_piece
+    if "ByteFallback" in steps:
+        return _spell_sentence_piece
+    if steps <= {"Metaspace", "Replace", "Fuse", "Strip"}:
+        return _spell_blanks
+    raise BanisterError(
+        f"cannot read the tokens of a tokenizer that decodes with {', '.join(sorted(steps))}: "
+        "byte-level BPE, SentencePiece and WordPiece are supported"
+    )
+
+
+def _steps(decoder: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    if decoder["type"] == "Sequence":
+        for step in decoder["decoders"]:
+            yield from _steps(step)
+    else:
+        yield decoder
+
+
+def _spell_byte_level(piece: str) -> bytes:
+    # As in the tokenizers library, a piece outside the byte alphabet (an added token) is literal.
+    try:
+        return piece.translate(_TO_LATIN_1).encode("latin-1")
+    except UnicodeEncodeError:
+        return piece.encode()
+
+
+def _spell_word_piece(piece: str) -> bytes:
+    return (piece[2:] if piece.startswith("##") else " " + piece).encode()
+
+
+def _spell_sentence_piece(piece: str) -> bytes:
+    byte = _BYTE_PIECE.fullmatch(piece)
+    return bytes.fromhex(byte[1]) if byte else _spell_blanks(piece)
+
+
+def _spell_blanks(piece: str) -> bytes:
+    return piece.replace("▁", " ").encode()

@@ -1,0 +1,1 @@
+"""Back ends on transformers. Only this package uses torch."""
