@@ -1,0 +1,162 @@
+"""Any compiler, test run or verifier as the judge of finished candidates."""
+
+import json
+import math
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from banister.code.rule import CodeRule, Fault
+from banister.code.worker import HELPERS, ToolError
+from banister.decoding.options import BadArgument
+from banister.errors import LimitExceeded
+
+_SUFFIXES = {
+    "cpp": ".cpp",
+    "json": ".json",
+    "python": ".py",
+    "rust": ".rs",
+    "smiles": ".smi",
+    "sql": ".sql",
+    "typescript": ".ts",
+}
+_STEM = "candidate"
+# file:3:7 (gcc, rustc, mypy), file(3,7) (tsc) and file", line 3 (a Python traceback).
+_PLACE = re.compile(_STEM + r'[.\w]*(?::|\(|", line )(\d+)(?:[:,](\d+))?')
+_ERROR_LINE = re.compile(r"^(?:error\b|.*: (?:fatal )?error\b)", re.MULTILINE)
+_REMEMBERED = 1024
+
+
+def suffix_for(language: str | None) -> str:
+    """The file suffix by which tools know a built-in language."""
+    return _SUFFIXES.get(language or "", ".txt")
+
+
+class Command(CodeRule):
+    """Accepts a text if the command exits with status 0. Use it as `check=` or in `all_of`."""
+
+    def __init__(
+        self,
+        command: str | Sequence[str | os.PathLike[str]],
+        *,
+        suffix: str = ".txt",
+        timeout: float = 30.0,
+        tolerant: bool = False,
+    ) -> None:
+        """`command` is a list of words, or a line that is split as a shell would; no shell runs.
+
+        `{}` stands for the candidate's file and `{dir}` for its scratch folder. Without `{}`, the
+        file is the last word. A crash or a run past `timeout` seconds raises; if `tolerant`, it
+        only refuses the candidate, as suits a command that runs the candidate.
+        """
+        try:
+            words = shlex.split(command) if isinstance(command, str) else map(os.fspath, command)
+        except ValueError as error:
+            raise BadArgument(f"cannot read the check command {command!r}: {error}") from None
+        self.words = list(words)
+        if not self.words:
+            raise BadArgument("the check command is empty")
+        if not re.fullmatch(r"(\.\w+)*", suffix):
+            raise BadArgument(f"suffix must look like .rs, not {suffix!r}")
+        if not 0 < timeout < math.inf:
+            raise BadArgument(f"the check's timeout must be above 0 seconds, not {timeout!r}")
+        if os.name != "posix":
+            raise ToolError("outside checkers need Linux or macOS")
+        if shutil.which(self.words[0]) is None:
+            raise ToolError(f"cannot run the checker {self.words[0]!r}: there is no such program")
+        self.suffix = suffix
+        self.timeout = timeout
+        self.tolerant = tolerant
+        self.complaint = ""
+        """What the command printed when it last refused a candidate."""
+        self._verdicts: dict[str, Fault | None] = {}
+
+    def __call__(self, text: str) -> bool:
+        return self.accepts(text)
+
+    def rejected_at(self, text: str) -> int | None:
+        fault = self._verdicts[text] if text in self._verdicts else self.fault(text)
+        return None if fault is None else fault.offset
+
+    def fault(self, text: str) -> Fault | None:
+        """Runs the command anew each time: what else it reads may have changed."""
+        fault = self._judge(text)
+        if len(self._verdicts) >= _REMEMBERED:
+            self._verdicts = {}
+        self._verdicts[text] = fault
+        if fault is not None:
+            self.complaint = fault.problem
+        return fault
+
+    def _judge(self, text: str) -> Fault | None:
+        report, name = self._run(text), f"the checker {self.words[0]!r}"
+        if "missing" in report:
+            raise ToolError(f"cannot run {name}: {report['missing']}")
+        status, output = report["status"], report["output"].strip()
+        if status == 0:
+            return None
+        if status in (126, 127):
+            raise ToolError(f"{name} could not run a program (status {status})\n{output}".strip())
+        error: Exception
+        if status is None:
+            error = LimitExceeded(
+                f"{name} ran past its limit of {self.timeout:g} s; "
+                "raise it with timeout= or --check-timeout"
+            )
+        elif cause := _signal_of(status):
+            error = ToolError(f"{name} crashed: {cause}\n{output[:2000]}".strip())
+        else:
+            return Fault(_offset(text, output), output or f"{name} exited with status {status}")
+        if not self.tolerant:
+            raise error
+        return Fault(None, str(error))
+
+    def _run(self, text: str) -> Any:
+        with tempfile.TemporaryDirectory(prefix="banister-") as folder:
+            file = Path(folder, _STEM + self.suffix)
+            file.write_bytes(text.encode())
+            words = self.words if any("{}" in word for word in self.words) else [*self.words, "{}"]
+            words = [word.replace("{dir}", folder).replace("{}", str(file)) for word in words]
+            # Leaving this block closes the supervisor's input, which makes it clean up and exit.
+            with subprocess.Popen(
+                [sys.executable, "-I", "-S", HELPERS / "supervise.py", str(self.timeout), *words],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env={**os.environ, "BANISTER_CANDIDATE": str(file)},
+                start_new_session=True,
+            ) as supervisor:
+                assert supervisor.stdout
+                report = supervisor.stdout.read()
+        if not report:
+            raise ToolError(f"the run of the checker {self.words[0]!r} was killed")
+        return json.loads(report)
+
+
+command = Command
+
+
+def _signal_of(status: int) -> str | None:
+    """The signal behind an exit status. A script reports its command's signal as 128 more."""
+    number = -status if status < 0 else status - 128
+    return signal.strsignal(number) if status < 0 or 0 < number < 32 else None
+
+
+def _offset(text: str, output: str) -> int | None:
+    """The place in the candidate that the first error names, passing over warnings before it."""
+    error = _ERROR_LINE.search(output)
+    place = _PLACE.search(output, error.start() if error else 0)
+    lines = text.split("\n")
+    if place is None or not 1 <= (number := int(place[1])) <= len(lines):
+        return None
+    line = lines[number - 1]
+    column = max(int(place[2]) - 1, 0) if place[2] else len(line) - len(line.lstrip())
+    return sum(len(earlier) + 1 for earlier in lines[: number - 1]) + min(column, len(line))

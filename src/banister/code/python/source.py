@@ -1,0 +1,173 @@
+"""A package's names as its source files and stubs tell them, without running anything."""
+
+import ast
+import re
+import symtable
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from banister.code.python.catalog import Name, Status
+
+# Code that makes or removes names in ways that reading cannot follow.
+_DYNAMIC = re.compile(
+    r"^\s*(def )?__getattr__\b|^del\b|\b(globals\(\)|exec\(|vars\(\)|sys\.modules\b)", re.MULTILINE
+)
+_DEPRECATED = re.compile(r"^\.\. deprecated::|\Adeprecated\b", re.MULTILINE | re.IGNORECASE)
+
+
+class Reading(NamedTuple):
+    members: list[str] | None
+    sure: bool
+
+
+class Source:
+    def __init__(self, package: str, search_paths: Sequence[Path]) -> None:
+        self._package = package
+        self._search_paths = search_paths
+        self._readings: dict[Name, Reading] = {}
+
+    def status(self, name: Name) -> tuple[Status, bool]:
+        """The status as far as reading tells, and whether that is sure."""
+        *before, _ = name.steps()
+        if not before:
+            return "present", True
+        members, sure = self.read(before[-1])
+        if name.attributes:
+            found = members is None or name.attributes[-1] in members
+        else:
+            found = members is None or self._find(name) is not None
+        return "present" if found else "missing", sure
+
+    def read(self, name: Name) -> Reading:
+        if name not in self._readings:
+            self._readings[name] = self._read(self._find(name))
+        return self._readings[name]
+
+    def is_deprecated(self, name: Name) -> bool:
+        """By its docstring, or by a decorator on every overload."""
+        found = self._find(name)
+        if found is None:
+            return False
+        if found.docstring and _DEPRECATED.search(found.docstring.value):
+            return True
+        forms = (found.overloads if found.is_function else None) or [found]
+        return all(
+            any(
+                "deprecated" in _last_word(each).lower() for each in getattr(form, "decorators", ())
+            )
+            for form in forms
+        )
+
+    @cached_property
+    def _modules(self) -> Any:
+        import griffe
+
+        # Griffe logs whatever it cannot follow; here that only makes a reading unsure.
+        loader = griffe.GriffeLoader(search_paths=self._search_paths, allow_inspection=False)
+        with griffe.logger.disable(), suppress(ImportError, griffe.LoadingError):
+            loader.expand_wildcards(loader.load(self._package, try_relative_path=False))  # type: ignore[arg-type]
+        return loader.modules_collection
+
+    def _find(self, name: Name) -> Any:
+        """The definition of `name`, or None if it is not in the package's source."""
+        import griffe
+
+        try:
+            found = self._modules
+            for part in name.module.split("."):
+                found = found.members[part]
+            if not found.is_module:
+                return None
+            for attribute in name.attributes:
+                found = found.final_target if found.is_alias else found
+                found = _unshadowed(found, attribute)
+            return found.final_target if found.is_alias else found
+        except (KeyError, griffe.AliasResolutionError, griffe.CyclicAliasError):
+            return None
+
+    def _read(self, found: Any) -> Reading:
+        if found is None:
+            return Reading(None, False)
+        if found.is_module:
+            return _read_module(found)
+        if found.is_class:
+            return _read_class(found)
+        if found.is_function:
+            plain = not found.decorators and not re.search(
+                rf"\b{found.name}\.\w+ *=", found.module.source
+            )
+            return Reading(dir(_last_word), True) if plain else Reading(None, False)
+        try:
+            return Reading(dir(ast.literal_eval(str(found.value or "?"))), True)
+        except (ValueError, SyntaxError, TypeError):
+            return Reading(None, False)
+
+
+def _unshadowed(parent: Any, attribute: str) -> Any:
+    """After `from .sort import sort`, the attribute is the function, no longer its module."""
+    found = parent.all_members[attribute]
+    if parent.is_module and parent.imports.get(attribute) == f"{found.path}.{attribute}":
+        return found.members[attribute]
+    return found
+
+
+def _read_module(module: Any) -> Reading:
+    names = {*dir(type(ast)), *_MODULE_ATTRIBUTES}
+    if not isinstance(module.filepath, Path):
+        return Reading(sorted(names | set(module.members)), False)
+    source = module.source
+    names |= {
+        name
+        for name, member in module.members.items()
+        if member.runtime and (name not in module.imports or _is_bound(name, module))
+    }
+    # Griffe passes over names that loops, `with` and unpacking bind.
+    names |= _bound_names(source) - set(module.members)
+    foreign_star = any(name.endswith("/*") for name in module.members)
+    if foreign_star:
+        return Reading(None, False)
+    if "__getattr__" in names or "sys.modules" in source:
+        names |= set(module.members)
+    return Reading(sorted(names), module.filepath.suffix == ".py" and not _DYNAMIC.search(source))
+
+
+_MODULE_ATTRIBUTES = ("__name__", "__file__", "__path__", "__package__", "__spec__", "__loader__")
+
+
+def _is_bound(name: str, module: Any) -> bool:
+    """What a stub imports for its annotations is not in the module, unless it is exported."""
+    return name in (module.exports or ()) or bool(re.search(rf"\b{name}\b", module.source))
+
+
+def _bound_names(source: str) -> set[str]:
+    try:
+        symbols = symtable.symtable(source.removeprefix("\ufeff"), "", "exec").get_symbols()
+    except SyntaxError:
+        return set()
+    return {each.get_name() for each in symbols if each.is_assigned() or each.is_declared_global()}
+
+
+def _read_class(found: Any) -> Reading:
+    try:
+        family = [found, *found.mro()]
+    except ValueError:
+        return Reading(None, False)
+    if any(len(each.resolved_bases) < len(each.bases) or each.keywords for each in family):
+        return Reading(None, False)
+    names = [
+        name
+        for each in family
+        for name, member in each.members.items()
+        if member.is_alias or not member.is_attribute or member.labels != {"instance-attribute"}
+    ]
+    sure = not any(each.decorators for each in family) and not re.search(
+        rf"\b{found.name}\.\w+ *=|setattr\(", found.module.source
+    )
+    return Reading(sorted({*names, *dir(type), "__weakref__"}), sure)
+
+
+def _last_word(decorator: Any) -> str:
+    return str(decorator.callable_path).rpartition(".")[2]

@@ -1,0 +1,59 @@
+"""What the rules about code share: a verdict is the first fault, with its place."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from banister.decoding.constraint import AllOf
+from banister.errors import point_at
+
+
+class Fault(NamedTuple):
+    offset: int | None
+    """In characters, where the tool names a place."""
+    problem: str
+
+
+class CodeRule(ABC):
+    """A `Constraint` that can say where and why a finished text fails."""
+
+    @abstractmethod
+    def fault(self, text: str) -> Fault | None: ...
+
+    def can_continue(self, prefix: str) -> bool:
+        return True
+
+    def accepts(self, text: str) -> bool:
+        return self.fault(text) is None
+
+    def rejected_at(self, text: str) -> int | None:
+        fault = self.fault(text)
+        return None if fault is None else fault.offset
+
+    def explain(self, text: str) -> str | None:
+        """Why the finished `text` fails, or None if it is valid."""
+        fault = self.fault(text)
+        if fault is None:
+            return None
+        offset, problem = fault
+        return problem if offset is None else point_at(text, offset, problem)
+
+
+@dataclass(frozen=True)
+class CodeConstraint(AllOf):
+    """A language's grammar together with a rule about meaning."""
+
+    rules: tuple[CodeRule, ...] = ()
+
+    @classmethod
+    def of(cls, language: str, rule: CodeRule) -> "CodeConstraint":
+        from banister.grammar.grammar import Grammar
+
+        return cls((Grammar.builtin(language),), (rule,))
+
+    def explain(self, text: str) -> str | None:
+        """Why the finished `text` fails, or None if it is valid."""
+        for problem in (grammar.explain(text) for grammar in self.grammars):
+            if problem is not None:
+                return problem
+        return next(filter(None, (rule.explain(text) for rule in self.rules)), None)
