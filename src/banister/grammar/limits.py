@@ -7,10 +7,12 @@ from banister.errors import LimitExceeded
 
 MAX_PATTERN_LENGTH = 200_000
 MAX_GRAMMAR_LENGTH = 2_000_000
+MAX_CHOICES_LENGTH = 5_000_000
 MAX_NESTING = 100
 MAX_AUTOMATON_STEPS = 400_000
 MAX_AUTOMATON_EDGES = 2_000_000
 MAX_TEMPLATE_NODES = 100_000
+MAX_RULE_COPIES = 100_000
 
 
 def enforce(limit: str, amount: int, problem: str) -> None:

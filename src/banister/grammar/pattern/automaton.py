@@ -7,7 +7,7 @@ from typing import NamedTuple
 from banister.engine.regex import NOTHING, Ranges, Regex
 from banister.grammar.pattern import tree
 from banister.grammar.pattern.spelling import Spell, spell_automaton
-from banister.grammar.pattern.threads import History, Machine, Thread, holds_at_end
+from banister.grammar.pattern.threads import Budget, History, Machine, Thread, holds_at_end
 
 # Merging equal states only saves mask work later, so it is given up when it would take long.
 _MERGE_BUDGET = 30_000
@@ -61,7 +61,7 @@ def explore(
     """All states within reach. `arrange` gives threads their hashable form in a state, and
     `goes_on` picks those that read on."""
     states = [State(arrange(list(start.threads)), start.history)]
-    numbers: dict[Hashable, int] = {(states[0].threads, *start.history.values()): 0}
+    numbers: dict[object, int] = {(states[0].threads, *start.history.values()): 0}
     rows: Rows = []
     for threads, history in states:
         going = goes_on(threads)
@@ -83,9 +83,9 @@ def unfinished(threads: Collection[Thread]) -> list[Thread]:
     return [thread for thread in threads if thread.stack]
 
 
-def first_state(root: tree.Node, before: Ranges) -> tuple[Machine, State]:
+def first_state(root: tree.Node, before: Ranges, budget: Budget) -> tuple[Machine, State]:
     """`root` after a character from `before`, or at the start of the text if that is empty."""
-    machine = Machine(root)
+    machine = Machine(root, budget)
     history = machine.remember(machine.no_history, 0)
     if before:
         code = next(low if not 0xD800 <= low <= 0xDFFF else high for low, high in before)
@@ -95,9 +95,9 @@ def first_state(root: tree.Node, before: Ranges) -> tuple[Machine, State]:
     return machine, State(machine.settle(machine.begin(root), history), history)
 
 
-def whole_automaton(root: tree.Node, before: Ranges) -> CharacterAutomaton:
+def whole_automaton(root: tree.Node, before: Ranges, budget: Budget) -> CharacterAutomaton:
     """The texts that `root` matches to their end."""
-    found = explore(*first_state(root, before), frozenset, unfinished)
+    found = explore(*first_state(root, before, budget), frozenset, unfinished)
     return found.accepting(holds_at_end(state.threads) for state in found.states)
 
 

@@ -1,6 +1,8 @@
 """Python's regex syntax, read by the parser of `re` itself."""
 
 import re
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -28,23 +30,29 @@ _REFERENCE = re.compile(
 NOT_REGULAR = "no automaton can follow a backreference; write out what the group may hold"
 
 
-def parse_python(pattern: str, flags: str = "") -> Node:
+# Makes the error for a problem at an offset of the pattern.
+Complain = Callable[[int, str], GrammarError]
+
+
+def parse_python(pattern: str, flags: str = "", complain: Complain | None = None) -> Node:
+    complain = complain or partial(GrammarError.at, pattern)
     limits.enforce("MAX_PATTERN_LENGTH", len(pattern), "the pattern has too many characters")
     if unknown := set(flags) - set(_FLAGS):
-        raise GrammarError(f"unknown regex flag {min(unknown)!r}; expected one of a, i, m, s, u, x")
+        raise complain(0, f"unknown regex flag {min(unknown)!r}; expected one of a, i, m, s, u, x")
     try:
         parsed = _parser.parse(pattern, sum(_FLAGS[flag].value for flag in set(flags)))
     except re.error as error:
-        raise GrammarError.at(pattern, error.pos or 0, error.msg) from None
+        raise complain(error.pos or 0, error.msg) from None
     except (OverflowError, ValueError) as error:
         count = re.search(r"\d{10}", pattern)
-        raise GrammarError.at(pattern, count.start() if count else 0, str(error)) from None
-    return _Reader(pattern).sequence(parsed, parsed.state.flags, 0)
+        raise complain(count.start() if count else 0, str(error)) from None
+    return _Reader(pattern, complain).sequence(parsed, parsed.state.flags, 0)
 
 
 class _Reader:
-    def __init__(self, pattern: str) -> None:
+    def __init__(self, pattern: str, complain: Complain) -> None:
         self.pattern = pattern
+        self.complain = complain
 
     def sequence(self, items: Any, flags: int, depth: int) -> Node:
         limits.enforce("MAX_NESTING", depth, "the pattern has too many nested groups")
@@ -87,18 +95,19 @@ class _Reader:
                 direction, body = value
                 if direction < 0 and len(set(body.getwidth())) > 1:
                     place = max(self.pattern.find("(?<"), 0)
-                    raise GrammarError.at(self.pattern, place, "a lookbehind needs a fixed width")
+                    raise self.complain(place, "a lookbehind needs a fixed width")
                 side = tree.Behind if direction < 0 else tree.Ahead
                 return side(self.sequence(body, flags, depth + 1), positive=op == "ASSERT")
             case "FAILURE":
                 return tree.Character(())
         places = (found.start() for found in _REFERENCE.finditer(self.pattern) if found[1])
-        raise GrammarError.at(self.pattern, next(places, 0), NOT_REGULAR)
+        raise self.complain(next(places, 0), NOT_REGULAR)
 
 
 def _members(items: Any, flags: int) -> Ranges:
     ascii_only = bool(flags & re.ASCII.value)
-    written, shorthands = [], []
+    written: list[tuple[int, int]] = []
+    shorthands: list[tuple[int, int]] = []
     for op, value in items:
         if op is _parser.CATEGORY:
             shorthands += classes.shorthand(_SHORTHANDS[value], ascii_only)

@@ -16,10 +16,10 @@ from banister.grammar.pattern.automaton import (
     unfinished,
 )
 from banister.grammar.pattern.direct import concat, translate, union
-from banister.grammar.pattern.threads import DONE, Machine, Thread, holds_at_end, require
+from banister.grammar.pattern.threads import DONE, Budget, Machine, Thread, holds_at_end, require
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, frozen=True)
 class Terminal:
     """The match that `re.match` picks, and what that asks of the text after it.
 
@@ -41,19 +41,19 @@ def any_match(root: tree.Node, pattern: str) -> Regex:
         return translate(root)
     if tree.reach_back(root):
         raise GrammarError.at(pattern, 0, "a terminal cannot look at the text before it")
-    found = explore(*first_state(root, ()), frozenset, unfinished)
+    found = explore(*first_state(root, (), Budget()), frozenset, unfinished)
     endings = [[thread for thread in threads if not thread.stack] for threads, _ in found.states]
     return _guarded(found, endings).regex
 
 
-def first_match(root: tree.Node, before: Ranges = ()) -> Terminal:
+def first_match(root: tree.Node, before: Ranges, budget: Budget) -> Terminal:
     """The preferred match after a character from `before`, or at the start of the text."""
-    if tree.is_plain(root) and not any(_is_void(node) for node in tree.walk(root)):
+    if tree.is_plain(root) and not any(map(_is_void, tree.walk(root))):
         shortest, longest = tree.width(root)
         contested = () if shortest == longest else _contested_if_greedy(root, (), True)
         if contested is not None:
             return _longest(translate(root), tree.outermost(root), contested)
-    found = explore(*first_state(root, before), _cut_after_matches, unfinished)
+    found = explore(*first_state(root, before, budget), _cut_after_matches, unfinished)
     if any(thread.conditions for state in found.states for thread in state.threads):
         return _guarded(found, [_unrivalled(state.threads) for state in found.states])
     automaton = found.accepting(DONE in state.threads for state in found.states)

@@ -68,18 +68,30 @@ def require(conditions: Conditions, threads: Iterable[Thread], positive: bool) -
     return conditions | {Condition(inner, positive)}
 
 
+@dataclass
+class Budget:
+    """The work spent on automata. All the patterns of one grammar share it."""
+
+    steps: int = 0
+
+    def spend(self, steps: int) -> None:
+        self.steps += steps
+        if self.steps > limits.MAX_AUTOMATON_STEPS:
+            limits.enforce("MAX_AUTOMATON_STEPS", self.steps, "an automaton takes too many steps")
+
+
 class Machine:
     """Steps threads over letters: the groups of characters that the patterns tell apart.
 
     A set of letters is an int with one bit for each.
     """
 
-    def __init__(self, *roots: Node) -> None:
-        nodes = list(tree.walk(*roots))
+    def __init__(self, root: Node, budget: Budget) -> None:
+        nodes = list(tree.walk(root))
         sets = list(dict.fromkeys(n.ranges for n in nodes if isinstance(n, tree.Character)))
         groups = classes.partition([*sets, classes.SURROGATES])
         groups = {held: ranges for held, ranges in groups.items() if not held >> len(sets)}
-        self.steps = 0
+        self.spend = budget.spend
         self.spend(len(sets) * len(groups) // 16)
         self.letters = list(groups.values())
         by_ranges = {
@@ -94,12 +106,6 @@ class Machine:
         self.no_history: History = dict.fromkeys(behind, frozenset())
         self._stacks: dict[tuple[Node, Stack | None, int], Stack] = {}
         self.characters = cache(self._characters)
-
-    def spend(self, steps: int) -> None:
-        self.steps += steps
-        limits.enforce(
-            "MAX_AUTOMATON_STEPS", self.steps, "the pattern's automaton takes too many steps"
-        )
 
     def _characters(self, letters: int) -> Ranges:
         chosen = (ranges for bit, ranges in enumerate(self.letters) if letters >> bit & 1)

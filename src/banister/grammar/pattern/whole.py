@@ -15,6 +15,7 @@ from banister.grammar.pattern import classes, tree
 from banister.grammar.pattern.automaton import whole_automaton
 from banister.grammar.pattern.direct import concat, translate, union
 from banister.grammar.pattern.spelling import Spell
+from banister.grammar.pattern.threads import Budget
 
 # What follows the match of a lookahead. It needs no spelling: the main text is spelled already.
 _UNSEEN = tree.Repetition(tree.ANY_CHARACTER)
@@ -36,7 +37,7 @@ def whole_text(root: tree.Node, spell: Spell) -> Regex:
         return translate(root, spell)
     kinds = kinds_before(root)
     if kinds is None:
-        return whole_automaton(root, ()).spelled(spell)
+        return whole_automaton(root, (), Budget()).spelled(spell)
     return _Compiler(kinds, spell).compile(_prepend(root, None), ())
 
 
@@ -70,6 +71,7 @@ class _Compiler:
     def __init__(self, kinds: list[Ranges], spell: Spell) -> None:
         self.kinds = kinds
         self.spell = spell
+        self.budget = Budget()
 
     def compile(self, tail: _Tail | None, before: Ranges) -> Regex:
         """`tail` after a character of the kind `before`, which is empty at the text's start."""
@@ -97,11 +99,12 @@ class _Compiler:
                 skipped = [] if least else [tail.rest]
                 tail.options = tail.options or [_prepend(body, tail.rest), *skipped]
             case _:
-                parts_left, cursor = [node], tail.rest
+                parts_left, cursor = [tail.node], tail.rest
                 while cursor:
                     parts_left.append(cursor.node)
                     cursor = cursor.rest
-                return whole_automaton(tree.sequence(parts_left), before).spelled(self.spell)
+                automaton = whole_automaton(tree.sequence(parts_left), before, self.budget)
+                return automaton.spelled(self.spell)
         return union(*[self.compile(option, before) for option in tail.options])
 
     def ahead(self, tail: _Tail, node: tree.Ahead, before: Ranges) -> Regex:

@@ -1,0 +1,171 @@
+"""Folds the regular parts of rules into single terminals.
+
+Within a terminal the engine needs no parser and can cache whole masks, so a grammar that is
+written character by character gains most from long terminals.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping
+from itertools import groupby
+from typing import NamedTuple
+
+from banister.engine import regex as rx
+from banister.engine.regex import Regex
+from banister.engine.rules import Body, Call, Chain, Choice, Loop
+
+# A regular rule stays a rule of its own when it is larger, written out, or deeper than this.
+_MAX_INLINED_SIZE = 2_000
+_MAX_INLINED_DEPTH = 40
+# From this many literal alternatives on, a trie is cheaper than a union.
+_MIN_TRIE_OPTIONS = 16
+
+Bodies = Mapping[Hashable, Body]
+
+
+def calls(body: Body) -> Iterator[Hashable]:
+    pending = [body]
+    while pending:
+        match pending.pop():
+            case Call(rule):
+                yield rule
+            case Chain(parts) | Choice(parts):
+                pending += parts
+            case Loop(inner):
+                pending.append(inner)
+
+
+def reachable(start: Body, bodies: Bodies) -> dict[Hashable, Body]:
+    found: dict[Hashable, Body] = {}
+    pending = list(calls(start))
+    while pending:
+        if (rule := pending.pop()) not in found:
+            found[rule] = bodies[rule]
+            pending += calls(found[rule])
+    return found
+
+
+def fold(start: Body, bodies: Bodies) -> tuple[Body, Bodies]:
+    """The same language with fewer and longer terminals. No terminal may look ahead."""
+    looped = {rule: _as_loop(rule, body) for rule, body in reachable(start, bodies).items()}
+    folder = _Folder()
+    folded = {rule: folder.define(rule, looped[rule]) for rule in _callees_first(looped)}
+    start = folder.fold(start)
+    return start, reachable(start, folded)
+
+
+def _callees_first(bodies: Bodies) -> list[Hashable]:
+    """The rules in an order that puts those that reach no cycle after all that they call."""
+    waiting = {rule: set(calls(body)) for rule, body in bodies.items()}
+    callers = defaultdict(list)
+    for rule, callees in waiting.items():
+        for callee in callees:
+            callers[callee].append(rule)
+    order = [rule for rule, callees in waiting.items() if not callees]
+    for rule in order:
+        for caller in callers[rule]:
+            waiting[caller].remove(rule)
+            if not waiting[caller]:
+                order.append(caller)
+    return order + [rule for rule, callees in waiting.items() if callees]
+
+
+def _as_loop(rule: Hashable, body: Body) -> Body:
+    """Arden's lemma: a rule that calls itself only first or last is a repetition."""
+    if rule not in calls(body):
+        return body
+    before, middle = _split(rule, body, -1)
+    after, middle = _split(rule, Choice(middle), 0)
+    looped = Chain([Loop(Choice(before)), Choice(middle), Loop(Choice(after))])
+    return body if rule in calls(looped) else looped
+
+
+def _split(rule: Hashable, body: Body, end: int) -> tuple[list[Body], list[Body]]:
+    """What stands beside a call of `rule` at this end of `body`, and the options without one."""
+    match body:
+        case Call() if body.rule == rule:
+            return [Chain(())], []
+        case Loop(inner, 0, 1):
+            return _split(rule, Choice([inner, Chain(())]), end)
+        case Choice(parts):
+            halves = [_split(rule, part, end) for part in parts]
+            if beside := [option for found, _ in halves for option in found]:
+                return beside, [option for _, others in halves for option in others]
+        case Chain(parts) if parts:
+
+            def in_place(options: list[Body]) -> list[Body]:
+                changed = list(parts)
+                changed[end] = Choice(options)
+                return [Chain(changed)] if options else []
+
+            beside, others = _split(rule, parts[end], end)
+            if beside:
+                return in_place(beside), in_place(others)
+    return [], [body]
+
+
+class _Bulk(NamedTuple):
+    size: int = 1
+    depth: int = 1
+
+
+class _Folder:
+    def __init__(self) -> None:
+        self.inlined: dict[Hashable, Regex] = {}
+        self.bulk: dict[Regex, _Bulk] = {}
+        self.shared: dict[object, Regex] = {}
+
+    def define(self, rule: Hashable, body: Body) -> Body:
+        folded = self.fold(body)
+        if isinstance(folded, Regex):
+            size, depth = self.bulk.get(folded, _Bulk())
+            if size <= _MAX_INLINED_SIZE and depth <= _MAX_INLINED_DEPTH:
+                self.inlined[rule] = folded
+        return folded
+
+    def fold(self, body: Body) -> Body:
+        match body:
+            case Call(rule):
+                return self.inlined.get(rule, body)
+            case Chain(parts):
+                return self.chain(list(map(self.fold, parts)))
+            case Choice(parts):
+                return self.choice(list(map(self.fold, parts)))
+            case Loop(inner, least, most):
+                inner = self.fold(inner)
+                if inner is rx.NOTHING:
+                    return inner if least else rx.EMPTY
+                if isinstance(inner, Regex):
+                    return self.share(rx.Repeat(inner, least, most), [inner], least, most)
+                return Loop(inner, least, most)
+            case rx.Literal(data):
+                return self.share(body, [], data) if data else rx.EMPTY
+        return body
+
+    def share(self, regex: Regex, parts: list[Regex], *details: Hashable) -> Regex:
+        """`regex`, or the equal one made before, so that the engine sees one terminal."""
+        regex = self.shared.setdefault((type(regex), *parts, *details), regex)
+        bulks = [self.bulk.get(part, _Bulk()) for part in parts]
+        depth = max((bulk.depth for bulk in bulks), default=0)
+        self.bulk[regex] = _Bulk(1 + sum(bulk.size for bulk in bulks), 1 + depth)
+        return regex
+
+    def chain(self, parts: list[Body]) -> Body:
+        if rx.NOTHING in parts:
+            return rx.NOTHING
+        flat = [each for part in parts for each in (part.parts if type(part) is Chain else [part])]
+        joined: list[Body] = []
+        for _, group in groupby(flat, lambda part: isinstance(part, Regex)):
+            run = [part for part in group if part is not rx.EMPTY]
+            regexes = [part for part in run if isinstance(part, Regex)]
+            joined += [self.share(rx.Concat(regexes), regexes)] if len(regexes) > 1 else run
+        return Chain(joined) if len(joined) > 1 else joined[0] if joined else rx.EMPTY
+
+    def choice(self, parts: list[Body]) -> Body:
+        kept = [part for part in dict.fromkeys(parts) if part is not rx.NOTHING]
+        others: list[Body] = [part for part in kept if not isinstance(part, Regex)]
+        regexes = [part for part in kept if isinstance(part, Regex)]
+        words = [part.data for part in regexes if isinstance(part, rx.Literal)]
+        if len(words) >= _MIN_TRIE_OPTIONS:
+            regexes = [rx.one_of(words), *(r for r in regexes if not isinstance(r, rx.Literal))]
+        others += [self.share(rx.Union(regexes), regexes)] if len(regexes) > 1 else regexes
+        return Choice(others) if len(others) > 1 else others[0] if others else rx.NOTHING

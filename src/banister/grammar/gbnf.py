@@ -1,0 +1,150 @@
+"""GBNF, the character-level notation of llama.cpp.
+
+Two things that llama.cpp refuses are read too, since published grammars use them: underscores in
+names, and a rule that goes on in the next line outside parentheses.
+"""
+
+import re
+from collections.abc import Hashable
+from functools import cache
+from typing import Any, Literal
+
+from lark import Lark, Token
+from lark.exceptions import UnexpectedInput
+
+from banister.engine import regex as rx
+from banister.engine.rules import Body, Call, Chain, Choice, Loop, Rules
+from banister.errors import GrammarError
+from banister.grammar import limits
+from banister.grammar.folding import fold
+from banister.grammar.pattern import classes
+from banister.grammar.source import clean_source, syntax_error
+
+_SYNTAX = r"""
+start: rule*
+rule: HEAD _DEFINES choice
+choice: chain (_OR chain)*
+chain: _item*
+_item: NAME | STRING | CLASS | DOT | _OPEN choice _CLOSE | repeat
+repeat: _item (SIGN | COUNT)
+
+HEAD.2: /[A-Za-z0-9_-]+(?=[ \t]*::=)/
+NAME: /[A-Za-z0-9_-]+/
+STRING: /"(?:[^"\\]|\\.)*+"/s
+CLASS: /\[(?:[^\]\\]|\\.)*+\]/s
+COUNT: /\{\s*[0-9]+\s*(?:,\s*[0-9]*\s*)?\}/
+SIGN: /[*+?]/
+DOT: "."
+_DEFINES: "::="
+_OR: "|"
+_OPEN: "("
+_CLOSE: ")"
+%ignore /(?:[ \t\n]|#[^\n]*)++/
+"""
+_NAMES = {
+    "_CLOSE": "')'",
+    "_DEFINES": "'::='",
+    "STRING": "a string",
+    "CLASS": "a character class",
+    "NAME": "a rule's name",
+    "_OR": "'|'",
+    "HEAD": "a new rule (name ::= ...)",
+}
+_TOKENS = "expected text; a model's tokens cannot be named, so quote what they spell"
+_OPENERS = {
+    '"': "expected a closing '\"' for this string",
+    "[": "expected a closing ']' for this character class",
+    "{": "expected a count such as {2}, {2,} or {2,5}",
+    "<": _TOKENS,
+    "!": _TOKENS,
+}
+_CHARACTER = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)|.", re.DOTALL)
+_ESCAPES = {"t": "\t", "r": "\r", "n": "\n"} | {char: char for char in '\\"[]-'}
+_SIGNS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
+
+
+def gbnf_rules(text: str, *, undefined: Literal["error", "empty"] = "error") -> Rules:
+    """What `root` derives. With `undefined="empty"`, a rule never defined derives no text."""
+    if undefined not in ("error", "empty"):
+        raise GrammarError(f"expected undefined to be 'error' or 'empty', not {undefined!r}")
+    text = clean_source(text)
+    try:
+        definitions: list[Any] = _parser().parse(text).children
+    except UnexpectedInput as error:
+        raise syntax_error(text, error, _NAMES, _OPENERS) from None
+    reader = _Reader(text)
+    with limits.bounded_depth("the grammar"):
+        # As in llama.cpp, the last definition of a name stands.
+        bodies: dict[Hashable, Body] = {
+            str(rule.children[0]): reader.body(rule.children[1], 0) for rule in definitions
+        }
+        if "root" not in bodies:
+            raise GrammarError.at(text, 0, "expected a rule named 'root', where the text starts")
+        for name, place in reader.first_uses.items():
+            if name not in bodies and undefined == "error":
+                raise GrammarError.at(text, place, f"the rule {name!r} is never defined")
+            bodies.setdefault(name, rx.NOTHING)
+        return Rules(*fold(Call("root"), bodies), separable=True)
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(_SYNTAX, parser="lalr", lexer="basic")
+
+
+class _Reader:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.first_uses: dict[str, int] = {}
+
+    def body(self, node: Any, depth: int) -> Body:
+        limits.enforce("MAX_NESTING", depth - 1, "the grammar has too many nested groups")
+        if isinstance(node, Token):
+            return self.leaf(node, node.start_pos or 0)
+        if node.data == "repeat":
+            return Loop(self.body(node.children[0], depth), *self.bounds(node.children[1]))
+        parts = [self.body(part, depth + (node.data == "choice")) for part in node.children]
+        return parts[0] if len(parts) == 1 else (Choice if node.data == "choice" else Chain)(parts)
+
+    def bounds(self, token: Any) -> tuple[int, int | None]:
+        if token in _SIGNS:
+            return _SIGNS[token]
+        counts = [count.strip() for count in token[1:-1].split(",")]
+        if max(map(len, counts)) > 10:
+            raise GrammarError.at(self.text, token.start_pos, "the repetition number is too large")
+        least, most = int(counts[0]), int(counts[-1]) if counts[-1] else None
+        if most is not None and most < least:
+            raise GrammarError.at(self.text, token.start_pos, "expected the smaller count first")
+        return least, most
+
+    def leaf(self, token: Token, start: int) -> Body:
+        if token.type == "NAME":
+            self.first_uses.setdefault(str(token), start)
+            return Call(str(token))
+        if token.type == "DOT":
+            return rx.characters(classes.EVERY)
+        negated = token.startswith("[^")
+        written = list(_CHARACTER.finditer(self.text, start + 1 + negated, start + len(token) - 1))
+        if token.type == "STRING":
+            try:
+                return rx.Literal("".join(map(self.character, written)).encode())
+            except UnicodeEncodeError as error:
+                place = written[error.start].start()
+                raise GrammarError.at(self.text, place, "a lone surrogate is no text") from None
+        spans, index = [], 0
+        while index < len(written):
+            last = index + 2 * (index + 2 < len(written) and written[index + 1][0] == "-")
+            spans.append((ord(self.character(written[index])), ord(self.character(written[last]))))
+            index = last + 1
+        ranges = classes.merged((low, high) for low, high in spans if low <= high)
+        return rx.characters(classes.inverted(ranges) if negated else ranges)
+
+    def character(self, written: re.Match[str]) -> str:
+        if (escape := written[1]) is None:
+            return written[0]
+        if escape in _ESCAPES:
+            return _ESCAPES[escape]
+        if len(escape) > 1 and (code := int(escape[1:], 16)) <= rx.MAX_CODE_POINT:
+            return chr(code)
+        expected = r"\n, \r, \t, \\, \", \[, \], \-, \xHH, \uHHHH or \UHHHHHHHH up to 10FFFF"
+        raise GrammarError.at(self.text, written.start(), f"unknown escape; expected {expected}")

@@ -1,0 +1,112 @@
+r"""Rules for grammars in which a terminal looks at the character before it, as ^ and \b do.
+
+The rule form cannot look back. So every part of the grammar is copied for each kind of character
+that precedes it and each kind that it ends with, and the copies are chained where these agree.
+"""
+
+from collections.abc import Hashable
+from functools import cache
+
+from banister.engine import regex as rx
+from banister.engine.regex import Ranges, Regex
+from banister.engine.rules import Body, Call, Chain, Choice, Loop, Rules
+from banister.grammar import limits
+from banister.grammar.lark_grammar.reader import LarkGrammar, Slot
+from banister.grammar.pattern import classes, tree
+from banister.grammar.pattern.direct import concat, union
+from banister.grammar.pattern.terminal import first_match
+from banister.grammar.pattern.threads import Budget
+from banister.grammar.pattern.whole import kinds_before
+
+# The kind of "character" that precedes the text.
+_NO_CHARACTER: Ranges = ()
+_NO_TEXT = Chain(())
+
+
+def rules_with_context(grammar: LarkGrammar) -> Rules:
+    copier = _Copier(grammar)
+    text = Chain([copier.gap, grammar.start])
+    start = Choice([copier.call(text, _NO_CHARACTER, last) for last in copier.kinds])
+    bodies: dict[Hashable, Body] = {}
+    for number, (body, before, last) in enumerate(copier.wanted):
+        limits.enforce("MAX_RULE_COPIES", number, "lookbehinds need too many copies of the rules")
+        bodies[number] = copier.define(body, before, last)
+    return Rules(start, bodies)
+
+
+class _Copier:
+    def __init__(self, grammar: LarkGrammar) -> None:
+        self.grammar = grammar
+        self.looking_back = {node for node in grammar.patterns.values() if tree.reach_back(node)}
+        self.kinds = [_NO_CHARACTER, *(kinds_before(*self.looking_back) or ())]
+        self.gap = Loop(Choice([rx.Union([slot]) for slot in grammar.ignored]))
+        self.wanted: list[tuple[Body, Ranges, Ranges]] = []
+        self.call = cache(self._call)
+        self.simpler = cache(self._simpler)
+        self.loop = cache(Loop)
+        budget = Budget()
+        self.match = cache(lambda node, before: first_match(node, before, budget).regex)
+
+    def _call(self, body: Body, before: Ranges, last: Ranges) -> Body:
+        """What `body` derives after a character of the kind `before`, ending with one of `last`."""
+        if before and not last:
+            return rx.NOTHING
+        self.wanted.append((body, before, last))
+        return Call(len(self.wanted) - 1)
+
+    def define(self, body: Body, before: Ranges, last: Ranges) -> Body:
+        match self.simpler(body):
+            case Choice(parts):
+                return Choice([self.call(part, before, last) for part in parts])
+            case Chain([left, right]):
+                return Choice(
+                    [
+                        Chain([self.call(left, before, middle), self.call(right, middle, last)])
+                        for middle in self.kinds
+                    ]
+                )
+            case rx.Union([Slot() as slot]):
+                node = self.grammar.patterns[slot]
+                if not classes.overlap(tree.outermost(node, last=True), last):
+                    return rx.NOTHING
+                regex = self.match(node, before if node in self.looking_back else _NO_CHARACTER)
+                if not classes.minus(tree.outermost(node, last=True), last):
+                    return regex
+                return _ending_with(regex, last)
+        return _NO_TEXT if before == last else rx.NOTHING
+
+    def _simpler(self, body: Body) -> Body:
+        """`body` as a choice, a chain of two or none, or a union that wraps one bare terminal."""
+        match body:
+            case Slot():
+                return Chain([rx.Union([body]), self.gap])
+            case Call(rule):
+                return Choice([self.grammar.bodies[rule]])
+            case Chain([only]):
+                return Choice([only])
+            case Chain(parts) if len(parts) > 2:
+                return Chain([Chain(parts[: len(parts) // 2]), Chain(parts[len(parts) // 2 :])])
+            case Loop(_, _, 0):
+                return _NO_TEXT
+            case Loop(inner, least, 1):
+                return Choice([inner] if least else [inner, _NO_TEXT])
+            case Loop(inner, 0, None):
+                return Choice([Chain([body, inner]), _NO_TEXT])
+            case Loop(inner, least, None):
+                return Chain([self.loop(inner, least, least), self.loop(inner)])
+            case Loop(inner, least, int(most)):
+                half = self.loop(inner, least // 2, most // 2)
+                return Chain([self.loop(inner, least - least // 2, most - most // 2), half])
+        return body
+
+
+def _ending_with(regex: Regex, last: Ranges) -> Regex:
+    """The matches whose last character is from `last`, with their guards kept outermost."""
+    match regex:
+        case rx.Longest(body, rival):
+            return rx.Longest(_ending_with(body, last), rival)
+        case rx.Concat([body, rx.Rest() as guard]):
+            return concat(_ending_with(body, last), guard)
+        case rx.Union(parts):
+            return union(*[_ending_with(part, last) for part in parts])
+    return rx.Intersection((regex, concat(rx.ANYTHING, rx.characters(last))))

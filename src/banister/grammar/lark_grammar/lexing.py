@@ -1,0 +1,88 @@
+"""Writes Lark's lexing into the terminals: the preferred match, and then what is ignored."""
+
+from collections.abc import Iterable
+
+from banister.engine import regex as rx
+from banister.engine.regex import Ranges, Regex
+from banister.engine.rules import Body, Chain, Rules
+from banister.grammar.folding import fold
+from banister.grammar.lark_grammar.neighbours import followers
+from banister.grammar.lark_grammar.reader import LarkGrammar, Slot
+from banister.grammar.pattern import classes, tree
+from banister.grammar.pattern.direct import union
+from banister.grammar.pattern.terminal import Terminal, first_match
+from banister.grammar.pattern.threads import Budget
+
+
+def rules_with_guards(grammar: LarkGrammar) -> Rules:
+    budget = Budget()
+    terminals = {slot: first_match(node, (), budget) for slot, node in grammar.patterns.items()}
+    starts = list(dict.fromkeys(terminal.first for terminal in terminals.values()))
+    bits = {first: 1 << index for index, first in enumerate(starts)}
+    marks: dict[Body, int] = {slot: bits[terminal.first] for slot, terminal in terminals.items()}
+    after = followers(grammar.bodies, marks)
+    blanks = [terminals[slot] for slot in grammar.ignored]
+    in_rules = [terminals[slot].first for slot in terminals if slot in after]
+    guards = _Guards(blanks)
+
+    def blank(slot: Slot) -> Regex:
+        # Two runs of one class are a run too, so it does not matter where the first one ends.
+        own = terminals[slot] if _is_run(grammar.patterns[slot]) else None
+        return guards.regex(terminals[slot], in_rules, [b for b in blanks if b is not own])
+
+    gap = [rx.Repeat(union(*map(blank, grammar.ignored)))] if blanks else []
+    for slot, terminal in terminals.items():
+        if slot in after:
+            following = (first for first in starts if bits[first] & after[slot])
+            slot.parts = [guards.regex(terminal, following, blanks), *gap]
+    start = Chain([*gap, grammar.start])
+    if guards.needed:
+        return Rules(start, grammar.bodies, separable=guards.separable)
+    return Rules(*fold(start, grammar.bodies), separable=True)
+
+
+def _is_run(node: tree.Node) -> bool:
+    match node:
+        case tree.Repetition(tree.Character(), 1, None, False):
+            return True
+    return False
+
+
+class _Guards:
+    """Keeps the guards that can matter, and tracks whether the text can always get past them."""
+
+    def __init__(self, blanks: list[Terminal]) -> None:
+        self.blanks = blanks
+        self.needed = False
+        self.separable = True
+
+    def regex(
+        self, terminal: Terminal, following: Iterable[Ranges], rivals: list[Terminal]
+    ) -> Regex:
+        """`terminal` before one that starts with any of `following`, or before one of `rivals`."""
+        if terminal.docile and not terminal.contested:
+            return terminal.unguarded
+        firsts = set(following)
+        beside = [*firsts, *(rival.first for rival in rivals)]
+        if terminal.docile and not any(
+            classes.overlap(each, terminal.contested) for each in beside
+        ):
+            return terminal.unguarded
+        self.needed = True
+        self.separable = self.separable and terminal.docile and self._leads_on(terminal, firsts)
+        return terminal.regex
+
+    def _leads_on(self, terminal: Terminal, firsts: set[Ranges]) -> bool:
+        """Whether each follower can start right after `terminal`, or after some blanks."""
+        reached = [terminal]
+        for last in reached:
+            reached += [
+                blank
+                for blank in self.blanks
+                if blank.docile and blank not in reached and _can_start(blank.first, last)
+            ]
+        return all(any(_can_start(first, last) for last in reached) for first in firsts if first)
+
+
+def _can_start(first: Ranges, before: Terminal) -> bool:
+    return bool(classes.minus(classes.minus(first, before.contested), classes.SURROGATES))

@@ -1,0 +1,54 @@
+"""Seeded random grammars in Lark's notation and in GBNF."""
+
+import re
+from random import Random
+
+from tests.grammar.random_patterns import random_pattern
+
+LARK_TERMINALS = [
+    *['"a"', '"b"', '"ab"', '"aa"', '" "', '"A"i', '"a".."b"'],
+    *["/a+/", "/[ab]+/", "/a|ab/", "/ab?/", "/a(ba)*/", "/a.*?b/", "/b+?/", "/a(?!b)/", "/b +/"],
+]
+LOOKING_BACK = [r"/(?a:\b)a/", "/^b/", "/(?<=a)b+/", "/(?<! )a/", "/(?<!b)a+(?!b)/"]
+IGNORED = ['" "', "/ +/", "/ [^b]*/", "/ b?/", '"b"', "/ (?!a)/"]
+
+
+def random_body(random: Random, leaves: list[str], counts: list[str], depth: int) -> str:
+    def inner() -> str:
+        return random_body(random, leaves, counts, depth - 1)
+
+    match depth and random.randrange(7):
+        case 1 | 2:
+            return f"{inner()} {inner()}"
+        case 3 | 4:
+            return f"({inner()} | {inner() if random.random() < 0.8 else ''})"
+        case 5:
+            return f"({inner()}){random.choice(['*', '+', '?', *counts])} "
+    return random.choice(leaves)
+
+
+def random_lark(seed: int) -> str:
+    random = Random(seed)
+    terminals = random.sample(LARK_TERMINALS, 3)
+    if seed % 4 == 0:
+        terminals.append(random.choice(LOOKING_BACK))
+    pattern = random_pattern(random, 2, "ahead") + random.choice("ab")
+    lines = [f"T: /{pattern}/", f"U: {random.choice(terminals)} | {random.choice(terminals)} T?"]
+    leaves = [*terminals, *terminals, "T", "U", "start", "other", "other"]
+    for name in ("start", "other"):
+        lines.append(f"{name}: {random_body(random, leaves, ['~2', '~0..3'], 3)} | {terminals[0]}")
+    lines += [f"%ignore {each}" for each in random.sample(IGNORED, random.choice([0, 1, 1, 2]))]
+    return "\n".join(lines)
+
+
+def random_gbnf(seed: int) -> tuple[str, str]:
+    """A grammar in GBNF, and the same in Lark's notation, where single characters need no lexer."""
+    random = Random(seed)
+    leaves = ['"a"', '"b"', '"ab"', '"é"', "[ab]", "[^a]", "root", "one", "one", "two", "two"]
+    lines = [
+        f"{name} ::= {random_body(random, leaves, ['{2}', '{0,2}'], 3)} | {random.choice(leaves)}"
+        for name in ("root", "one", "two")
+    ]
+    gbnf = "\n".join(lines)
+    lark = re.sub(r"\[.*?\]", r"/\g<0>/", gbnf).replace(" ::=", ":")
+    return gbnf, "start: root\n" + lark.replace("{2}", "~2").replace("{0,2}", "~0..2")
