@@ -8,6 +8,7 @@ from banister.decoding.model import Model
 from banister.decoding.result import Result
 from banister.engine.vocabulary import Vocabulary
 from banister.errors import BanisterError, GrammarError, LimitExceeded, Unsatisfiable
+from banister.grammar.grammar import Grammar
 from banister.models.loading import load
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 __all__ = [
     "BanisterError",
     "Constraint",
+    "Grammar",
     "GrammarError",
     "LimitExceeded",
     "Model",

@@ -1,0 +1,132 @@
+"""The records of a chart search, and the queues that order its work.
+
+They live in a scratch heap, by convention named `s`, that each search starts afresh.
+"""
+
+from banister.engine.heap import MISSING, allocate, recall, remember
+from banister.engine.jit import Words, kernel
+from banister.engine.nodes import ALL
+
+# The scratch heap's header goes on with the search's settings and progress.
+STEPS, STEP_COUNT, TRIE, STARTERS, RELAXED, SWALLOW_LIMIT = range(10, 16)
+WORK, SOLUTION, GAVE_UP = range(16, 19)
+
+# A step of the input is a byte or one of these. OPTIONAL + i is a slot that may instead be
+# skipped, with all steps up to step i. FILLER is a token that leaves the lexer state as it is, and
+# so can stand for any number of slots.
+HOLE, END, FILLER, SLOT, OPTIONAL = range(256, 261)
+
+# A site is a place where a terminal can start: before a step or in its hole, or in a fan of its
+# slot; the text from there must match the guard. Each step has one site without fan or guard,
+# which also holds the step's kind and its queue.
+STEP, FAN, SITE_GUARD, KIND_OF_STEP, QUEUE, SITE_SIZE = range(6)
+
+# An origin is a symbol predicted at a site, or a sequel from before the input. OUTER is the least
+# cost of all that stands around the symbol.
+OUTER, WAITERS, RETURNS, SEQUEL, ORIGIN_SIZE = range(5)
+
+# A task is an Earley item, whose core is a point, or a thread, whose core is a lexer state. SPENT
+# counts from its origin. It grew from the task BEFORE, by the LABEL and VALUE.
+CORE, ORIGIN, SITE, SPENT, SORT, SWALLOWED, BEFORE, LABEL, VALUE = range(9)
+PRIORITY, DONE, _CHILD, _SIBLING, TASK_SIZE = range(9, 14)
+ITEM, THREAD, BOUND_THREAD = range(3)  # A bound thread may not end before it has read more.
+
+# What a label's value is.
+NO_LABEL = 0
+SUBTASK = 1  # The task that ended the symbol.
+WROTE = 2  # A byte written in a hole, or a token in a slot.
+PLACED = 3  # Nothing: the label is a bag's placeholder.
+BAG_OPENS = 4  # Only in a trace: the last point of the bag whose placeholders follow.
+BAG_ENDS = 5
+SPACED = 6  # SPACED + b stands for the blank b, needed unless what follows matches this guard.
+
+# A link of a list of waiting items, each with its edge, or of ended tasks, each with its site.
+TASK, DETAIL, NEXT_LINK, LINK_SIZE = range(4)
+
+
+@kernel
+def step_site(s: Words, step: int) -> int:
+    return s[STEPS] + SITE_SIZE * step
+
+
+@kernel
+def step_kind(s: Words, step: int) -> int:
+    return s[step_site(s, step) + KIND_OF_STEP]
+
+
+@kernel
+def site_at(s: Words, step: int, fan: int, guard: int) -> int:
+    if fan == 0 and guard == ALL:
+        return step_site(s, step)
+    site = recall(s, -1 - step, fan, guard)
+    if site == MISSING:
+        site = remember(s, -1 - step, fan, guard, allocate(s, KIND_OF_STEP))
+        s[site + STEP], s[site + FAN], s[site + SITE_GUARD] = step, fan, guard
+    return site
+
+
+@kernel
+def add_link(s: Words, head: int, task: int, detail: int) -> None:
+    link = allocate(s, LINK_SIZE)
+    s[link + TASK], s[link + DETAIL], s[link + NEXT_LINK] = task, detail, s[head]
+    s[head] = link
+
+
+@kernel
+def new_task(s: Words, sort: int, core: int, origin: int, site: int, spent: int) -> int:
+    task = allocate(s, TASK_SIZE)
+    s[task + SORT], s[task + CORE], s[task + ORIGIN] = sort, core, origin
+    s[task + SITE], s[task + SPENT] = site, spent
+    return task
+
+
+@kernel
+def derive(s: Words, task: int, before: int, label: int, value: int) -> None:
+    """Record what the task grew from. Task 0, one that was not needed, is left alone."""
+    if task != 0:
+        s[task + BEFORE], s[task + LABEL], s[task + VALUE] = before, label, value
+
+
+@kernel
+def _meld(s: Words, newer: int, older: int) -> int:
+    """Join two pairing heaps. A tie goes to the newer, so equal tasks are done depth first."""
+    if newer == 0 or older == 0:
+        return newer + older
+    if s[older + PRIORITY] < s[newer + PRIORITY]:
+        newer, older = older, newer
+    s[older + _SIBLING], s[newer + _CHILD] = s[newer + _CHILD], older
+    return newer
+
+
+@kernel
+def offer(s: Words, sort: int, core: int, origin: int, site: int, spent: int, left: int) -> int:
+    """Queue a task with at least `left` still to spend, unless one as good is known: then 0."""
+    s[WORK] += 1
+    priority = min(s[origin + OUTER] + spent + left, 1 << 30)
+    known = recall(s, core, origin, site + sort)
+    if known != MISSING:
+        if s[known + DONE] or s[known + PRIORITY] <= priority:
+            return 0
+        s[known + DONE] = 1
+    task = remember(s, core, origin, site + sort, new_task(s, sort, core, origin, site, spent))
+    s[task + PRIORITY] = priority
+    queue = step_site(s, s[site + STEP]) + QUEUE
+    s[queue] = _meld(s, task, s[queue])
+    return task
+
+
+@kernel
+def take(s: Words, queue: int) -> int:
+    """Remove the most promising task from a queue that is not empty."""
+    task = s[queue]
+    child, pairs = s[task + _CHILD], 0
+    while child != 0:
+        second = s[child + _SIBLING]
+        following = s[second + _SIBLING] if second != 0 else 0
+        pair = _meld(s, child, second)
+        s[pair + _SIBLING], pairs, child = pairs, pair, following
+    s[queue] = 0
+    while pairs != 0:
+        following = s[pairs + _SIBLING]
+        s[queue], pairs = _meld(s, pairs, s[queue]), following
+    return task

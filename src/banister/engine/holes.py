@@ -1,0 +1,113 @@
+"""Texts with holes of any length: whether they can be completed, and how."""
+
+import random
+from collections.abc import Iterator, Sequence
+
+from banister.engine.heap import FAR
+from banister.engine.parser import Parser
+from banister.engine.search import HOLE, Template, Verdict, out_of_work, refutes, search, work_limit
+from banister.errors import LimitExceeded
+
+# A terminal that is finished in a hole may take this much given punctuation, as in `"a□":`.
+TIDY = 2
+_RANDOM_ATTEMPTS = 200
+
+
+def quick_work(template: Template) -> int:
+    """Enough work to find most fillings that exist."""
+    size = sum(60 * len(piece) if isinstance(piece, bytes) else 10_000 for piece in template)
+    return min(size + 10_000, work_limit())
+
+
+def fill_holes(
+    parser: Parser, state: int, fragments: Sequence[bytes], tidy: bool = False
+) -> list[bytes] | None:
+    """A short text for the hole before each fragment, going on from `state`; None if none exists.
+
+    With `tidy`, fillings that leave the given text out of new comments and strings come first.
+    """
+    if not fragments:
+        return [] if parser.is_accepting(state) else None
+    template = [piece for fragment in fragments for piece in (HOLE, fragment)]
+    work = quick_work(template)
+    found = search(parser, state, template, 4 * work, 0, TIDY) if tidy else Verdict.UNDECIDED
+    if found is Verdict.UNDECIDED:
+        found = search(parser, state, template, work, 0, FAR)
+    if found is Verdict.UNDECIDED:
+        if any(refutes(parser, state, part, work_limit() // 8) for part in _looser(template)):
+            return None
+        found = search(parser, state, template, work_limit())
+    if found is Verdict.UNDECIDED:
+        raise out_of_work("whether the text can be completed")
+    return None if isinstance(found, Verdict) else [bytes(fill) for fill in found]
+
+
+def _looser(template: Template) -> Iterator[Template]:
+    """Templates that have a filling if this one has: each fragment alone, then all of them."""
+    if len(template) > 2:
+        yield [HOLE, template[-1]]
+        yield from ([HOLE, fragment, HOLE] for fragment in template[1:-1:2])
+    yield template
+
+
+def fill_at_random(
+    parser: Parser, state: int, fragments: Sequence[bytes], rng: random.Random, length: int
+) -> list[bytes] | None:
+    """Like `fill_holes`, but each filling starts with about `length` random bytes where it can."""
+    fills = fill_holes(parser, state, fragments, tidy=True)
+    if fills is None:
+        return None
+    for hole, fragment in enumerate(fragments):
+        opening = _wander(parser, state, rng, rng.randint(0, 2 * length))
+        while opening:
+            rest = fill_holes(parser, parser.read(state, opening), fragments[hole:], tidy=True)
+            if rest is not None:
+                fills[hole:] = [opening + rest[0], *rest[1:]]
+                break
+            opening = opening[: len(opening) // 2]
+        state = parser.read(state, fills[hole] + fragment)
+    return fills
+
+
+def _wander(parser: Parser, state: int, rng: random.Random, length: int) -> bytes:
+    """Random bytes that can come next. Each next state is as likely as any other."""
+    text = bytearray()
+    for _ in range(length):
+        options = parser.next_states(state)
+        options = {byte: after for byte, after in options.items() if 32 < byte < 127} or options
+        if not options:
+            break
+        state = rng.choice(list(dict.fromkeys(options.values())))
+        text.append(rng.choice([byte for byte, after in options.items() if after == state]))
+    return bytes(text)
+
+
+def checked_fillings(
+    parser: Parser, head: bytes, state: int, fragments: Sequence[bytes], seed: int | None = None
+) -> Iterator[list[bytes]]:
+    """Fillings after `head` that also pass the late check: a short one, then random ones.
+
+    It yields nothing only if no filling exists, and raises LimitExceeded when it gives up.
+    """
+    rng, objection = random.Random(seed or 0), None
+    for attempt in range(_RANDOM_ATTEMPTS):
+        if attempt == 0 and seed is None:
+            fills = fill_holes(parser, state, fragments, tidy=True)
+        else:
+            fills = fill_at_random(parser, state, fragments, rng, 4 + attempt // 4)
+        if fills is None:
+            return
+        text = head + b"".join(fill + given for fill, given in zip(fills, fragments, strict=True))
+        objection = parser.objection(text)
+        if objection is None:
+            yield fills
+        if not fragments or (objection and not any(fills) and _is_sealed(parser, state)):
+            return
+    raise LimitExceeded(
+        f"none of {_RANDOM_ATTEMPTS} completions met a rule that no grammar can express"
+        f" ({objection}); give more of the text, or another seed"
+    )
+
+
+def _is_sealed(parser: Parser, state: int) -> bool:
+    return not parser.next_states(state)

@@ -1,0 +1,204 @@
+"""Filling the holes of a text in order, token by token.
+
+The infiller always holds a witness: tokens for the rest of this hole and for each later one that
+make the text valid. A new token is first tried with the witnesses at hand, then with a search that
+sees only the start of the next fragment, and only then with a search of all the text.
+"""
+
+import copy
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from banister.engine.heap import FAR
+from banister.engine.holes import TIDY, quick_work
+from banister.engine.matcher import Matcher
+from banister.engine.parser import Parser
+from banister.engine.search import (
+    HOLE,
+    Slots,
+    Template,
+    Verdict,
+    out_of_work,
+    refutes,
+    shortest_ending,
+    work_limit,
+)
+from banister.engine.slots import fill_slots
+from banister.engine.states import NO_STATE
+from banister.engine.vocabulary import Vocabulary
+from banister.errors import Unsatisfiable
+
+# Tokens for a hole and for each one after it.
+_Witness = tuple[list[int], ...]
+_WINDOW = 24  # Bytes of the next fragment that a local search sees.
+
+
+class Infiller:
+    def __init__(
+        self,
+        parser: Parser,
+        vocabulary: Vocabulary,
+        fragments: Sequence[bytes],
+        max_tokens: int | None = None,
+    ) -> None:
+        self.vocabulary = vocabulary
+        self.hole = 0
+        self._parser = parser
+        self._trie = parser.trie(vocabulary)
+        self._matcher = Matcher(parser, vocabulary)
+        self._fragments = fragments[1:]
+        self._room = self._max_tokens = FAR if max_tokens is None else max_tokens
+        self._text = fragments[0]
+        self._parsed = parser.read(parser.start, fragments[0])
+        # What forks have learnt: the witness for a (hole, state); the most room known to be too
+        # little for one; and the witness for the later holes at a (hole, offset, state) in the
+        # fragment after it.
+        self._witnesses: dict[tuple[int, int], _Witness] = {}
+        self._too_little: dict[tuple[int, int], int] = {}
+        self._onward: dict[tuple[int, int, int], _Witness] = {}
+        witness = self._search(0, self._parsed, self._room)
+        if witness is Verdict.UNDECIDED:
+            raise out_of_work("whether the holes can be filled")
+        if isinstance(witness, Verdict) or (self.done and parser.objection(self._text)):
+            within = "" if max_tokens is None else f" within {max_tokens} tokens a hole"
+            raise Unsatisfiable(f"no filling of the holes makes the text valid{within}")
+        self._adopt(self._parsed, witness)
+
+    @property
+    def done(self) -> bool:
+        return self.hole == len(self._fragments)
+
+    @property
+    def state(self) -> tuple[int, int]:
+        """Equal for forks that the rules treat alike from here on, their budgets aside."""
+        return self.hole, self._parsed
+
+    def fork(self) -> "Infiller":
+        return copy.copy(self)
+
+    def fill_mask(self, out: NDArray[np.int32]) -> None:
+        """The tokens that the text to the left allows; `advance` takes only some of them."""
+        state = NO_STATE if self.done or self._room == 0 else self._parsed
+        self._matcher.moved_to(state).fill_mask(out)
+        for end in self.vocabulary.end_tokens:
+            out.view(np.uint32)[end >> 5] &= ~np.uint32(1 << end % 32)
+
+    def advance(self, token: int) -> bool:
+        """Write a token into the hole, if a way to complete the text after it is found."""
+        tokens = self.vocabulary.tokens
+        spelling = tokens[token] if 0 <= token < len(tokens) else None
+        if spelling is None or self.done or self._room == 0:
+            return False
+        state = self._parser.read(self._parsed, spelling)
+        witness = None if state == NO_STATE else self._find(state, self._room - 1, token)
+        if witness is None:
+            return False
+        self._text += spelling
+        self._room -= 1
+        self._adopt(state, witness)
+        return True
+
+    def close(self) -> bool:
+        """End the hole and move past the next fragment, if the text can then be completed."""
+        if self.done:
+            return False
+        fragment = self._fragments[self.hole]
+        state = self._parser.read(self._parsed, fragment)
+        witness = self._follow(self._parsed, ([], *self._witness[1:]))
+        later = witness[1:] if witness else self._search(self.hole + 1, state, self._max_tokens)
+        if isinstance(later, Verdict):
+            return False
+        if not later and self._parser.objection(self._text + fragment):
+            return False
+        self.hole += 1
+        self._text += fragment
+        self._room = self._max_tokens
+        self._adopt(state, later)
+        return True
+
+    def closing(self) -> list[int]:
+        """Tokens after which the rules let this hole close."""
+        return list(self._witness[0]) if self._witness else []
+
+    def _adopt(self, state: int, witness: _Witness) -> None:
+        self._parsed, self._witness = state, witness
+        self._witnesses[self.hole, state] = witness
+
+    def _find(self, state: int, room: int, token: int) -> _Witness | None:
+        own, *later = self._witness
+        known = self._witnesses.get((self.hole, state))
+        if known is not None and len(known[0]) <= room:
+            return known
+        if own[:1] == [token]:
+            return (own[1:], *later)
+        if room <= self._too_little.get((self.hole, state), -1):
+            return None
+        for guess in self._guesses(state, room):
+            witness = self._follow(state, (guess, *later)) if len(guess) <= room else None
+            if witness is not None:
+                return witness
+        found = self._search(self.hole, state, room)
+        if isinstance(found, Verdict):
+            self._too_little[self.hole, state] = room
+            return None
+        return found
+
+    def _guesses(self, state: int, room: int) -> Iterator[list[int]]:
+        own = self._witness[0]
+        yield own
+        yield own[1:]
+        # The rest of the text is stood in for by the shortest text that closes what is open there.
+        window = self._fragments[self.hole][:_WINDOW]
+        anchor = self._parser.read(self._parsed, self.vocabulary.spell(own) + window)
+        template = [_gap(room), window + (shortest_ending(self._parser, anchor) or b"")]
+        found = fill_slots(self._parser, self._trie, state, template, quick_work(template), TIDY)
+        if not isinstance(found, Verdict):
+            yield found[0]
+
+    def _follow(self, state: int, witness: _Witness) -> _Witness | None:
+        """The witness if it works from `state`, read only until it meets one that is known to."""
+        passed = []
+        for hole, tokens in enumerate(witness, self.hole):
+            state = self._parser.read(state, self.vocabulary.spell(tokens))
+            fragment, offset, size = self._fragments[hole], 0, 8
+            while state != NO_STATE:
+                onward = self._onward.get((hole, offset, state))
+                if onward is not None:
+                    witness = (*witness[: hole - self.hole + 1], *onward)
+                    return self._learn(passed, witness)
+                passed.append((hole, offset, state))
+                if offset >= len(fragment):
+                    break
+                state = self._parser.read(state, fragment[offset : offset + size])
+                offset, size = offset + size, 2 * size
+        return self._learn(passed, witness) if self._parser.is_accepting(state) else None
+
+    def _learn(self, passed: list[tuple[int, int, int]], witness: _Witness) -> _Witness:
+        for place in passed:
+            self._onward[place] = witness[place[0] - self.hole + 1 :]
+        return witness
+
+    def _search(self, hole: int, state: int, room: int) -> _Witness | Verdict:
+        parser, fragments = self._parser, self._fragments[hole:]
+        if not fragments:
+            return () if parser.is_accepting(state) else Verdict.IMPOSSIBLE
+        template: Template = [
+            piece
+            for index, fragment in enumerate(fragments)
+            for piece in (_gap(self._max_tokens if index else room), fragment)
+        ]
+        work = quick_work(template)
+        found = fill_slots(parser, self._trie, state, template, 4 * work, TIDY)
+        if found is Verdict.UNDECIDED:
+            found = fill_slots(parser, self._trie, state, template, work)
+        if found is Verdict.UNDECIDED:
+            if refutes(parser, state, [HOLE, fragments[0], *[HOLE][: len(fragments) - 1]], work):
+                return Verdict.IMPOSSIBLE
+            found = fill_slots(parser, self._trie, state, template, work_limit())
+        return found if isinstance(found, Verdict) else tuple(found)
+
+
+def _gap(room: int) -> Slots | None:
+    return HOLE if room > FAR // 2 else Slots(room, optional=True)

@@ -1,0 +1,94 @@
+"""Token masks: the union of the scans that a parser state reaches."""
+
+from banister.engine.bytesets import overlap
+from banister.engine.columns import AWAITED, SHAPE_OF, TERMINALS, column_after, sequel_of
+from banister.engine.derivatives import under_guard
+from banister.engine.heap import (
+    MISSING,
+    STACK,
+    bit,
+    end_of,
+    keep,
+    new_stamp,
+    push,
+    push_pair,
+    recall,
+    remember,
+)
+from banister.engine.jit import Words, kernel
+from banister.engine.nodes import FIRST
+from banister.engine.scans import EXITS, MASK, SCAN_STAMP, TOKENS, scan_of
+from banister.engine.trie import MASK_WORDS, ROOT_FAN
+
+_RECIPE = 0
+_STAMP = -1
+
+
+@kernel
+def _scans_after(m: Words, trie: int, column: int, guard: int, fan: int) -> int:
+    """A list of (scan, sequel) for the terminals of `column` that get somewhere in `fan`."""
+    found = recall(m, column, fan, guard)
+    if found != MISSING:
+        return found
+    base, terminals = m[STACK], m[m[column + SHAPE_OF] + TERMINALS]
+    for index in range(terminals + 1, end_of(m, terminals)):
+        terminal = m[m[index] + AWAITED]
+        if overlap(m, m[terminal + FIRST], m[fan + FIRST]):
+            scan = scan_of(m, trie, fan, under_guard(m, guard, terminal), False)
+            push_pair(m, scan, sequel_of(m, column, terminal) if m[m[scan + EXITS]] else 0)
+    return remember(m, column, fan, guard, keep(m, base, 1))
+
+
+@kernel
+def _recipe(m: Words, trie: int, state: int) -> int:
+    """The list of scans whose tokens the state allows."""
+    base, stamp = m[STACK], new_stamp(m)
+    for thread in range(state + 1, end_of(m, state), 2):
+        push_pair(m, scan_of(m, trie, m[trie + ROOT_FAN], m[thread], True), m[thread + 1])
+    # The (scan, sequel) pairs are their own work list. Each exit lies deeper in the trie than the
+    # one before, so it ends.
+    at = base
+    while at < m[STACK]:
+        exits, sequel = m[m[at] + EXITS], m[at + 1]
+        at += 2
+        for exit_ in range(exits + 1, end_of(m, exits), 2):
+            column, fan = column_after(m, sequel), m[exit_ + 1]
+            if overlap(m, m[m[column + SHAPE_OF] + FIRST], m[fan + FIRST]):
+                further = _scans_after(m, trie, column, m[exit_], fan)
+                if m[further + _STAMP] != stamp:
+                    m[further + _STAMP] = stamp
+                    for word in range(further + 1, end_of(m, further)):
+                        push(m, m[word])
+    kept = base
+    for at in range(base, m[STACK], 2):
+        scan = m[at]
+        if m[scan + SCAN_STAMP] != stamp and (m[scan + MASK] != 0 or m[m[scan + TOKENS]] != 0):
+            m[scan + SCAN_STAMP], m[kept] = stamp, scan
+            kept += 1
+    m[STACK] = kept
+    return remember(m, state, trie, _RECIPE, keep(m, base, 0))
+
+
+@kernel
+def write_mask(m: Words, trie: int, state: int, out: Words, width: int) -> None:
+    """Write the state's text tokens into the `width` words of `out`."""
+    recipe = recall(m, state, trie, _RECIPE)
+    if recipe == MISSING:
+        recipe = _recipe(m, trie, state)
+    words, written = m[trie + MASK_WORDS], 0
+    for index in range(recipe + 1, end_of(m, recipe)):
+        mask = m[m[index] + MASK]
+        if mask != 0 and written == 0:
+            for word in range(words):
+                out[word] = m[mask + word]
+            written = words
+        elif mask != 0:
+            for word in range(words):
+                out[word] |= m[mask + word]
+    for word in range(written, width):
+        out[word] = 0
+    for index in range(recipe + 1, end_of(m, recipe)):
+        tokens = m[m[index] + TOKENS]
+        if tokens != 0:
+            for at in range(tokens + 1, end_of(m, tokens)):
+                out[m[at] >> 5] |= bit(m[at])

@@ -1,0 +1,95 @@
+"""A grammar loaded into a workspace: the questions that can be asked of its states."""
+
+from array import array
+from itertools import accumulate
+from typing import cast
+
+from banister.engine import reading
+from banister.engine.heap import FAR
+from banister.engine.linking import ROOT_RULE
+from banister.engine.network import load_rules
+from banister.engine.rules import Rules
+from banister.engine.states import NO_STATE
+from banister.engine.trie import build_trie, tokenise
+from banister.engine.vocabulary import Vocabulary
+from banister.engine.workspace import Workspace, current_workspace
+
+_LONGEST_FORCED = 4096
+
+
+class Parser:
+    """States are plain numbers that stay good for as long as the parser is held."""
+
+    def __init__(self, rules: Rules, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.check = rules.check
+        self.grammar, looks = load_rules(workspace, rules)
+        # Whether a state with threads left may still have no way to end.
+        self.has_dead_ends = looks and not rules.separable
+        self.start = workspace.call(reading.begin, workspace.words[self.grammar + ROOT_RULE])
+        self.memory: dict[object, object] = {}
+
+    def read(self, state: int, text: bytes) -> int:
+        if state == NO_STATE:
+            return NO_STATE
+        return max(self.workspace.call(reading.read, state, text, len(text)), NO_STATE)
+
+    def readable(self, state: int, text: bytes) -> int:
+        """How many bytes of `text` can be read."""
+        after = self.workspace.call(reading.read, state, text, len(text))
+        return len(text) if after > 0 else -after
+
+    def is_accepting(self, state: int) -> bool:
+        """Whether the rules let the text end here. The late check is not asked."""
+        return state != NO_STATE and self.workspace.call(reading.accepting, state)
+
+    def next_states(self, state: int) -> dict[int, int]:
+        """The state after each byte that can come next."""
+        found = array("i", bytes(4 * 256))
+        self.workspace.call(reading.next_states, state, found)
+        return {byte: after for byte, after in enumerate(found) if after != NO_STATE}
+
+    def forced(self, start: int) -> bytes:
+        """The bytes that every continuation starts with."""
+        key = (Parser.forced, start)
+        if key not in self.memory:
+            state, text = start, bytearray()
+            while state != NO_STATE and len(text) < _LONGEST_FORCED:
+                options = self.next_states(state)
+                if len(options) != 1 or self.is_accepting(state):
+                    break
+                [(byte, state)] = options.items()
+                text.append(byte)
+            self.memory[key] = bytes(text)
+        return cast(bytes, self.memory[key])
+
+    def objection(self, text: bytes) -> str | None:
+        """What the late check has against a text that the rules derive."""
+        return self.check(text.decode()) if self.check else None
+
+    def trie(self, vocabulary: Vocabulary) -> int:
+        workspace = self.workspace
+        with workspace.lock:
+            if vocabulary not in workspace.loaded:
+                spellings = [token or b"" for token in vocabulary.tokens]
+                ends = array("i", accumulate(map(len, spellings), initial=0))
+                order = sorted(range(len(spellings)), key=spellings.__getitem__)
+                spelled = array("i", order[spellings.count(b"") :])
+                workspace.loaded[vocabulary] = workspace.call(
+                    build_trie, b"".join(spellings), ends, len(spellings), spelled, len(spelled)
+                )
+            return cast(int, workspace.loaded[vocabulary])
+
+    def tokenise(self, trie: int, text: bytes) -> list[int] | None:
+        """The fewest tokens that spell `text`, or None if none do."""
+        tokens = array("i", bytes(4 * len(text) + 4))
+        count = self.workspace.call(tokenise, trie, text, len(text), tokens)
+        return None if count == FAR else tokens[:count].tolist()
+
+
+def parser_for(rules: Rules) -> Parser:
+    workspace = current_workspace()
+    with workspace.lock:
+        if rules not in workspace.loaded:
+            workspace.loaded[rules] = Parser(rules, workspace)
+        return cast(Parser, workspace.loaded[rules])

@@ -1,0 +1,82 @@
+"""The entries that read text and tokens from a parser state, and say what can come next."""
+
+from banister.engine.derivatives import step
+from banister.engine.heap import bit
+from banister.engine.jit import Words, entry, kernel
+from banister.engine.masks import write_mask
+from banister.engine.nodes import ALL
+from banister.engine.states import (
+    NO_STATE,
+    close_state,
+    is_accepting,
+    open_state,
+    read_byte,
+    start_state,
+)
+from banister.engine.trie import SPELLINGS, TOKEN_COUNT
+
+
+@entry
+def begin(m: Words, symbol: int) -> int:
+    return start_state(m, symbol)
+
+
+@entry
+def accepting(m: Words, state: int) -> bool:
+    return is_accepting(m, state)
+
+
+@entry
+def read(m: Words, state: int, text: bytes, length: int) -> int:
+    """The state after the text; or, if byte i kills it, minus i."""
+    base = open_state(m, state)
+    for index in range(length):
+        if not read_byte(m, base, text[index]):
+            return -index
+    return close_state(m, base)
+
+
+@entry
+def passes(m: Words, guard: int, byte: int) -> bool:
+    return step(m, guard, byte) == ALL
+
+
+@entry
+def next_states(m: Words, state: int, out: Words) -> None:
+    """Write the state after each of the 256 bytes."""
+    for byte in range(256):
+        base = open_state(m, state)
+        read_byte(m, base, byte)
+        out[byte] = close_state(m, base)
+
+
+@kernel
+def _after_token(m: Words, trie: int, state: int, token: int) -> int:
+    spelling = m[trie + SPELLINGS] + token
+    if m[spelling] == m[spelling + 1]:
+        return NO_STATE
+    base = open_state(m, state)
+    for letter in range(m[spelling], m[spelling + 1]):
+        if not read_byte(m, base, m[letter]):
+            break
+    return close_state(m, base)
+
+
+@entry
+def read_token(m: Words, trie: int, state: int, token: int) -> int:
+    return _after_token(m, trie, state, token)
+
+
+@entry
+def successors(m: Words, trie: int, state: int, mask: Words, out: Words) -> None:
+    """Write the state after each token of the mask."""
+    for token in range(m[trie + TOKEN_COUNT]):
+        if mask[token >> 5] & bit(token):
+            out[token] = _after_token(m, trie, state, token)
+
+
+@entry
+def fill_mask(m: Words, trie: int, state: int, out: Words, width: int) -> bool:
+    """Write the mask of text tokens, and say whether the rules let the text end here."""
+    write_mask(m, trie, state, out, width)
+    return is_accepting(m, state)

@@ -1,0 +1,204 @@
+"""Runs the chart on a template, a text with holes and slots, and reads off the filling."""
+
+import enum
+import os
+from array import array
+from collections.abc import Sequence
+from typing import NamedTuple, cast
+
+from banister.engine import agenda, chart, reading
+from banister.engine.agenda import BAG_ENDS, BAG_OPENS, PLACED, SPACED, WROTE
+from banister.engine.heap import EXHAUSTED, FAR, Full
+from banister.engine.linking import STARTERS
+from banister.engine.nodes import ENDS, FLAGS, SHORTEST
+from banister.engine.parser import Parser
+from banister.engine.points import (
+    BAG,
+    COUNT,
+    LEAST,
+    MEMBERS,
+    PLACEHOLDERS,
+    REQUIRED_COUNT,
+    SEEN,
+    SEPARATOR,
+)
+from banister.engine.states import NO_STATE
+from banister.errors import LimitExceeded
+
+HOLE = None
+
+
+class Slots(NamedTuple):
+    """A run of `count` tokens, or of at most that many."""
+
+    count: int
+    optional: bool = False
+
+
+class Filler(NamedTuple):
+    """A run of `count` copies of one token that changes nothing: a cheap guess at a long run."""
+
+    count: int
+
+
+Template = Sequence[bytes | Slots | Filler | None]
+# For each hole, its bytes; for each run of slots, its tokens.
+Filling = list[list[int]]
+
+
+class Verdict(enum.Enum):
+    IMPOSSIBLE = chart.IMPOSSIBLE
+    UNDECIDED = chart.UNDECIDED
+
+
+def work_limit() -> int:
+    """The most chart entries that one question may try."""
+    return int(os.environ.get("BANISTER_WORK_LIMIT", 5_000_000))
+
+
+def out_of_work(question: str) -> LimitExceeded:
+    return LimitExceeded(
+        f"could not decide {question} within {work_limit():,} chart entries; "
+        "raise the limit with BANISTER_WORK_LIMIT"
+    )
+
+
+def search(
+    parser: Parser,
+    state: int,
+    template: Template,
+    work: int,
+    trie: int = 0,
+    swallow_limit: int = FAR,
+) -> Filling | Verdict:
+    """A filling that takes the text from `state` to a valid end.
+
+    A terminal that a filling has written in may go on over at most `swallow_limit` marks of given
+    punctuation, which keeps given code out of new comments and strings.
+    """
+    steps, gap_at = _steps(template)
+    trace = _run(parser, state, steps, work, trie, swallow_limit, relaxed=False)
+    if isinstance(trace, Verdict):
+        return trace
+    gaps = [piece for piece in template if not isinstance(piece, bytes)]
+    filling: Filling = [[] for _ in gaps]
+    owed: list[list[bytes]] = []
+    blanks = []
+    for row in range(len(trace) - 3, -1, -3):
+        step, label, value = trace[row : row + 3]
+        if label == WROTE:
+            gap = gaps[gap_at[step]]
+            filling[gap_at[step]] += [value] * (gap.count if isinstance(gap, Filler) else 1)
+        elif label == BAG_OPENS:
+            owed.append(_placeholder_texts(parser, value))
+        elif label == PLACED:
+            filling[gap_at[step]] += owed[-1].pop()
+        elif label == BAG_ENDS:
+            owed.pop()
+        else:
+            blanks.append((step, len(filling[gap_at[step]]), label - SPACED, value))
+    for step, offset, blank, guard in reversed(blanks):
+        text = filling[gap_at[step]]
+        following = text[offset : offset + 1] or steps[step + 1 : step + 2]
+        if not following:
+            needless = parser.workspace.words[guard + FLAGS] & ENDS != 0
+        else:
+            byte = following[0]
+            needless = byte < agenda.HOLE and parser.workspace.call(reading.passes, guard, byte)
+        if not needless:
+            text.insert(offset, blank)
+    return filling
+
+
+def refutes(parser: Parser, state: int, template: Template, work: int, trie: int = 0) -> bool:
+    """Whether the template has no filling even with counts and seen members forgotten."""
+    trace = _run(parser, state, _steps(template)[0], work, trie, FAR, relaxed=True)
+    return trace is Verdict.IMPOSSIBLE
+
+
+def shortest_ending(parser: Parser, state: int) -> bytes | None:
+    """A short text that the rules let end the text so far, or None if there is none."""
+    key = (shortest_ending, state)
+    if key not in parser.memory:
+        found = search(parser, state, [HOLE], work_limit())
+        if found is Verdict.UNDECIDED:
+            raise out_of_work("how the text can end")
+        parser.memory[key] = None if isinstance(found, Verdict) else bytes(found[0])
+    return cast(bytes | None, parser.memory[key])
+
+
+def _steps(template: Template) -> tuple["array[int]", dict[int, int]]:
+    """The chart's input, and the number of the gap to which each step that is no byte belongs."""
+    steps, gap_at, gap = array("i"), {}, 0
+    for piece in template:
+        if isinstance(piece, bytes):
+            steps.extend(piece)
+            continue
+        start = len(steps)
+        if piece is HOLE and steps and steps[-1] == agenda.HOLE:
+            pass  # Holes with nothing between them are one hole.
+        elif piece is HOLE:
+            steps.append(agenda.HOLE)
+        elif isinstance(piece, Filler):
+            steps.append(agenda.FILLER)
+        else:
+            kind = agenda.OPTIONAL + start + piece.count if piece.optional else agenda.SLOT
+            steps.extend([kind] * piece.count)
+        gap_at.update(dict.fromkeys(range(start, len(steps)), gap))
+        gap += 1
+    return steps, gap_at
+
+
+def _run(
+    parser: Parser,
+    state: int,
+    steps: "array[int]",
+    work: int,
+    trie: int,
+    swallow_limit: int,
+    relaxed: bool,
+) -> list[int] | Verdict:
+    if state == NO_STATE:
+        return Verdict.IMPOSSIBLE
+    workspace = parser.workspace
+    with workspace.lock:
+        while True:
+            s = workspace.scratch.words
+            s[agenda.TRIE], s[agenda.STARTERS] = trie, workspace.words[parser.grammar + STARTERS]
+            s[agenda.RELAXED], s[agenda.SWALLOW_LIMIT] = int(relaxed), swallow_limit
+            s[EXHAUSTED] = 0
+            try:
+                trace = workspace.call(chart.search, s, state, steps, len(steps), work)
+            except Full:
+                workspace.scratch.grow()
+            else:
+                return Verdict(trace) if trace < 0 else workspace.scratch.read(trace)
+
+
+def _placeholder_texts(parser: Parser, point: int) -> list[bytes]:
+    """A text for each placeholder of the bag that ends at `point`: what is missing, or cheapest."""
+    m = parser.workspace.words
+    bag, placeholders = m[point + BAG], m[point + PLACEHOLDERS]
+    symbols = parser.workspace.read(bag)[MEMBERS - 1 :]
+    unseen = [
+        member
+        for member, symbol in enumerate(symbols)
+        if not m[point + SEEN + member // 32] >> member % 32 & 1 and m[symbol + SHORTEST] < FAR
+    ]
+    chosen = [member for member in unseen if 0 < member <= m[bag + REQUIRED_COUNT]]
+    wanted = max(placeholders, m[bag + LEAST] - m[point + COUNT])
+    # Members with names of their own come before the repeatable one, whose copies may clash.
+    spare = sorted(set(unseen) - set(chosen), key=lambda i: (i == 0, m[symbols[i] + SHORTEST]))
+    chosen += spare[: max(wanted - len(chosen), 0)]
+    chosen += [0] * (wanted - len(chosen))
+    texts = [_shortest_text(parser, symbols[member]) for member in chosen]
+    together = len(texts) - placeholders + 1
+    separator = _shortest_text(parser, m[bag + SEPARATOR]) if together > 1 else b""
+    return [*texts[together:], separator.join(texts[:together])]
+
+
+def _shortest_text(parser: Parser, symbol: int) -> bytes:
+    key = (_shortest_text, symbol)
+    if key not in parser.memory:
+        parser.memory[key] = shortest_ending(parser, parser.workspace.call(reading.begin, symbol))
+    return cast(bytes, parser.memory[key])

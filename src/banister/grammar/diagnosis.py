@@ -1,0 +1,79 @@
+"""Says where a text goes wrong, and what could have stood there."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import groupby
+
+from banister.engine.holes import fill_holes
+from banister.engine.parser import Parser
+from banister.engine.states import NO_STATE
+from banister.errors import point_at
+
+_HOLE_MARK = "□".encode()
+_MOST_SHOWN = 12
+
+
+def diagnose(parser: Parser, fragments: Sequence[bytes]) -> str | None:
+    head, *rest = fragments
+    state = parser.read(parser.start, head)
+    if parser.start == NO_STATE:
+        return "no text at all meets the constraint"
+    if state == NO_STATE or not (rest or parser.is_accepting(state)):
+        # Back to the start of the character, since the caret counts characters.
+        good = head[: parser.readable(parser.start, head)].decode(errors="ignore")
+        text = _HOLE_MARK.join(fragments).decode(errors="replace")
+        found = repr(text[len(good)]) if state == NO_STATE else "the end of the text"
+        expected = _expected(parser, parser.read(parser.start, good.encode()))
+        return point_at(text, len(good), f"found {found}, expected {expected}")
+    if not rest:
+        return parser.objection(head)
+    return None if fill_holes(parser, state, rest) is not None else _blame(parser, state, fragments)
+
+
+def _blame(parser: Parser, state: int, fragments: Sequence[bytes]) -> str:
+    """Find the first fragment, and the first character of it, that no filling leads up to."""
+
+    def is_dead(given: Sequence[bytes]) -> bool:
+        return fill_holes(parser, state, [*given, b""]) is None
+
+    last = len(fragments) - 1
+    index = bisect_left(range(last), True, lo=1, key=lambda end: is_dead(fragments[1 : end + 1]))
+    text = fragments[index].decode(errors="replace")
+    offset = bisect_left(
+        range(len(text)),
+        True,
+        key=lambda at: is_dead([*fragments[1:index], text[: at + 1].encode()]),
+    )
+    before = _HOLE_MARK.join([*fragments[:index], b""]).decode(errors="replace")
+    what = repr(text[offset]) if offset < len(text) else "the end of the text"
+    return point_at(
+        _HOLE_MARK.join(fragments).decode(errors="replace"),
+        len(before) + offset,
+        f"fragment {index + 1} of {last + 1} is at fault: however the holes before it are filled, "
+        f"{what} cannot stand here",
+    )
+
+
+def _expected(parser: Parser, state: int) -> str:
+    options = parser.next_states(state)
+    visible = [byte for byte in options if 32 < byte < 127]
+    names = []
+    for _, group in groupby(enumerate(visible), lambda pair: pair[1] - pair[0]):
+        run = [chr(byte) for _, byte in group]
+        if len(run) > 3:
+            names.append(f"{run[0]!r} to {run[-1]!r}")
+        else:
+            names += [repr(char + _forced(parser, options[ord(char)])) for char in run]
+    if any(byte >= 128 for byte in options):
+        names.append("a character beyond ASCII")
+    if not names:
+        names = [repr(chr(byte)) for byte in options]
+    if len(names) > _MOST_SHOWN:
+        names[_MOST_SHOWN:] = ["others"]
+    if parser.is_accepting(state):
+        names.append("the end of the text")
+    return " or ".join(filter(None, [", ".join(names[:-1]), *names[-1:]])) or "nothing"
+
+
+def _forced(parser: Parser, state: int) -> str:
+    return parser.forced(state)[:30].decode(errors="ignore")

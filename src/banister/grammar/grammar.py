@@ -1,0 +1,145 @@
+"""`Grammar`: a language, from any notation, and every question that can be asked of it."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from banister.engine.canvas import Canvas
+from banister.engine.holes import checked_fillings, fill_holes
+from banister.engine.infiller import Infiller
+from banister.engine.matcher import Matcher
+from banister.engine.parser import parser_for
+from banister.engine.repair import Slot
+from banister.engine.rules import Rules
+from banister.engine.vocabulary import Vocabulary
+from banister.grammar.diagnosis import diagnose
+
+# Each front end is imported when it is used, which keeps `import banister` quick.
+
+
+@dataclass(frozen=True, eq=False)
+class Grammar:
+    """A set of valid texts. Immutable, picklable and safe to share between threads."""
+
+    rules: Rules = field(repr=False)
+    schema: dict[str, Any] | bool | None = None
+    language: str | None = None
+    _read_value: Callable[[str], Any] | None = field(default=None, repr=False)
+
+    @classmethod
+    def from_json_schema(cls, schema: Any, **options: Any) -> "Grammar":
+        """JSON that meets a schema: a dict or bool, JSON text, or a type that Pydantic takes."""
+        from banister.grammar.schema import compile_schema, read_schema
+
+        plain, read_value = read_schema(schema)
+        return cls(compile_schema(schema, **options), plain, _read_value=read_value)
+
+    @classmethod
+    def from_regex(cls, pattern: str) -> "Grammar":
+        """The texts that a Python regular expression matches in full."""
+        from banister.grammar.pattern import regex_rules
+
+        return cls(regex_rules(pattern))
+
+    @classmethod
+    def from_choices(cls, options: Iterable[str]) -> "Grammar":
+        from banister.grammar.choices import choice_rules
+
+        return cls(choice_rules(options))
+
+    @classmethod
+    def from_names(cls, names: Iterable[str]) -> "Grammar":
+        """Exactly one of these dotted names."""
+        from banister.grammar.choices import name_rules
+
+        return cls(name_rules(names))
+
+    @classmethod
+    def from_passage(cls, document: str) -> "Grammar":
+        """Any verbatim passage of the document."""
+        from banister.grammar.passage import passage_rules
+
+        return cls(passage_rules(document))
+
+    @classmethod
+    def from_gbnf(cls, text: str, undefined: Literal["error", "empty"] = "error") -> "Grammar":
+        """A grammar as llama.cpp reads it. A rule never defined is an error, or derives nothing."""
+        from banister.grammar.gbnf import gbnf_rules
+
+        return cls(gbnf_rules(text, undefined=undefined))
+
+    @classmethod
+    def from_lark(cls, text: str) -> "Grammar":
+        """What `lark.Lark(text)` parses."""
+        from banister.grammar.lark_grammar import lark_rules
+
+        return cls(lark_rules(text))
+
+    @classmethod
+    def builtin(cls, name: str) -> "Grammar":
+        """One of "json", "cpp", "python", "rust", "smiles", "sql" and "typescript"."""
+        if name == "json":
+            from banister.grammar.schema import json_rules
+
+            return cls(json_rules(), language=name, _read_value=json.loads)
+        from banister.grammar.languages import load_language
+
+        return cls(load_language(name), language=name)
+
+    def value_of(self, text: str) -> Any:
+        """A valid text as parsed JSON or a Pydantic object; None if the grammar is not JSON."""
+        return self._read_value(text) if self._read_value else None
+
+    def accepts(self, text: str) -> bool:
+        [data] = _encoded([text])
+        parser = parser_for(self.rules)
+        return parser.is_accepting(parser.read(parser.start, data)) and not parser.objection(data)
+
+    def completable(self, fragments: Sequence[str]) -> bool:
+        """Whether some text in a hole between each two neighbouring fragments makes all valid."""
+        head, *rest = _encoded(fragments)
+        if not rest:
+            return self.accepts(fragments[0])
+        parser = parser_for(self.rules)
+        return fill_holes(parser, parser.read(parser.start, head), rest) is not None
+
+    def complete(self, fragments: Sequence[str], seed: int | None = None) -> list[str] | None:
+        """One short filling per hole, or a random one with `seed`; None if there is none."""
+        head, *rest = _encoded(fragments)
+        parser = parser_for(self.rules)
+        fillings = checked_fillings(parser, head, parser.read(parser.start, head), rest, seed)
+        return next(([fill.decode() for fill in fills] for fills in fillings), None)
+
+    def explain(self, fragments: str | Sequence[str]) -> str | None:
+        """Why a text is invalid, or its holes cannot be filled; None if nothing is wrong."""
+        pieces = _encoded([fragments] if isinstance(fragments, str) else fragments)
+        return diagnose(parser_for(self.rules), pieces)
+
+    def matcher(self, vocabulary: Vocabulary) -> Matcher:
+        return Matcher(parser_for(self.rules), vocabulary)
+
+    def infiller(
+        self, vocabulary: Vocabulary, fragments: Sequence[str], max_tokens: int | None = None
+    ) -> Infiller:
+        """Fills the holes between `fragments` in order, each with at most `max_tokens`."""
+        return Infiller(parser_for(self.rules), vocabulary, _encoded(fragments), max_tokens)
+
+    def canvas(
+        self,
+        vocabulary: Vocabulary,
+        slots: Sequence[Slot],
+        prefix: bytes = b"",
+        suffix: bytes = b"",
+        optional: bool = False,
+    ) -> Canvas:
+        return Canvas(parser_for(self.rules), vocabulary, slots, prefix, suffix, optional)
+
+
+def _encoded(fragments: Sequence[str]) -> list[bytes]:
+    if isinstance(fragments, str) or not all(isinstance(text, str) for text in fragments):
+        raise TypeError("expected a text, or for holes a list of texts")
+    if not fragments:
+        raise ValueError("there must be at least one fragment")
+    # A lone surrogate becomes bytes that no grammar accepts.
+    return [text.encode(errors="surrogatepass") for text in fragments]
