@@ -61,6 +61,15 @@ class Check:
     def accepts(self, text: str) -> bool:
         return bool(self.function(text))
 
+    def rejected_at(self, text: str) -> int | None:
+        return rejected_at(self.function, text)
+
+
+def rejected_at(rule: object, text: str) -> int | None:
+    """The character at which `rule` says that a refused `text` went wrong, if it can say."""
+    finder: Callable[[str], int | None] | None = getattr(rule, "rejected_at", None)
+    return None if finder is None else finder(text)
+
 
 def all_of(*constraints: Any) -> AllOf:
     """Requires all of these: grammars, schemas, types and `Constraint`s. Rules run in order."""

@@ -145,6 +145,15 @@ class Model(ABC):
                 results[index] = event.result
         return [results[index] for index in range(len(results))]
 
+    @staticmethod
+    def _choices(options: Iterable[str]) -> list[str]:
+        """The distinct options of a call to `rank`."""
+        if isinstance(options, str) or not (choices := list(options)):
+            raise BadArgument("rank takes a list of at least one option")
+        for choice in choices:
+            require_text("each option", choice)
+        return list(dict.fromkeys(choices))
+
     def _stream(self, task: Task[Any]) -> Stream:
         return Stream(task, self.scheduler.run([self.decode(task)]))
 
@@ -175,7 +184,8 @@ class Model(ABC):
             tokens = []
         else:
             tokens = self.prompter.encode(prompt, schema=schema, raw=options.raw)
-        return Task(tokens, required, options, fragments, draws, started)
+        open_ended = isinstance(prompt, str) and (options.raw or not self.prompter.chats)
+        return Task(tokens, required, options, fragments, draws, open_ended, started)
 
 
 def _require_positive(name: str, value: object) -> None:

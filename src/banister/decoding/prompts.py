@@ -1,15 +1,23 @@
 """From text and chat messages to the token ids that a model reads."""
 
 import json
+import threading
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from banister.decoding.options import BadArgument, require_text
 from banister.engine.vocabulary import Vocabulary
 
 Prompt = str | Sequence[Mapping[str, Any]] | Sequence[int]
+
+# A transformers tokenizer applies a call's settings by changing itself.
+_TOKENIZING = threading.Lock()
 
 
 class Prompter:
@@ -57,7 +65,7 @@ class Prompter:
         """`data` as tokens, each the longest after which the rest can still be spelled."""
         first: dict[int, tuple[int, int]] = {}
         for start in reversed(range(len(data))):
-            for end in range(min(len(data), start + self._longest), start, -1):
+            for end in range(min(len(data), start + self.longest), start, -1):
                 if (end == len(data) or end in first) and data[start:end] in self.ids:
                     first[start] = self.ids[data[start:end]], end
                     break
@@ -74,23 +82,61 @@ class Prompter:
         """The token of each spelling. Of several, the last: byte fallback pieces come first."""
         return {data: token for token, data in enumerate(self.vocabulary.tokens) if data}
 
+    def starting_with(self, data: bytes) -> NDArray[np.intp]:
+        """The tokens whose spelling starts with `data`, in the order of their spellings."""
+        spellings, tokens = self._sorted
+        start = bisect_left(spellings, data)
+        return tokens[start : bisect_right(spellings, data, start, key=lambda s: s[: len(data)])]
+
+    def spelled(self, data: bytes) -> NDArray[np.intp]:
+        """The tokens that spell exactly `data`."""
+        spellings, tokens = self._sorted
+        return tokens[bisect_left(spellings, data) : bisect_right(spellings, data)]
+
+    def marker(self, name: str) -> int | None:
+        """The single token, special or not, that is written `name`."""
+        if self.tokenizer is None:
+            return self.ids.get(name.encode())
+        token = self.tokenizer.convert_tokens_to_ids(name)
+        known = token is not None and self.tokenizer.convert_ids_to_tokens(token) == name
+        return int(token) if known else None
+
+    def unfinished(self, tokens: Sequence[int]) -> int:
+        """How many of the last tokens together are only the start of some longer token."""
+        count, data = 0, b""
+        for back, token in enumerate(reversed(tokens[-3:]), 1):
+            spelling = self.vocabulary.tokens[token]
+            if spelling is None:
+                break
+            data = spelling + data
+            if len(self.starting_with(data)) > len(self.spelled(data)):
+                count = back
+        return count
+
     @cached_property
-    def _longest(self) -> int:
+    def _sorted(self) -> tuple[list[bytes], NDArray[np.intp]]:
+        spellings = [data or b"" for data in self.vocabulary.tokens]
+        order = sorted(range(len(spellings)), key=spellings.__getitem__)[spellings.count(b"") :]
+        return [spellings[token] for token in order], np.array(order, np.intp)
+
+    @cached_property
+    def longest(self) -> int:
         return max(map(len, self.ids), default=0)
 
     def _tokenize(self, text: str) -> list[int]:
-        encoded = self.tokenizer(
-            text, add_special_tokens=False, split_special_tokens=True, verbose=False
-        )
-        return list(encoded["input_ids"])
+        return self._ids(text, add_special_tokens=False, split_special_tokens=True)
+
+    def _ids(self, text: str, **settings: bool) -> list[int]:
+        with _TOKENIZING:
+            return list(self.tokenizer(text, verbose=False, **settings)["input_ids"])
 
     def _encode_document(self, text: str) -> list[int]:
         if self.tokenizer is None:
             return self.cut(text.encode())
-        tokens = list(self.tokenizer(text, verbose=False)["input_ids"])
+        tokens = self._ids(text)
         # The answer follows, so a closing token that the tokenizer adds has to go.
         closing = self.tokenizer.eos_token_id, self.tokenizer.sep_token_id
-        if tokens and tokens[-1] in closing and tokens[-1] in self.tokenizer("")["input_ids"]:
+        if tokens and tokens[-1] in closing and tokens[-1] in self._ids(""):
             tokens.pop()
         return tokens
 
@@ -103,7 +149,7 @@ class Prompter:
             )
         except TemplateError as error:
             raise BadArgument(f"the model's chat template refuses the messages: {error}") from None
-        return list(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
+        return self._ids(text, add_special_tokens=False)
 
     def _checked(self, tokens: list[int]) -> list[int]:
         for token in tokens:

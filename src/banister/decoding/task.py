@@ -32,6 +32,8 @@ class Task(Generic[OptionsT]):
     """For infilling, the given texts around the holes."""
     draws: int = 1
     """How many `Done` events the decoder owes."""
+    open_ended: bool = False
+    """The prompt is plain text that the answer continues, and so may end mid-word."""
     started: float = field(default_factory=time.monotonic)
     cancelled: threading.Event = field(default_factory=threading.Event)
 

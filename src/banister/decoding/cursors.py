@@ -1,0 +1,250 @@
+"""Places in a text being written: what may come next, and how to end in time.
+
+A cursor is immutable, and exists only if it knows a way to end within its token budget.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Sequence
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from banister.decoding.options import BadArgument
+from banister.decoding.prompts import Prompter
+from banister.decoding.rows import Mask
+from banister.engine.vocabulary import Vocabulary
+from banister.errors import LimitExceeded
+
+END = -1
+"""Stands for any end token: it ends the text, or the present hole."""
+
+
+class Refusal(Enum):
+    INVALID = auto()
+    TOO_LONG = auto()
+    UNDECIDED = auto()
+
+
+class Cursor(ABC):
+    written: tuple[int, ...] = ()
+    """The tokens that the last step added to the text."""
+    hole = 0
+    done = False
+    left = 0
+    """How many more tokens the text, or this hole, may take."""
+
+    @property
+    @abstractmethod
+    def key(self) -> Hashable:
+        """Equal for cursors that the grammar cannot tell apart."""
+
+    @abstractmethod
+    def allowed(self) -> Mask:
+        """A new mask that holds at least the tokens that `step` takes."""
+
+    @abstractmethod
+    def step(self, token: int) -> "Cursor | Refusal": ...
+
+    @abstractmethod
+    def closing(self) -> list[int]:
+        """Tokens after which `END` is allowed."""
+
+    def forced(self) -> bytes:
+        """Bytes that must come next."""
+        return b""
+
+    def alike(self, token: int) -> NDArray[np.intp] | None:
+        """Tokens that lead where `token` does, if they are known."""
+        return None
+
+    def follow(self, tokens: Iterable[int]) -> "Cursor | Refusal":
+        """Several steps as one."""
+        cursor: Cursor = self
+        written: tuple[int, ...] = ()
+        for token in tokens:
+            after = cursor.step(token)
+            if isinstance(after, Refusal):
+                return after
+            cursor = after
+            written += after.written
+        cursor.written = written
+        return cursor
+
+
+class _GrammarCursor(Cursor):
+    """Runs one matcher or infiller for each grammar."""
+
+    def __init__(self, parsers: Sequence[Any], vocabulary: Vocabulary, left: int) -> None:
+        self._parsers = parsers
+        self._vocabulary = vocabulary
+        self.left = left
+
+    @property
+    def key(self) -> Hashable:
+        return self.hole, self.done, *(parser.state for parser in self._parsers)
+
+    def _mask(self) -> Mask:
+        size = len(self._vocabulary)
+        if not self.left:
+            return np.zeros(size, np.bool_)
+        words = np.empty((len(self._parsers), self._vocabulary.mask_words), np.int32)
+        for parser, line in zip(self._parsers, words, strict=True):
+            parser.fill_mask(line)
+        common = words[0] if len(words) == 1 else np.bitwise_and.reduce(words)
+        return np.unpackbits(common.view(np.uint8), count=size, bitorder="little").view(np.bool_)
+
+    def _ends(self, token: int) -> bool:
+        return token == END or token in self._vocabulary.end_tokens
+
+
+class TextCursor(_GrammarCursor):
+    def __init__(
+        self,
+        matchers: Sequence[Any],
+        vocabulary: Vocabulary,
+        left: int,
+        closings: Sequence[list[int]],
+    ) -> None:
+        super().__init__(matchers, vocabulary, left)
+        self._closings = closings
+
+    def allowed(self) -> Mask:
+        mask = self._mask()
+        if not self.left:
+            mask[list(self._vocabulary.end_tokens)] = True
+        return mask
+
+    def step(self, token: int) -> Cursor | Refusal:
+        if self._ends(token):
+            if not all(matcher.is_valid() for matcher in self._parsers):
+                return Refusal.INVALID
+            last = TextCursor(self._parsers, self._vocabulary, self.left, self._closings)
+            last.done = True
+            return last
+        matchers = [matcher.fork() for matcher in self._parsers]
+        if not all(matcher.advance(token) for matcher in matchers):
+            return Refusal.INVALID
+        if not self.left:
+            return Refusal.TOO_LONG
+        closings = []
+        for matcher, known in zip(matchers, self._closings, strict=True):
+            try:
+                closing = known[1:] if known[:1] == [token] else matcher.closing(self.left - 1)
+                if closing is None:
+                    return Refusal.INVALID if matcher.closing() is None else Refusal.TOO_LONG
+            except LimitExceeded:
+                return Refusal.UNDECIDED
+            closings.append(closing)
+        after = TextCursor(matchers, self._vocabulary, self.left - 1, closings)
+        after.written = (token,)
+        return after
+
+    def closing(self) -> list[int]:
+        if len(self._closings) > 1:
+            for closing in self._closings:
+                if not isinstance(self.follow([*closing, END]), Refusal):
+                    return closing
+        return self._closings[0]
+
+    def forced(self) -> bytes:
+        return max((bytes(matcher.forced()) for matcher in self._parsers), key=len)
+
+    def alike(self, token: int) -> NDArray[np.intp] | None:
+        if self._ends(token):
+            return None
+        same = np.ones(len(self._vocabulary), np.bool_)
+        for matcher in self._parsers:
+            states = matcher.successors()
+            same &= states == states[token]
+        # A known closing stays open even where the search for another was undecided.
+        same[[*self._vocabulary.end_tokens, *self.closing()[:1]]] = False
+        return same.nonzero()[0]
+
+
+class HoleCursor(_GrammarCursor):
+    def __init__(
+        self, infillers: Sequence[Any], vocabulary: Vocabulary, left: int, per_hole: int
+    ) -> None:
+        super().__init__(infillers, vocabulary, left)
+        self._per_hole = per_hole
+        self.hole = infillers[0].hole
+        self.done = infillers[0].done
+
+    def allowed(self) -> Mask:
+        mask = self._mask()
+        mask[list(self._vocabulary.end_tokens)] = True
+        return mask
+
+    def step(self, token: int) -> Cursor | Refusal:
+        infillers = [infiller.fork() for infiller in self._parsers]
+        try:
+            if self._ends(token):
+                if not all(infiller.close() for infiller in infillers):
+                    return Refusal.INVALID
+                return HoleCursor(infillers, self._vocabulary, self._per_hole, self._per_hole)
+            if not (self.left and all(infiller.advance(token) for infiller in infillers)):
+                # The infiller gives no reason; with no token to spare, the budget is blamed.
+                tight = self.left <= len(self.closing()) + 1
+                return Refusal.TOO_LONG if tight else Refusal.INVALID
+        except LimitExceeded:
+            return Refusal.UNDECIDED
+        after = HoleCursor(infillers, self._vocabulary, self.left - 1, self._per_hole)
+        after.written = (token,)
+        return after
+
+    def closing(self) -> list[int]:
+        return list(self._parsers[0].closing())
+
+
+class HealingCursor(Cursor):
+    """Has the model write the last given bytes again, so that one token can span the join."""
+
+    def __init__(self, pending: bytes, inner: Cursor, prompter: Prompter) -> None:
+        self._pending = pending
+        self._inner = inner
+        self._prompter = prompter
+        self.hole = inner.hole
+        self.left = inner.left
+
+    @property
+    def key(self) -> Hashable:
+        return self._pending, self._inner.key
+
+    def allowed(self) -> Mask:
+        prompter, pending = self._prompter, self._pending
+        inner = self._inner.allowed()
+        mask = np.zeros_like(inner)
+        longer = prompter.starting_with(pending)
+        while len(longer):
+            start = prompter.vocabulary.spell(longer[:1])[: len(pending) + 1]
+            if start == pending:
+                longer = longer[1:]
+                continue
+            group = prompter.starting_with(start)
+            mask[group] = inner[prompter.starting_with(start[-1:])].any()
+            longer = longer[len(group) :]
+        for length in range(1, len(pending) + 1):
+            mask[prompter.spelled(pending[:length])] = True
+        return mask
+
+    def step(self, token: int) -> Cursor | Refusal:
+        data = b"" if token == END else self._prompter.vocabulary.spell([token])
+        try:
+            if data and self._pending.startswith(data):
+                if data == self._pending:
+                    return self._inner
+                self._prompter.cut(self._pending[len(data) :])
+                return HealingCursor(self._pending[len(data) :], self._inner, self._prompter)
+            if data.startswith(self._pending):
+                return self._inner.follow(self._prompter.cut(data[len(self._pending) :]))
+        except BadArgument:  # What is left over cannot be spelled in tokens.
+            pass
+        return Refusal.INVALID
+
+    def closing(self) -> list[int]:
+        return self._prompter.cut(self._pending) + self._inner.closing()
+
+    def forced(self) -> bytes:
+        return self._pending

@@ -1,0 +1,138 @@
+"""Left-to-right transformers networks as back ends for the sampler."""
+
+import copy
+import inspect
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from transformers import AttentionInterface
+
+from banister.decoding.backend import EMPTY, Backend, Contexts, Query
+from banister.decoding.causal import CausalModel
+from banister.decoding.rows import Row, Shaping
+from banister.engine.vocabulary import Vocabulary
+from banister.models.tensor_rows import rows_of
+from banister.models.tree_cache import Packing, Segment, UnsupportedAttention, tree_attention
+
+_ATTENTION = "banister_tree"
+# Not cuDNN: it builds a new plan for every length of the cache.
+_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+AttentionInterface.register(_ATTENTION, tree_attention)
+
+
+def wrap_causal(network: Any, tokenizer: Any, name: str = "") -> CausalModel:
+    """A model on `network`'s weights. The network itself is left as it is."""
+    size = max(tokenizer.get_vocab().values()) + 1
+    ends: list[int] = []
+    for config in network.config.get_text_config(), getattr(network, "generation_config", None):
+        given = getattr(config, "eos_token_id", None)
+        ends += [given] if isinstance(given, int) else given or []
+    vocabulary = Vocabulary.from_tokenizer(tokenizer, [end for end in ends if 0 <= end < size])
+    first = tokenizer.bos_token_id
+    start = vocabulary.end_tokens[:1] or [0] if first is None else [first]
+    backend: Backend
+    try:
+        backend = TreeBackend(network, start)
+    except UnsupportedAttention:
+        backend = LinearBackend(network, start)
+    return CausalModel(backend, vocabulary, tokenizer, name)
+
+
+class _NetworkBackend:
+    def __init__(self, network: Any, start: Sequence[int]) -> None:
+        # The copy shares every tensor, and has its own config and training flags.
+        shared = {id(tensor): tensor for tensor in chain(network.parameters(), network.buffers())}
+        self.network = copy.deepcopy(network, shared).eval()
+        self.start = start
+        self._config = self.network.config.get_text_config()
+        self._parameters = inspect.signature(network.forward).parameters
+        self.max_length: int | None = getattr(self._config, "max_position_embeddings", None)
+        self._device = network.device
+
+    def _tensor(self, numbers: Sequence[Any]) -> torch.Tensor:
+        return torch.tensor(numbers, device=self._device)
+
+
+class TreeBackend(_NetworkBackend):
+    """For networks whose every layer is plain or sliding-window attention."""
+
+    def __init__(self, network: Any, start: Sequence[int]) -> None:
+        super().__init__(network, start)
+        self.width = 16 if self._device.type == "cpu" else 32
+        window = getattr(self._config, "sliding_window", None)
+        kinds = getattr(self._config, "layer_types", None) or ["sliding_attention"] * getattr(
+            self._config, "num_hidden_layers", 0
+        )
+        if not (
+            getattr(network, "_supports_attention_backend", False)
+            and {"position_ids", "logits_to_keep"} <= self._parameters.keys()
+            and set(kinds) <= {"full_attention", "sliding_attention"}
+            and not getattr(network, "_is_stateful", False)
+        ):
+            raise UnsupportedAttention
+        self._windows = [window or None if kind == "sliding_attention" else None for kind in kinds]
+        self.network.config._attn_implementation = _ATTENTION
+        contexts = Contexts()
+        try:
+            self.rows([Query(contexts, [contexts.extend(EMPTY, [0, 0])], Shaping(1))])
+        except TypeError as error:  # The network does not hand `packing` on to its attention.
+            raise UnsupportedAttention from error
+
+    @torch.inference_mode()
+    def rows(self, queries: Sequence[Query]) -> list[list[Row]]:
+        packing = Packing([Segment(query) for query in queries], self._windows)
+        tokens: list[int] = []
+        positions: list[int] = []
+        wanted: list[int] = []
+        for segment in packing.segments:
+            wanted += [len(tokens) + index for index in segment.wanted]
+            tokens += segment.tokens
+            positions += segment.positions
+        inputs = self._tensor([tokens, positions])
+        with sdpa_kernel(_KERNELS):
+            logits = self.network(
+                input_ids=inputs[:1],
+                position_ids=inputs[1:],
+                logits_to_keep=self._tensor(wanted),
+                use_cache=False,
+                packing=packing,
+            ).logits[0]
+        if packing.layer != len(self._windows):
+            raise UnsupportedAttention
+        for segment in packing.segments:
+            segment.commit()
+        parts = logits.split([len(query.wanted) for query in queries])
+        return [rows_of(part, query.shaping) for part, query in zip(parts, queries, strict=True)]
+
+
+class LinearBackend(_NetworkBackend):
+    """For any other network: its own cache, one row a pass, and a fresh read after a backtrack."""
+
+    width = 1
+
+    def __init__(self, network: Any, start: Sequence[int]) -> None:
+        super().__init__(network, start)
+        names = "cache", "past_key_values", "cache_params"
+        self._cache_name = next((name for name in names if name in self._parameters), None)
+
+    def rows(self, queries: Sequence[Query]) -> list[list[Row]]:
+        return [[self._row(query, context) for context in query.wanted] for query in queries]
+
+    @torch.inference_mode()
+    def _row(self, query: Query, context: int) -> Row:
+        contexts = query.contexts
+        (last, cache), contexts.cache = contexts.cache or (None, None), None
+        keywords: dict[str, Any] = {}
+        if cache is not None and self._cache_name and last == contexts.parents[context]:
+            tokens = [contexts.last_tokens[context]]
+            keywords[self._cache_name] = cache
+        else:
+            tokens = contexts.tokens(context)
+        if "logits_to_keep" in self._parameters:
+            keywords["logits_to_keep"] = 1
+        output = self.network(input_ids=self._tensor([tokens]), use_cache=True, **keywords)
+        contexts.cache = context, getattr(output, self._cache_name or "cache", None)
+        return rows_of(output.logits[0, -1:], query.shaping)[0]
