@@ -1,0 +1,81 @@
+"""JSON Schema, drafts 4 to 2020-12, compiled to rules.
+
+`document` finds the keywords, `reader` turns them into the normal form of `nodes` with the help of
+`algebra`, and `writer` writes that as rules. What those allow beyond the schema, `late` refuses.
+"""
+
+from decimal import Decimal
+from functools import cache
+from typing import Any, Literal
+
+from banister.engine.regex import one_of
+from banister.engine.rules import Bag, Call, Chain, Choice, Rules
+from banister.errors import GrammarError
+from banister.grammar import limits
+from banister.grammar.schema.algebra import Algebra
+from banister.grammar.schema.document import Document
+from banister.grammar.schema.late import LateCheck, modernise
+from banister.grammar.schema.nodes import Circular
+from banister.grammar.schema.numerals import NUMBER_WITH_ANY_EXPONENT
+from banister.grammar.schema.reader import Reader
+from banister.grammar.schema.scalars import ALL_CONSTANTS
+from banister.grammar.schema.source import TypedParser, load, parse_json, read_schema
+from banister.grammar.schema.spelling import STRING_WITH_LONE_SURROGATES
+from banister.grammar.schema.traits import PASSAGE_KEYWORD
+from banister.grammar.schema.writer import Writer, enclosed, punctuation
+
+__all__ = ["PASSAGE_KEYWORD", "compile_schema", "json_rules", "parse_json", "read_schema"]
+
+# The longest run of blanks around the whole value, and inside one, two, or more containers. It
+# leaves room for indentation, yet a model that loves blanks cannot spend much on a flat answer.
+_NATURAL_RUNS = (8, 12, 20, 256)
+
+
+def compile_schema(
+    schema: Any,
+    *,
+    formats: bool = True,
+    ordered: bool = False,
+    max_blanks: int | Literal["natural"] | None = "natural",
+) -> Rules:
+    """The JSON texts that `schema`, which is anything that `read_schema` takes, allows.
+
+    `ordered` holds keys to their declared order. `max_blanks` bounds each run of blanks between
+    tokens: 0 gives compact JSON, and None lifts the bound.
+    """
+    if max_blanks not in ("natural", None) and not (
+        isinstance(max_blanks, int) and max_blanks >= 0
+    ):
+        raise GrammarError(f'max_blanks must be 0 or more, "natural" or None, not {max_blanks!r}')
+    runs = _NATURAL_RUNS if max_blanks == "natural" else (max_blanks,)
+    plain, parser = load(schema, Decimal)
+    algebra = Algebra()
+    writer = Writer(algebra, [punctuation(run) for run in runs], ordered)
+    with limits.bounded_depth("the schema"):
+        document = Document(plain)
+        try:
+            start = writer.document(Reader(algebra, formats).target(document.root))
+        except Circular as circle:
+            place = circle.place or document.root
+            raise place.error("this refers to itself without entering an array or object") from None
+        definitions = None if writer.exact else modernise(Document(plain).root, formats)
+    typed = parser if isinstance(parser, TypedParser) else None
+    needs_check = definitions or typed or writer.has_free_keys
+    check = LateCheck(definitions, document.draft, typed) if needs_check else None
+    return Rules(start, writer.bodies, check, separable=True)
+
+
+@cache
+def json_rules() -> Rules:
+    """Every JSON text of RFC 8259, which bounds no blanks and lets keys repeat."""
+    marks, value = punctuation(None), Call("value")
+    member = Chain((STRING_WITH_LONE_SURROGATES, marks.colon, value))
+    kinds = (
+        enclosed(marks.curly, Bag(marks.comma, other=member)),
+        enclosed(marks.square, Bag(marks.comma, other=value)),
+        STRING_WITH_LONE_SURROGATES,
+        NUMBER_WITH_ANY_EXPONENT,
+        one_of(ALL_CONSTANTS.values),
+    )
+    start = Chain((marks.blanks, value, marks.blanks))
+    return Rules(start, {"value": Choice(kinds)}, separable=True)

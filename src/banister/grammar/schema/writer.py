@@ -1,0 +1,306 @@
+"""Writes normal forms as rules."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import lru_cache
+from itertools import product
+from math import prod
+from typing import NamedTuple, TypeVar
+
+from banister.engine.regex import NOTHING, Concat, Literal, Regex, Repeat
+from banister.engine.rules import Bag, Body, Call, Chain, Choice, Loop
+from banister.grammar import limits
+from banister.grammar.schema import containers, spelling
+from banister.grammar.schema.algebra import Algebra, finite_values
+from banister.grammar.schema.nodes import ANY_VALUE, NO_VALUE, Arrays, Node, Objects, Scalars
+from banister.grammar.schema.scalars import ALL_STRINGS, Strings
+
+State = TypeVar("State", bound=Hashable)
+# The members that may come next, each with the state after it, and the ways to end from here.
+Moves = tuple[list[tuple[Body | None, State]], list[Body]]
+
+# Past these sizes, `contains`, counts under declared order and `uniqueItems` are checked late.
+_MAX_COUNTING_STATES = 2_000
+_MAX_TALLIES = 4
+_MAX_UNIQUE_VALUES = 2_000
+
+_BLANK = spelling.byte_set(" \t\n\r")
+
+
+class Punctuation(NamedTuple):
+    """Terminals for one level of nesting. Each run of blanks belongs to exactly one of them."""
+
+    blanks: Regex
+    comma: Regex
+    colon: Regex
+    # For arrays and objects: the opening mark, the closing one, and that of an empty container.
+    square: tuple[Regex, Regex, Regex]
+    curly: tuple[Regex, Regex, Regex]
+
+
+@lru_cache(maxsize=64)
+def punctuation(longest_run: int | None) -> Punctuation:
+    blanks = Repeat(_BLANK, 0, longest_run)
+
+    def brackets(opening: bytes, closing: bytes) -> tuple[Regex, Regex, Regex]:
+        bare = Literal(closing)
+        return Concat((Literal(opening), blanks)), Concat((blanks, bare)), bare
+
+    comma, colon = (Concat((blanks, Literal(mark), blanks)) for mark in (b",", b":"))
+    return Punctuation(blanks, comma, colon, brackets(b"[", b"]"), brackets(b"{", b"}"))
+
+
+def enclosed(brackets: tuple[Regex, Regex, Regex], bag: Bag) -> Body:
+    opening, _, bare = brackets
+    return Chain((opening, _ending(brackets, bag, bare, ())))
+
+
+def _ending(
+    brackets: tuple[Regex, Regex, Regex], bag: Bag, at_once: Regex, lead: Sequence[Body]
+) -> Body:
+    """`bag`, after `lead` if it has members, and the closing mark."""
+    may_be_empty = not (bag.required or bag.least)
+    has_room = bag.most is None or bag.most >= max(bag.least, len(bag.required), 1)
+    if not (has_room and (bag.required or bag.optional or bag.other)):
+        return at_once if may_be_empty and (bag.most or 0) >= 0 else NOTHING
+    if not may_be_empty:
+        return Chain((*lead, bag, brackets[1]))
+    bag.least = 1
+    return Choice((Chain((*lead, bag, brackets[1])), at_once))
+
+
+class Writer:
+    """`levels[d]` is the punctuation inside d containers; the last one serves all deeper ones."""
+
+    def __init__(self, algebra: Algebra, levels: Sequence[Punctuation], ordered: bool) -> None:
+        self.algebra, self.levels, self.ordered = algebra, levels, ordered
+        self.bodies: dict[Hashable, Body] = {}
+        self.exact = True
+        self.has_free_keys = False
+        # Keyed by identity; holding the case keeps its id from being used again.
+        self._written: dict[tuple[int, int], tuple[object, Body]] = {}
+        self._pending: list[tuple[Call, Arrays | Objects, int]] = []
+        self._keys: dict[str, Regex] = {}
+
+    def document(self, node: Node) -> Body:
+        blanks = self.levels[0].blanks
+        start = Chain((blanks, self._value(node, 0), blanks))
+        while self._pending:
+            call, case, depth = self._pending.pop()
+            limits.enforce("MAX_SUBSCHEMAS", len(self.bodies), "the schema needs too many rules")
+            write = (
+                self._array(case, depth) if isinstance(case, Arrays) else self._object(case, depth)
+            )
+            self.bodies[call.rule] = write
+        return start
+
+    def _new_rule(self) -> Call:
+        self.bodies[len(self.bodies)] = NOTHING
+        return Call(len(self.bodies) - 1)
+
+    def _value(self, node: Node, depth: int) -> Body:
+        shape = node.shape()
+        if len(shape) == 1:
+            return self._case(shape[0], depth)
+        if (id(shape), depth) not in self._written:
+            call = self._new_rule()
+            self.bodies[call.rule] = Choice([self._case(case, depth) for case in shape])
+            self._written[id(shape), depth] = shape, call
+        return self._written[id(shape), depth][1]
+
+    def _case(self, case: Scalars | Arrays | Objects, depth: int) -> Body:
+        nests = isinstance(case, Arrays | Objects)
+        key = id(case), min(depth + 1, len(self.levels) - 1) if nests else 0
+        if key not in self._written:
+            body: Body
+            if isinstance(case, Arrays | Objects):
+                body = self._new_rule()
+                self._pending.append((body, case, key[1]))
+                self.exact &= not case.loose
+            else:
+                body = self._terminal(case)
+            self._written[key] = case, body
+        return self._written[key][1]
+
+    def _terminal(self, case: Scalars) -> Regex:
+        regex, exact = case.terminal()
+        self.exact &= exact and not case.loose
+        return regex
+
+    def _walk(self, first: State, moves: Callable[[State], Moves[State]]) -> Body:
+        """The paths of a finite automaton, with one rule for each state."""
+        calls, states = {first: self._new_rule()}, [first]
+        for state in states:
+            steps, options = moves(state)
+            loops = [body for body, after in steps if body and after == state]
+            for body, after in steps:
+                if after not in calls:
+                    calls[after] = self._new_rule()
+                    states.append(after)
+                if after != state:
+                    options.append(Chain((body, calls[after])) if body else calls[after])
+            onward = Choice(options)
+            self.bodies[calls[state].rule] = (
+                Chain((Loop(Choice(loops)), onward)) if loops else onward
+            )
+        return calls[first]
+
+    def _array(self, case: Arrays, depth: int) -> Body:
+        marks = self.levels[depth]
+        if case.unique and (case.most is None or case.most > 1):
+            values = None if case.prefix or case.tallies else finite_values(case.rest.shape())
+            if values is not None and len(values) <= _MAX_UNIQUE_VALUES:
+                return enclosed(marks.square, self._distinct_items(case, marks))
+            self.exact = False
+        if case.tallies:
+            if (counted := self._tallied_items(case, depth)) is not None:
+                return Chain((marks.square[0], counted))
+            self.exact = False
+        rest = self._value(case.rest, depth) if case.rest.shape() else None
+        if not case.prefix:
+            return enclosed(marks.square, Bag(marks.comma, (), (), rest, case.least, case.most))
+
+        def moves(index: int) -> Moves[int]:
+            if index == len(case.prefix):
+                return [], [_after(index, marks, marks.square, Bag(marks.comma, other=rest), case)]
+            ends = [_closing(index, marks.square)] if index >= case.least else []
+            if index == case.most:
+                return [], ends
+            return [(_next(index, marks, self._value(case.prefix[index], depth)), index + 1)], ends
+
+        return Chain((marks.square[0], self._walk(0, moves)))
+
+    def _distinct_items(self, case: Arrays, marks: Punctuation) -> Bag:
+        items: dict[Hashable, list[Body]] = {}
+        for each in case.rest.shape():
+            assert not isinstance(each, Arrays | Objects)
+            for value in sorted(each.values or ()):
+                single = each._replace(values=frozenset([value]))  # type: ignore[list-item]
+                items.setdefault(value, []).append(self._terminal(single))
+        members = [forms[0] if len(forms) == 1 else Choice(forms) for forms in items.values()]
+        return Bag(marks.comma, (), members, None, case.least, case.most)
+
+    def _tallied_items(self, case: Arrays, depth: int) -> Body | None:
+        """Count the items and the matches of each tally, as far as the counts still matter."""
+        marks, algebra, tallies = self.levels[depth], self.algebra, case.tallies
+        last = max(1, len(case.prefix), case.least, case.most or 0, *(t.start for t in tallies))
+        caps = [tally.least if tally.most is None else tally.most for tally in tallies]
+        if len(tallies) > _MAX_TALLIES or last * prod(c + 1 for c in caps) > _MAX_COUNTING_STATES:
+            return None
+
+        def outcomes(index: int, which: int, count: int) -> Iterator[tuple[Node, int]]:
+            node, least, most, start = tallies[which]
+            if index < start or (most is None and count >= least):
+                yield ANY_VALUE, count
+                return
+            # Without an upper bound, a match that goes uncounted does no harm.
+            yield (ANY_VALUE if most is None else algebra.negation(node)), count
+            if count < caps[which]:
+                yield node, count + 1
+
+        def moves(state: tuple[int, ...]) -> Moves[tuple[int, ...]]:
+            index, *counts = state
+            enough = all(count >= t.least for count, t in zip(counts, tallies, strict=True))
+            ends = [_closing(index, marks.square)] if enough and index >= case.least else []
+            steps: list[tuple[Body | None, tuple[int, ...]]] = []
+            if index != case.most:
+                for choice in product(*(outcomes(index, *each) for each in enumerate(counts))):
+                    item = case.item(index)
+                    for node, _ in choice:
+                        item = algebra.both(item, node)
+                    after = (min(index + 1, last), *(count for _, count in choice))
+                    steps.append((_next(index, marks, self._value(item, depth)), after))
+            return steps, ends
+
+        return self._walk((0,) * (len(tallies) + 1), moves)
+
+    def _object(self, case: Objects, depth: int) -> Body:
+        marks = self.levels[depth]
+        properties, others = dict(case.properties), []
+        for names, value in self._regions(case):
+            if names.values is not None:
+                for name in sorted(names.values):
+                    properties.setdefault(name, containers.value_of(self.algebra, case, name))
+            elif value.shape():
+                others.append((names, value))
+        members: dict[str, Body] = {}
+        for name, value in properties.items():
+            if name in case.required or value.shape():
+                if name not in self._keys:
+                    self._keys[name] = spelling.quoted((name,))
+                members[name] = Chain((self._keys[name], marks.colon, self._value(value, depth)))
+        other: Body | None = None
+        if others:
+            self.has_free_keys = True
+            declared = frozenset(properties)
+            keys = [self._terminal(n._replace(excluded=n.excluded | declared)) for n, _ in others]
+            pairs = [
+                Chain((key, marks.colon, self._value(value, depth)))
+                for key, (_, value) in zip(keys, others, strict=True)
+            ]
+            other = pairs[0] if len(pairs) == 1 else Choice(pairs)
+        if self.ordered and members:
+            return Chain((marks.curly[0], self._in_order(case, members, other, marks)))
+        required = [body for name, body in members.items() if name in case.required]
+        optional = [body for name, body in members.items() if name not in case.required]
+        return enclosed(
+            marks.curly, Bag(marks.comma, required, optional, other, case.least, case.most)
+        )
+
+    def _regions(self, case: Objects) -> list[tuple[Strings, Node]]:
+        """The undeclared names, with what their values may be."""
+        if len(case.rules) == 1 and case.rules[0][0] is ALL_STRINGS:
+            return [*case.rules]
+        if (exact := containers.regions(self.algebra, case.rules)) is not None:
+            return exact
+        # A name is held to just one of the rules that it falls under.
+        self.exact = False
+        unruled = [ALL_STRINGS]
+        for names, _ in case.rules:
+            smaller = [part for region in unruled for part in containers.outside(region, names)]
+            unruled = smaller if len(smaller) <= len(case.rules) else unruled
+        ruled = [rule for rule in case.rules if rule[1] is not NO_VALUE]
+        return ruled + [(names, ANY_VALUE) for names in unruled]
+
+    def _in_order(
+        self, case: Objects, members: dict[str, Body], other: Body | None, marks: Punctuation
+    ) -> Body:
+        """Declared members in their order, then the others."""
+        names = list(members)
+        cap = max(1, case.least if case.most is None else case.most)
+        if cap > 1 and min(cap, len(names)) * len(names) > _MAX_COUNTING_STATES:
+            self.exact, cap, case = False, 1, case._replace(least=0, most=None)
+
+        def moves(state: tuple[int, int]) -> Moves[tuple[int, int]]:
+            index, count = state
+            if index == len(names):
+                return [], [_after(count, marks, marks.curly, Bag(marks.comma, other=other), case)]
+            steps: list[tuple[Body | None, tuple[int, int]]] = []
+            if count != case.most:
+                member = _next(count, marks, members[names[index]])
+                steps.append((member, (index + 1, min(count + 1, cap))))
+            if names[index] not in case.required:
+                steps.append((None, (index + 1, count)))
+            return steps, []
+
+        return self._walk((0, 0), moves)
+
+
+def _next(count: int, marks: Punctuation, member: Body) -> Body:
+    return Chain((marks.comma, member)) if count else member
+
+
+def _closing(count: int, brackets: tuple[Regex, Regex, Regex]) -> Body:
+    return brackets[1] if count else brackets[2]
+
+
+def _after(
+    count: int,
+    marks: Punctuation,
+    brackets: tuple[Regex, Regex, Regex],
+    bag: Bag,
+    case: Arrays | Objects,
+) -> Body:
+    """The rest of a container that has `count` members already."""
+    bag.least = max(case.least - count, 0)
+    bag.most = None if case.most is None else case.most - count
+    return _ending(brackets, bag, brackets[1 if count else 2], [marks.comma] if count else [])
