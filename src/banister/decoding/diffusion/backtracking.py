@@ -1,0 +1,80 @@
+"""Where to try again after a user's rule or `check` has turned a text down.
+
+The texts not yet tried fall into branches: a prefix of an earlier attempt, followed by any token
+but those already seen there. Branches never overlap, so no attempt repeats, and once none is left
+there is no valid text.
+"""
+
+import heapq
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from banister.decoding.diffusion.board import Board
+from banister.decoding.diffusion.rows import Draw
+
+_LEAST_SHARE = 1e-9
+
+
+@dataclass(eq=False)
+class Branch:
+    path: list[Draw]
+    """An attempt's tokens from left to right. The first `depth` of them are kept."""
+    depth: int
+    barred: frozenset[int]
+    weight: float
+    """The log of the probability that is still untried here."""
+    taken: bool = field(default=False, init=False)
+
+    @property
+    def position(self) -> int:
+        return self.path[self.depth].position
+
+
+class Backtracker:
+    def __init__(self, random: np.random.Generator, greedy: bool) -> None:
+        self._random = random
+        self._greedy = greedy
+        self._heaviest: list[tuple[float, int, Branch]] = []
+        self._newest: list[Branch] = []
+        self._current: Branch | None = None
+
+    def reject(self, board: Board) -> None:
+        """Rules out every text that starts with the board's tokens up to its first mask."""
+        ends, frontier = board.layout.alphabet.ends, board.frontier()
+        firsts = {board.layout.used(board.slots, hole).stop for hole in board.layout.holes}
+        path = sorted(
+            draw
+            for draw in board.drawn()
+            if draw.position < frontier and (draw.token not in ends or draw.position in firsts)
+        )
+        origin = self._current
+        weight = origin.weight if origin else 0.0
+        for depth in range(origin.depth if origin else 0, len(path)):
+            _, token, chance = path[depth]
+            barred = ends if token in ends else frozenset([token])
+            if origin and depth == origin.depth:
+                barred |= origin.barred
+            self._add(Branch(path, depth, barred, weight + math.log(max(1 - chance, _LEAST_SHARE))))
+            weight += math.log(max(chance, _LEAST_SHARE))
+
+    def take(self, deepest: bool, before: int | None = None) -> Branch | None:
+        """The heaviest branch, or the newest that starts no later than position `before`."""
+        found = None
+        if deepest or before is not None:
+            limit = math.inf if before is None else before
+            open_ = (each for each in reversed(self._newest) if not each.taken)
+            found = next((each for each in open_ if each.position <= limit), None)
+        while found is None and self._heaviest:
+            _, _, branch = heapq.heappop(self._heaviest)
+            found = None if branch.taken else branch
+        if found is not None:
+            found.taken = True
+        self._current = found
+        return found
+
+    def _add(self, branch: Branch) -> None:
+        noise = 0.0 if self._greedy else self._random.gumbel()
+        heapq.heappush(self._heaviest, (-branch.weight - noise, len(self._newest), branch))
+        self._newest.append(branch)

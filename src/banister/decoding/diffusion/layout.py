@@ -1,0 +1,136 @@
+"""Where given text and holes lie on a canvas, and what the model reads of it."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import takewhile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from banister.decoding.diffusion.denoiser import Habits
+from banister.decoding.prompts import Prompter
+from banister.engine.vocabulary import Vocabulary
+from banister.errors import LimitExceeded
+
+# A token, a mask, or the given text between two holes.
+Slot = int | bytes | None
+
+
+class Alphabet:
+    """A vocabulary with the tables that each step consults."""
+
+    def __init__(self, vocabulary: Vocabulary, width: int) -> None:
+        self.vocabulary = vocabulary
+        self.width = width
+        """How many of the tokens the model scores."""
+        self.ends = frozenset(vocabulary.end_tokens)
+        self.is_end = np.zeros(width, dtype=bool)
+        self.is_end[[token for token in self.ends if token < width]] = True
+        self.drawable = self.is_end | np.array([bool(t) for t in vocabulary.tokens[:width]])
+        self.special = np.flatnonzero(~self.drawable)
+
+    @cached_property
+    def is_hollow(self) -> NDArray[np.bool_]:
+        """The tokens that spell nothing but blanks."""
+        return np.array(
+            [not (data or b"").strip() for data in self.vocabulary.tokens[: self.width]]
+        )
+
+
+class Layout:
+    """Holes of `length` slots between `fragments`. An answer is one hole after its prefix.
+
+    A hole spells the tokens before its first end token, and only end tokens follow that one.
+    """
+
+    def __init__(
+        self,
+        prompt: list[int],
+        fragments: Sequence[str],
+        length: int,
+        infilling: bool,
+        alphabet: Alphabet,
+        prompter: Prompter,
+        habits: Habits,
+    ) -> None:
+        self.alphabet = alphabet
+        self.habits = habits
+        self.infilling = infilling
+        self.length = length
+        self.fragments = tuple(fragments)
+        self.given = [fragment.encode() for fragment in fragments]
+        self.holes = [
+            range(index * (length + 1), index * (length + 1) + length)
+            for index in range(len(fragments) - 1)
+        ]
+        self._prompt = prompt
+        self._given_tokens = [prompter.encode_text(fragment) for fragment in fragments]
+        self._shows_ends = habits.writes_ends and not infilling
+
+    def blank(self) -> list[Slot]:
+        slots: list[Slot] = [None] * self.length if self.holes else []
+        for data in self.given[1:-1]:
+            slots += [data, *[None] * self.length]
+        return slots
+
+    def hole_at(self, position: int) -> range:
+        return self.holes[position // (self.length + 1)]
+
+    def shown(self, slots: Sequence[Slot], hole: range) -> range:
+        """The positions of `hole` that the model reads."""
+        return hole if self._shows_ends else self.used(slots, hole)
+
+    def used(self, slots: Sequence[Slot], hole: range) -> range:
+        """The positions of `hole` before its first end token."""
+        ends = self.alphabet.ends
+        return range(hole.start, next((at for at in hole if slots[at] in ends), hole.stop))
+
+    def view(self, slots: Sequence[Slot], wanted: list[int]) -> tuple[list[int | None], list[int]]:
+        """The model's input, and the index in it of each `wanted` position."""
+        middle: list[int | None] = []
+        shifts = []
+        for index, hole in enumerate(self.holes):
+            if index:
+                middle += self._given_tokens[index]
+            shifts.append(len(middle) - hole.start)
+            middle += slots[hole.start : self.shown(slots, hole).stop]  # type: ignore[arg-type]
+        before, after = self._surroundings(len(middle))
+        start = len(self._prompt) + len(before)
+        places = [start + at + shifts[at // (self.length + 1)] for at in wanted]
+        return [*self._prompt, *before, *middle, *after], places
+
+    def fills(self, slots: Sequence[Slot]) -> list[list[int]]:
+        """The tokens of each hole, up to its first end token or mask."""
+        ends = self.alphabet.ends
+        return [
+            list(takewhile(lambda slot: slot is not None and slot not in ends, part))  # type: ignore[arg-type]
+            for part in (slots[hole.start : hole.stop] for hole in self.holes)
+        ]
+
+    def spell(self, slot: Slot) -> bytes | None:
+        if slot is None or isinstance(slot, bytes):
+            return slot
+        return self.alphabet.vocabulary.tokens[slot] or b""
+
+    def pieces(self, slots: Sequence[Slot]) -> Iterator[bytes | None]:
+        """The bytes of the first fragment, of each slot, and of the last fragment."""
+        yield self.given[0]
+        yield from map(self.spell, slots)
+        yield self.given[-1] if self.holes else b""
+
+    def _surroundings(self, middle: int) -> tuple[list[int], list[int]]:
+        """The outer fragments, less their far ends where a file is longer than the model reads."""
+        before, after = self._given_tokens[0], self._given_tokens[-1]
+        if self.habits.context is None:
+            return before, after
+        needed = len(self._prompt) + middle + (0 if self.infilling else len(before))
+        room = self.habits.context - needed
+        if room < 0:
+            raise LimitExceeded(
+                f"the prompt and the canvas take {needed} tokens, but the model reads at most "
+                f"{self.habits.context}: shorten the prompt, lower max_tokens or fill fewer holes"
+            )
+        if not self.infilling:
+            return before, after
+        kept = min(len(before), max(room // 2, room - len(after)))
+        return before[len(before) - kept :], after[: room - kept]

@@ -1,0 +1,170 @@
+"""The logits of one pass, and drawing from them where they lie.
+
+Copying a canvas of logits from a GPU takes several times as long as the pass that made them, so
+only a few numbers a row cross to the host, and a whole row only after a refusal.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ids = NDArray[np.intp]
+
+# The logit of what the model rules out. It is finite, so the constraint can still choose it last.
+FLOOR = -1e4
+_FIRST_CUT = 256
+
+
+@dataclass(frozen=True)
+class Sampling:
+    temperature: float
+    top_k: int | None
+    top_p: float
+    order: str
+    special: Ids
+    """Tokens that spell nothing and end nothing, such as the mask. They are never drawn."""
+
+    @property
+    def cuts(self) -> bool:
+        return self.temperature > 0 and (self.top_k is not None or self.top_p < 1)
+
+
+class Draw(NamedTuple):
+    position: int
+    token: int
+    chance: float
+
+
+class Rows:
+    """Logits, one row a slot. A subclass replaces the operations where torch differs from NumPy."""
+
+    def __init__(self, logits: Any) -> None:
+        self._logits = logits
+
+    def draw(
+        self, sampling: Sampling, random: np.random.Generator
+    ) -> tuple[list[int], list[float], Floats]:
+        """For each row a token, its probability, and a priority: the highest is committed first."""
+        self.prepare(sampling)
+        count = len(self._logits)
+        index = self._from_host(np.arange(count))
+        if sampling.temperature == 0:
+            tokens = self._likeliest(self._logits)
+        else:
+            tokens = self._invert(self._weights, self._from_host(random.random(count)))
+        chances = self._to_host(self._weights[index, tokens])
+        if sampling.order == "confidence" and sampling.temperature not in (0, 1):
+            priorities = self._to_host(self._softmax(self._logits, 1)[index, tokens])
+        elif sampling.order == "margin" and self._weights.shape[1] > 1:
+            best = self._largest(self._weights, 2)
+            priorities = self._to_host(best[:, 0] - best[:, 1])
+        elif sampling.order == "entropy":
+            priorities = -self.entropies()
+        elif sampling.order == "random":
+            priorities = random.random(count)
+        elif sampling.order == "left":
+            priorities = -np.arange(count, dtype=np.float64)
+        else:
+            priorities = chances
+        return tokens.tolist(), chances.tolist(), priorities
+
+    def prepare(self, sampling: Sampling) -> None:
+        """Turns the logits into the distribution to draw from."""
+        self._sampling = sampling
+        special = self._from_host(sampling.special)
+        self._logits[:, special] = -np.inf
+        self._weights = self._softmax(self._logits, sampling.temperature or 1)
+        # A softmax that meets NaN, +inf or nothing finite is NaN throughout its row.
+        if np.isnan(self._to_host(self._weights[:, 0])).any():
+            self._logits = self._finite(self._logits)
+            self._logits[:, special] = -np.inf
+            self._weights = self._softmax(self._logits, sampling.temperature or 1)
+        if sampling.cuts:
+            self._weights *= self._weights >= self._least_kept(sampling)[:, None]
+            self._weights /= self._weights.sum(-1)[:, None]
+
+    def entropies(self) -> Floats:
+        return self._to_host(self._entropies(self._weights))
+
+    def logs(self, rows: Sequence[int]) -> Floats:
+        """Log-probabilities on the host, at the temperature. What top-k or top-p cut comes last."""
+        index = self._from_host(np.asarray(rows, dtype=np.intp))
+        logs = self._to_host(self._logits[index])
+        logs -= logs.max(-1, keepdims=True)
+        np.maximum(logs, FLOOR, out=logs)
+        logs /= self._sampling.temperature or 1
+        if self._sampling.cuts:
+            logs[self._to_host(self._weights[index]) == 0] += FLOOR
+        logs -= np.log(np.exp(logs).sum(-1, keepdims=True))
+        return logs
+
+    def _least_kept(self, sampling: Sampling) -> Any:
+        """The smallest probability in each row that top-k and top-p keep."""
+        limit = min(sampling.top_k or self._weights.shape[1], self._weights.shape[1])
+        count = limit if sampling.top_k else min(limit, _FIRST_CUT)
+        while True:
+            best = self._largest(self._weights, count)
+            sums = best.cumsum(-1)
+            goal = sampling.top_p * (sums[:, -1:] if sampling.top_k else 1)
+            last = (sums < goal).sum(-1)
+            if count == limit or int(last.max()) < count:
+                return best[self._from_host(np.arange(len(best))), last.clip(max=count - 1)]
+            count = min(limit, count * 16)
+
+    def _from_host(self, values: NDArray[Any]) -> Any:
+        return values
+
+    def _to_host(self, values: Any) -> Floats:
+        return np.array(values, dtype=np.float64)
+
+    def _likeliest(self, logits: Any) -> Any:
+        return logits.argmax(-1)
+
+    def _softmax(self, logits: Any, temperature: float) -> Any:
+        with np.errstate(invalid="ignore", over="ignore"):
+            weights = np.exp((logits - logits.max(-1, keepdims=True)) / temperature)
+        return weights / weights.sum(-1, keepdims=True)
+
+    def _finite(self, logits: Any) -> Any:
+        return np.nan_to_num(logits, nan=FLOOR, neginf=FLOOR, posinf=-FLOOR)
+
+    def _largest(self, values: Any, count: int) -> Any:
+        return -np.sort(np.partition(-values, count - 1)[:, :count])
+
+    def _entropies(self, weights: Any) -> Any:
+        return -(weights * np.log(np.maximum(weights, 1e-300))).sum(-1)
+
+    def _invert(self, weights: Any, uniforms: Any) -> Any:
+        sums = weights.cumsum(-1)
+        return (sums <= uniforms[:, None] * sums[:, -1:]).sum(-1)
+
+
+class Prediction:
+    """One step's rows and draws, by canvas position."""
+
+    def __init__(
+        self, rows: Rows, positions: list[int], sampling: Sampling, random: np.random.Generator
+    ) -> None:
+        self.rows = rows
+        self.positions = positions
+        self.greedy = sampling.temperature == 0
+        tokens, chances, priorities = rows.draw(sampling, random)
+        self.draws = dict(zip(positions, map(Draw, positions, tokens, chances), strict=True))
+        self.priorities = priorities
+
+    def ranked(self) -> list[Draw]:
+        """The draws in the order to commit them. Ties go to the left."""
+        order = np.argsort(-self.priorities, kind="stable").tolist()
+        return [self.draws[self.positions[index]] for index in order]
+
+    def logs(self, position: int) -> Floats:
+        row: Floats = self.rows.logs([self.positions.index(position)])[0]
+        return row
+
+    def keys(self, logs: Floats, random: np.random.Generator) -> Floats:
+        """Scores whose descending order is a draw without replacement."""
+        return logs.copy() if self.greedy else logs + random.gumbel(size=len(logs))

@@ -1,0 +1,328 @@
+"""One draw, from a blank canvas to a valid text."""
+
+from dataclasses import dataclass
+from itertools import accumulate
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from banister.decoding.diffusion.backtracking import Backtracker, Branch
+from banister.decoding.diffusion.board import Board
+from banister.decoding.diffusion.comments import first_swallowing
+from banister.decoding.diffusion.denoiser import Passes, Request
+from banister.decoding.diffusion.job import Job
+from banister.decoding.diffusion.joint import Joint
+from banister.decoding.diffusion.lengths import LengthSearch, narrow
+from banister.decoding.diffusion.published import MAX_REFUSALS, ProposeAndReject, UnboundedCanvas
+from banister.decoding.diffusion.rows import Draw, Prediction
+from banister.decoding.diffusion.schedule import Step, plan, quota
+from banister.decoding.diffusion.steering import Steering
+from banister.decoding.result import Result
+from banister.errors import LimitExceeded, Unsatisfiable
+
+# How far before the first mask a token can still be remasked. Text before that is final.
+_REACH = 8
+# By default `max_passes` allows this many whole attempts, and this many passes more.
+_ATTEMPTS = 4
+_SPARE_PASSES = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiffusionResult(Result):
+    refusals: int = 0
+    """How many of the model's proposals did not fit."""
+    forced: bool = False
+    """The grammar, not the model, supplied some of the tokens."""
+
+
+class Run:
+    def __init__(self, job: Job, seed: np.random.SeedSequence, joint: Joint | None) -> None:
+        self.job = job
+        self.board = job.board()
+        self.passes = 0
+        # Refusals draw from a stream of their own, so the model's draws match a free run's.
+        self._random, self._repairs = map(np.random.default_rng, seed.spawn(2))
+        self._steering = Steering(job, self.board, self._repairs)
+        self._joint = joint
+        self._memo: dict[str, Any] = {}
+        self._lengths: list[list[int]] = []
+        self._backtracks = self._published_refusals = 0
+        self._cut_short = False
+        self._masks = max(1, len(self.board.masks()))
+        self._block_length = job.options.block_length or job.layout.habits.block_length
+        self._max_passes = job.options.max_passes or (
+            _ATTEMPTS * self._steps_for(self._masks) + _SPARE_PASSES
+        )
+
+    def work(self) -> Passes[DiffusionResult]:
+        job, layout = self.job, self.job.layout
+        if layout.infilling and layout.holes:
+            self._lengths = yield from self._counted(LengthSearch(job).run(self._max_passes // 2))
+            narrow(self.board, self._lengths)
+            self._masks = max(1, len(self.board.masks()))
+        if job.options.method in ("reject", "splice") and job.grammar is not None:
+            yield from self._propose_and_reject(UnboundedCanvas(job.grammar, layout))
+        else:
+            yield from self._denoise(self._steering, layout.habits.redraws)
+        text = yield from self._make_valid()
+        if layout.infilling and self._steering.refused:
+            text = yield from self._spare_given_code(text)
+        return self._result(text)
+
+    def _denoise(self, committer: Steering | ProposeAndReject, redraws: bool) -> Passes[None]:
+        """Fills the masks. Some are left at a dead end, or when time or passes run out."""
+        board, layout = self.board, self.job.layout
+        while masks := board.masks():
+            if self._is_spent():
+                return
+            steps = min(self._steps_for(len(masks)), self._max_passes - self.passes)
+            for step in plan(masks, steps, self._block_length):
+                if not (wanted := board.masks(step.block.stop)):
+                    continue
+                if self._is_spent():
+                    return
+                if redraws:
+                    shown = (layout.shown(board.slots, hole) for hole in layout.holes)
+                    wanted = sorted(
+                        {*wanted, *(at for part in shown for at in part if at in step.block)}
+                    )
+                prediction = yield from self._predict(wanted, step)
+                if redraws:
+                    board.clear_text(step.block.start)
+                if self._joint is not None and not (board.careful or self._steering.in_order):
+                    self._joint.revise(board, prediction, self._repairs)
+                count = quota(layout.habits.pace, step, prediction)
+                if not committer.commit(prediction, count, not step.final):
+                    return
+                self._pin(step.block.start if redraws else len(board.slots))
+
+    def _propose_and_reject(self, unbounded: UnboundedCanvas) -> Passes[None]:
+        exact = self.board
+        self.board = Board(self.job.layout, unbounded)
+        self.board.place(exact.drawn())
+        loop = ProposeAndReject(self.board, self._repairs)
+        yield from self._denoise(loop, self.job.layout.habits.redraws)
+        self._published_refusals = loop.refusals
+        loose, self.board = self.board, exact
+        valid = not loose.is_open() and self.job.text_of(loose) is not None
+        if not valid and self.job.options.method == "reject":
+            raise LimitExceeded(
+                f'method="reject" stopped with no valid text, after {loop.refusals} of at most '
+                f"{MAX_REFUSALS} refusals: use the default method, which always finishes"
+            )
+        # The splice has to fit the canvas too, so it drops the tokens that leave it no room.
+        exact.place_most(loose.drawn())
+        if not valid:
+            self._finish_by_grammar()
+
+    def _make_valid(self) -> Passes[str]:
+        job, board = self.job, self.board
+        backtracker = Backtracker(self._repairs, job.options.temperature == 0)
+        while True:
+            text = None if board.is_open() else job.text_of(board)
+            if text is not None and job.rules_accept(text):
+                return text
+            if self._is_spent():
+                return self._close()
+            if not job.rules:
+                # A late rule or an undecided check let a wrong token through.
+                if board.careful:
+                    return self._close()
+                self._retreat()
+                board.careful = True
+            elif (text := self._shorten_for_rules()) is not None:
+                return text
+            else:
+                yield from self._go_back(backtracker)
+            self._backtracks += 1
+            yield from self._denoise(self._steering, redraws=False)
+
+    def _go_back(self, backtracker: Backtracker) -> Passes[None]:
+        """Moves to an untried branch and takes its first token, unless time or passes run out."""
+        board = self.board
+        backtracker.reject(board)
+        blamed = self._blamed_position()
+        # At a dead end the fault is often in the last tokens, but not always.
+        deepest = board.is_open() and self._backtracks % 2 == 0
+        while not self._is_spent():
+            branch = backtracker.take(deepest, blamed)
+            if branch is None:
+                if self._steering.exhaustive:
+                    raise Unsatisfiable("no text within max_tokens satisfies the constraint")
+                raise LimitExceeded("the search for a valid text gave up: raise max_tokens")
+            if (yield from self._enter(branch)):
+                return
+
+    def _enter(self, branch: Branch) -> Passes[bool]:
+        board = self.board
+        board.adopt(self.job.board())
+        if not board.place(branch.path[: branch.depth]):
+            return False
+        if self._lengths:
+            narrow(board, self._lengths, start=branch.position + 1)
+        self._steering.refused.clear()
+        prediction = yield from self._predict([branch.position])
+        board.pinned = branch.position + 1
+        return self._steering.fill_first(prediction, branch.barred)
+
+    def _blamed_position(self) -> int | None:
+        """The slot where a rule says that the text went wrong."""
+        text = self.board.known_text()
+        if text is None or self.board.is_open():
+            return None
+        for rule in self.job.rules:
+            locate = getattr(rule, "rejected_at", None)
+            if locate is not None and (offset := locate(text)) is not None:
+                pieces = self.job.layout.pieces(self.board.slots)
+                stops = list(accumulate(len(piece or b"") for piece in pieces))
+                return max(0, int(np.searchsorted(stops, len(text[:offset].encode()), "right")) - 1)
+        return None
+
+    def _shorten_for_rules(self) -> str | None:
+        """Cuts an answer that ran out of slots, which a user's rule cannot foresee."""
+        job, board = self.job, self.board
+        ran_out = board.frontier() >= len(board.slots) - 1
+        if job.layout.infilling or not job.prefix_rules or not ran_out:
+            return None
+        return None if set(board.slots) & job.layout.alphabet.ends else self._cut(shortest=1)
+
+    def _cut(self, shortest: int) -> str | None:
+        """Ends the last hole after its longest start that makes a valid text."""
+        job, layout = self.job, self.job.layout
+        if not layout.holes or not layout.alphabet.ends:
+            return None
+        end, hole = layout.alphabet.vocabulary.end_tokens[0], layout.holes[-1]
+        for position in reversed(hole[shortest : len(layout.fills(self.board.slots)[-1]) + 1]):
+            trial = self.board.fork()
+            if trial.place([Draw(position, end, 1.0)]) and not trial.is_open():
+                text = job.text_of(trial)
+                if text is not None and job.rules_accept(text):
+                    self.board.adopt(trial)
+                    self._cut_short = True
+                    return text
+        return None
+
+    def _close(self) -> str:
+        """Ends the text without the model."""
+        job, board = self.job, self.board
+        self._cut_short = True
+        if board.canvas is not None:
+            self._finish_by_grammar()
+        else:
+            for hole, tokens in zip(job.layout.holes, job.layout.fills(board.slots), strict=True):
+                board.slots[hole.start + len(tokens) : hole.stop] = [b""] * (
+                    len(hole) - len(tokens)
+                )
+        text = job.text_of(board)
+        if text is not None and job.rules_accept(text):
+            return text
+        if job.prefix_rules and (text := self._cut(shortest=0)) is not None:
+            return text
+        if job.task.out_of_time():
+            raise LimitExceeded("no text passed the constraint within the timeout: raise timeout")
+        raise LimitExceeded(
+            f"no text passed the constraint within {self._max_passes} passes: raise max_passes"
+        )
+
+    def _finish_by_grammar(self) -> None:
+        board = self.board
+        witness = self._retreat()
+        board.slots = list(witness)
+        self._steering.forced = True
+
+    def _retreat(self) -> list[Any]:
+        witness = self.board.retreat()
+        if witness is None:
+            assert self.board.canvas is not None
+            witness = self.board.canvas.finish()
+        if witness is None:
+            raise Unsatisfiable("no valid text fits in max_tokens")
+        return list(witness)
+
+    def _spare_given_code(self, text: str) -> Passes[str]:
+        """Fills again, with no comments, from a hole whose comment has swallowed given code."""
+        job, board, layout = self.job, self.board, self.job.layout
+        if job.grammar is None or self._is_spent():
+            return text
+        fills = [layout.alphabet.vocabulary.spell(each) for each in layout.fills(board.slots)]
+        hole = first_swallowing(job.start, fills, layout.given[1:])
+        if hole is None:
+            return text
+        first = board.fork()
+        board.clear_text(layout.holes[hole].start)
+        self._steering.in_order = self._steering.bars_comments = True
+        self._backtracks += 1
+        yield from self._denoise(self._steering, redraws=False)
+        second = None if board.is_open() else job.text_of(board)
+        if second is not None and job.rules_accept(second):
+            return second
+        board.adopt(first)
+        return text
+
+    def _predict(self, wanted: list[int], step: Step | None = None) -> Passes[Prediction]:
+        tokens, places = self.job.layout.view(self.board.slots, wanted)
+        progress = step.done / step.steps if step else 0.0
+        seed = int(self._random.integers(2**63))
+        self.passes += 1
+        (rows,) = yield [Request(tokens, places, progress, seed, self._memo)]
+        return Prediction(rows, wanted, self.job.sampling, self._random)
+
+    def _counted(self, work: Passes[list[list[int]]]) -> Passes[list[list[int]]]:
+        try:
+            requests = next(work)
+            while True:
+                self.passes += len(requests)
+                requests = work.send((yield requests))
+        except StopIteration as stop:
+            lengths: list[list[int]] = stop.value
+            return lengths
+
+    def _pin(self, limit: int) -> None:
+        """Makes text final once a valid way to go on from it is known."""
+        job, board = self.job, self.board
+        if job.rules or job.layout.infilling:
+            return
+        if board.canvas is None:
+            board.pinned = min(limit, board.frontier())
+            return
+        stop = min(limit, board.frontier() - _REACH)
+        if stop <= board.pinned or board.canvas.undecided:
+            return
+        late = job.grammar is not None and job.grammar.rules.check is not None
+        if not late or (stop % _REACH == 0 and board.witness() is not None):
+            board.pinned = stop
+
+    def _steps_for(self, masks: int) -> int:
+        """The steps for `masks` masks, at the pace of the whole canvas."""
+        per_block = self.job.layout.habits.steps_per_block
+        if self.job.options.steps is not None:
+            return ceil(self.job.options.steps * masks / self._masks)
+        if per_block is None or self._steering.in_order:
+            return masks
+        return per_block * ceil(masks / (self._block_length or masks))
+
+    def _is_spent(self) -> bool:
+        return self.job.task.out_of_time() or self.passes >= self._max_passes
+
+    def _result(self, text: str) -> DiffusionResult:
+        job, layout, steering = self.job, self.job.layout, self._steering
+        fills = layout.fills(self.board.slots)
+        spelled = [
+            layout.alphabet.vocabulary.spell(each).decode(errors="replace") for each in fills
+        ]
+        joint = self._joint is not None and not self._joint.pruned and job.options.temperature > 0
+        shortened = steering.forced or steering.cramped or self._cut_short
+        return DiffusionResult(
+            text=text,
+            tokens=[token for fill in fills for token in fill],
+            value=job.task.constraint.value_of(text),
+            passes=self.passes,
+            backtracks=self._backtracks + steering.remaskings,
+            exact=joint and self.passes == 1 and not (steering.refused or shortened),
+            shortened=shortened,
+            fills=spelled if layout.infilling else [],
+            prompt_tokens=len(job.task.prompt),
+            refusals=len(steering.refused) + self._published_refusals,
+            forced=steering.forced,
+        )
