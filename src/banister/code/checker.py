@@ -58,10 +58,10 @@ class Command(CodeRule):
         only refuses the candidate, as suits a command that runs the candidate.
         """
         try:
-            words = shlex.split(command) if isinstance(command, str) else map(os.fspath, command)
+            words = shlex.split(command) if isinstance(command, str) else command
         except ValueError as error:
             raise BadArgument(f"cannot read the check command {command!r}: {error}") from None
-        self.words = list(words)
+        self.words = [os.fspath(word) for word in words]
         if not self.words:
             raise BadArgument("the check command is empty")
         if not re.fullmatch(r"(\.\w+)*", suffix):

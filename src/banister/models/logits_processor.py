@@ -29,7 +29,7 @@ class _Row(NamedTuple):
 
 @dataclass
 class _Run:
-    """One call of `generate`. A row is None once it has ended, or left the grammar in a dead beam."""
+    """One call of `generate`. A row is None once it has ended, or is a dead beam."""
 
     config: Any
     vocabulary: Vocabulary

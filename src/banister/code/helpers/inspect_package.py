@@ -40,11 +40,19 @@ def status(module: str, attributes: list[str]) -> str:
     if any(
         issubclass(each.category, DeprecationWarning | FutureWarning) and last in str(each.message)
         for each in caught
-    ) or "__deprecated__" in getattr(found, "__dict__", ()):
+    ) or "__deprecated__" in own_names(found):
         return "deprecated"
     if module == PACKAGE and len(attributes) == 1 and needs_import(last, found):
         return "submodule"
     return "present"
+
+
+def own_names(found: object) -> Any:
+    """The object's own attributes. A proxy may raise anything when asked for them."""
+    try:
+        return dict(vars(found))
+    except Exception:
+        return {}
 
 
 def needs_import(attribute: str, found: object) -> bool:
@@ -64,7 +72,7 @@ def members(module: str, attributes: list[str]) -> list[str] | None:
         found = resolve(module, attributes)
     except (Exception, SystemExit):
         return None
-    own = getattr(found, "__dict__", {})
+    own = own_names(found)
     names = {*dir(found), *dir(type(found)), *own}
     if isinstance(found, ModuleType):
         names |= {each.name for each in pkgutil.iter_modules(own.get("__path__", ()))}
@@ -86,7 +94,7 @@ def names_in(hook: Any) -> list[Any]:
     if code is None:
         return []
     values = [*code.co_consts, *map(hook.__globals__.get, code.co_names)]
-    tables = dict | set | frozenset | tuple | list
+    tables = (dict, set, frozenset, tuple, list)
     names = [name for each in values for name in (each if isinstance(each, tables) else [each])]
     return [name for name in names if isinstance(name, str)]
 
@@ -98,7 +106,7 @@ if __name__ == "__main__":
     questions, answers = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    failure = None
+    failure: dict[str, Any] | None = None
     try:
         AT_START = dict(vars(importlib.import_module(PACKAGE)))
     except Exception as error:

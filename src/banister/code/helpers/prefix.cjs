@@ -9,7 +9,7 @@ const { Settledness } = require("./settled.cjs");
 // A value that may be null, undefined or unknown is used as an object.
 const NOT_AN_OBJECT = [2531, 2532, 2533, 2571, 18046, 18047, 18048, 18049];
 // These follow from the flow of control, which a call that never returns would change.
-const OF_FLOW = [2355, 2366, 2454];
+const OF_FLOW = [2355, 2366];
 // Missing names and modules are absent, since a later declaration supplies them.
 const LASTING = new Set([
   ...NOT_AN_OBJECT,
@@ -58,7 +58,7 @@ function judgePrefix(ts, program, file) {
 }
 
 function nodeAt(node, offset) {
-  const child = node.forEachChild((each) => (each.pos <= offset && offset < each.end) && each);
+  const child = node.forEachChild((each) => each.pos <= offset && offset < each.end && each);
   return child ? nodeAt(child, offset) : node;
 }
 
@@ -84,12 +84,16 @@ function membersOf(ts, checker, access) {
   const parts = (type.isUnion() ? type.types : [type]).map((part) => checker.getApparentType(part));
   if (parts.some(takesAnyName)) return undefined;
   const object = checker.resolveName("Object", undefined, ts.SymbolFlags.Type, false);
+  const isHidden = ({ valueDeclaration }) =>
+    valueDeclaration &&
+    ts.getCombinedModifierFlags(valueDeclaration) &
+      ts.ModifierFlags.NonPublicAccessibilityModifier &&
+    !ts.findAncestor(access, ts.isClassLike);
   const names = [...parts, checker.getDeclaredTypeOfSymbol(object)]
     .flatMap((part) => part.getApparentProperties())
+    .filter((member) => !member.name.startsWith("__@") && !isHidden(member))
     .map(({ name }) => name);
-  return [...new Set(names)].filter(
-    (name) => !name.startsWith("__@") && checker.isValidPropertyAccess(access, ts.escapeLeadingUnderscores(name)),
-  );
+  return [...new Set(names)];
 }
 
 module.exports = { judgePrefix };

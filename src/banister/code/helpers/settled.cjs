@@ -64,11 +64,16 @@ class Settledness {
     }
     if (ts.isPropertyAccessExpression(node)) {
       const symbol = checker.getSymbolAtLocation(node.name);
-      const unsettled = symbol ? this.mayFlowDifferently(node, symbol) : this.canGainMembers(node.expression);
+      const unsettled = symbol
+        ? this.mayFlowDifferently(node, symbol)
+        : this.canGainMembers(node.expression);
       return unsettled ? null : [];
     }
     if (ts.isElementAccessExpression(node) && this.isInUnfinishedLoop(node)) {
-      return checker.getTypeAtLocation(node).flags & (ts.TypeFlags.Never | ts.TypeFlags.Nullable | ts.TypeFlags.Literal) ? null : [];
+      return checker.getTypeAtLocation(node).flags &
+        (ts.TypeFlags.Never | ts.TypeFlags.Nullable | ts.TypeFlags.Literal)
+        ? null
+        : [];
     }
     if (!ts.isIdentifier(node) || this.isLabel(node)) return [];
 
@@ -89,7 +94,9 @@ class Settledness {
     const { ts } = this;
     const { parent } = name;
     const isMember = ts.isPropertyAccessExpression(parent) || ts.isPropertyAssignment(parent);
-    return (isMember && parent.name === name) || parent.propertyName === name || parent.label === name;
+    return (
+      (isMember && parent.name === name) || parent.propertyName === name || parent.label === name
+    );
   }
 
   /** The code that fixes the type of a declaration, or null if it is not all written yet. */
@@ -112,7 +119,8 @@ class Settledness {
       }
       // Without a first value, or with [] or null, the type follows the assignments.
       const first = declaration.initializer?.getText().replace(/\s/g, "");
-      if ([undefined, "[]", "null", "undefined"].includes(first)) return this.assignmentsTo(declaration);
+      if ([undefined, "[]", "null", "undefined"].includes(first))
+        return this.assignmentsTo(declaration);
     }
     return this.isFinished(declaration) ? [declaration] : null;
   }
@@ -146,8 +154,10 @@ class Settledness {
         .getNonNullableType()
         .getCallSignatures()
         .map(({ parameters }) => parameters[index] && checker.getTypeOfSymbol(parameters[index]));
-    const types = offered(checker.getTypeAtLocation(call.expression), call.arguments.indexOf(callback))
-      .map((type) => type && offered(type, callback.parameters.indexOf(parameter)));
+    const types = offered(
+      checker.getTypeAtLocation(call.expression),
+      call.arguments.indexOf(callback),
+    ).map((type) => type && offered(type, callback.parameters.indexOf(parameter)));
     const present = checker.getTypeAtLocation(parameter);
     const agree = types.every((each) => each?.length && each.every((type) => type === present));
     return types.length && agree ? [call.expression] : null;

@@ -42,7 +42,7 @@ def supervise(seconds: float, arguments: list[str]) -> dict[str, object]:
 
 
 def _watch(process: subprocess.Popen[bytes], deadline: float) -> tuple[int | None, bytes]:
-    """Output past the limit is read and dropped, so a talkative command neither blocks nor grows."""
+    """Output past the limit is read and dropped, so a talkative command costs no memory."""
     assert process.stdout
     caller, pipe = sys.stdin.fileno(), process.stdout.fileno()
     watched, output = [caller, pipe], b""

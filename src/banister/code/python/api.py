@@ -60,7 +60,8 @@ class Api:
         """Allowed names that are spelled nearly as `name` is."""
         if len(steps := name.steps()) > 1:
             members = self._catalog(name).members(steps[-2]) or ()
-            for member in difflib.get_close_matches(str(name).rpartition(".")[2], members):
+            last = str(name).rpartition(".")[2]
+            for member in difflib.get_close_matches(last, members, cutoff=0.75):
                 if self.objection(other := _renamed(name, member)) is None:
                     yield str(other)
 

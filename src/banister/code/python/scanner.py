@@ -136,7 +136,8 @@ class _Line:
             if not self._allows(name, is_open):
                 return False
             self._bind(self._dotted()[0][0] if self._take("as") else parts[0], name)
-            self._take(",")
+            if not self._take(","):
+                break
         return True
 
     def _dotted(self) -> tuple[list[str], bool]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from banister.code.python.catalog import Name, Status
@@ -16,6 +17,14 @@ _DYNAMIC = re.compile(
     r"^\s*(def )?__getattr__\b|^del\b|\b(globals\(\)|exec\(|vars\(\)|sys\.modules\b)", re.MULTILINE
 )
 _DEPRECATED = re.compile(r"^\.\. deprecated::|\Adeprecated\b", re.MULTILINE | re.IGNORECASE)
+_MODULE_ATTRIBUTES = {
+    *dir(ModuleType),
+    *vars(ModuleType("")),
+    "__file__",
+    "__path__",
+    "__cached__",
+    "__builtins__",
+}
 
 
 class Reading(NamedTuple):
@@ -39,6 +48,10 @@ class Source:
             found = members is None or name.attributes[-1] in members
         else:
             found = members is None or self._find(name) is not None
+        if found and sure and before == [Name(self._package)] and name.attributes:
+            target = self._find(name)
+            if target is not None and target.is_module and target.path not in self._loaded:
+                return "submodule", sure
         return "present" if found else "missing", sure
 
     def read(self, name: Name) -> Reading:
@@ -71,6 +84,19 @@ class Source:
             loader.expand_wildcards(loader.load(self._package, try_relative_path=False))  # type: ignore[arg-type]
         return loader.modules_collection
 
+    @cached_property
+    def _loaded(self) -> set[str]:
+        """The dotted names that importing the package may import."""
+        loaded, pending = set(), [self._package]
+        while pending:
+            if (path := pending.pop()) not in loaded:
+                loaded.add(path)
+                pending.append(path.rpartition(".")[0])
+                if (module := self._find(Name(path))) is not None:
+                    aliases = (each for each in module.members.values() if each.is_alias)
+                    pending += [*module.imports.values(), *(each.target_path for each in aliases)]
+        return loaded
+
     def _find(self, name: Name) -> Any:
         """The definition of `name`, or None if it is not in the package's source."""
         import griffe
@@ -93,6 +119,8 @@ class Source:
             return Reading(None, False)
         if found.is_module:
             return _read_module(found)
+        if _is_rebound(found):
+            return Reading(None, False)
         if found.is_class:
             return _read_class(found)
         if found.is_function:
@@ -114,8 +142,16 @@ def _unshadowed(parent: Any, attribute: str) -> Any:
     return found
 
 
+def _is_rebound(found: Any) -> bool:
+    """Whether the definition is one of several, such as a stand-in for a failed import."""
+    bindings = re.findall(rf"(?m)^\s*(?:def |class |global ){found.name}\b", found.module.source)
+    if found.is_attribute:
+        bindings += re.findall(rf"\b{found.name}\b *(?::.*)?=", found.module.source)
+    return found.parent.is_module and (len(bindings) > 1 or found.name in found.parent.imports)
+
+
 def _read_module(module: Any) -> Reading:
-    names = {*dir(type(ast)), *_MODULE_ATTRIBUTES}
+    names = set(_MODULE_ATTRIBUTES)
     if not isinstance(module.filepath, Path):
         return Reading(sorted(names | set(module.members)), False)
     source = module.source
@@ -132,9 +168,6 @@ def _read_module(module: Any) -> Reading:
     if "__getattr__" in names or "sys.modules" in source:
         names |= set(module.members)
     return Reading(sorted(names), module.filepath.suffix == ".py" and not _DYNAMIC.search(source))
-
-
-_MODULE_ATTRIBUTES = ("__name__", "__file__", "__path__", "__package__", "__spec__", "__loader__")
 
 
 def _is_bound(name: str, module: Any) -> bool:
@@ -163,9 +196,9 @@ def _read_class(found: Any) -> Reading:
         for name, member in each.members.items()
         if member.is_alias or not member.is_attribute or member.labels != {"instance-attribute"}
     ]
-    sure = not any(each.decorators for each in family) and not re.search(
-        rf"\b{found.name}\.\w+ *=|setattr\(", found.module.source
-    )
+    sure = not any(
+        each.decorators or "__slots__" in each.members for each in family
+    ) and not re.search(rf"\b{found.name}\.\w+ *=|setattr\(", found.module.source)
     return Reading(sorted({*names, *dir(type), "__weakref__"}), sure)
 
 

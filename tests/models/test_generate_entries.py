@@ -1,0 +1,191 @@
+"""LogitsProcessor and custom_generate inside transformers' generate, on a tiny random model."""
+
+import json
+import re
+import subprocess
+import sys
+
+import jsonschema
+import pytest
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+import banister
+from banister import Grammar, Unsatisfiable
+from banister.decoding.options import BadArgument
+
+END, OTHER_END, WIDTH = 256, 257, 320
+STORY = {
+    "type": "object",
+    "properties": {"story": {"type": "string"}, "year": {"type": "integer"}},
+    "required": ["story", "year"],
+    "additionalProperties": False,
+}
+
+
+@pytest.fixture(scope="module")
+def tokenizer():
+    pieces = [*sorted(pre_tokenizers.ByteLevel.alphabet()), "<end>", "<turn>", "ab", '{"', '":']
+    backend = Tokenizer(models.BPE({piece: index for index, piece in enumerate(pieces)}, []))
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = decoders.ByteLevel()
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=backend,
+        eos_token="<end>",
+        pad_token="<end>",
+        extra_special_tokens=["<turn>"],
+        padding_side="left",
+    )
+
+
+@pytest.fixture(scope="module")
+def network():
+    torch.manual_seed(0)
+    config = transformers.LlamaConfig(
+        vocab_size=WIDTH,
+        hidden_size=16,
+        intermediate_size=16,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        initializer_range=0.5,
+        bos_token_id=None,
+        eos_token_id=END,
+        pad_token_id=END,
+    )
+    return transformers.LlamaForCausalLM(config).eval()
+
+
+@pytest.fixture
+def answers(network, tokenizer):
+    def answers(prompts=("Hi", "A longer one"), **options):
+        inputs = tokenizer(list(prompts), return_tensors="pt", padding=True)
+        torch.manual_seed(1)
+        output = network.generate(inputs.input_ids, attention_mask=inputs.attention_mask, **options)
+        written = output[:, inputs.input_ids.shape[1] :]
+        assert written.max() < len(tokenizer)
+        return tokenizer.batch_decode(written, skip_special_tokens=True)
+
+    return answers
+
+
+def allowed(processor, tokenizer, texts, scores=None):
+    ids = torch.tensor(tokenizer(texts).input_ids)
+    scores = processor(ids, torch.zeros(len(texts), WIDTH) if scores is None else scores)
+    return [set(tokenizer.batch_decode(row.isfinite().nonzero())) for row in scores]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"do_sample": True, "top_k": 0, "num_return_sequences": 3},
+        {"num_beams": 3, "num_return_sequences": 3},
+        {"num_beams": 2, "do_sample": True},
+        {"prompts": ["abab abab"], "prompt_lookup_num_tokens": 3},
+    ],
+)
+def test_json_closes_in_time(answers, tokenizer, options):
+    processor = banister.LogitsProcessor(STORY, tokenizer, 24)
+    for text in answers(logits_processor=[processor], max_new_tokens=24, **options):
+        jsonschema.validate(json.loads(text), STORY)
+
+
+def test_a_smaller_budget_of_generate_itself_holds(answers, tokenizer):
+    processor = banister.LogitsProcessor(Grammar.from_regex("<[a-z]*>"), tokenizer, 100)
+    for text in answers(logits_processor=[processor], max_new_tokens=4):
+        assert re.fullmatch("<[a-z]*>", text)
+
+
+def test_a_rule_beyond_the_grammar_holds(answers, tokenizer):
+    schema = {"type": "array", "items": {"type": "integer"}, "uniqueItems": True, "minItems": 3}
+    processor = banister.LogitsProcessor(schema, tokenizer, 9)
+    for text in answers(logits_processor=[processor], max_new_tokens=9, do_sample=True):
+        jsonschema.validate(json.loads(text), schema)
+
+
+def test_a_budget_that_nothing_fits_is_refused_up_front(tokenizer):
+    with pytest.raises(Unsatisfiable, match="max_new_tokens"):
+        banister.LogitsProcessor(STORY, tokenizer, 5)
+
+
+def test_the_mask_is_exactly_what_fits_the_budget(tokenizer):
+    grammar = Grammar.from_regex("abc|xyz|d")
+    for budget, expected in [(3, {"a", "ab", "x", "d"}), (2, {"ab", "d"}), (1, {"d"})]:
+        processor = banister.LogitsProcessor(grammar, tokenizer, budget)
+        assert allowed(processor, tokenizer, ["?"]) == [expected]
+
+
+def test_state_follows_the_rows_when_they_swap_and_when_a_new_prompt_comes(tokenizer):
+    processor = banister.LogitsProcessor(Grammar.from_regex("x12|y34"), tokenizer, 9)
+    assert allowed(processor, tokenizer, ["p", "q"]) == [{"x", "y"}] * 2
+    assert allowed(processor, tokenizer, ["px", "qy"]) == [{"1"}, {"3"}]
+    assert allowed(processor, tokenizer, ["qy3", "px1"]) == [{"4"}, {"2"}]
+    assert allowed(processor, tokenizer, ["next"]) == [{"x", "y"}]
+
+
+def test_the_last_output_can_be_the_next_prompt(network, tokenizer):
+    processor = banister.LogitsProcessor(Grammar.from_regex("[xy]{4}"), tokenizer, 9)
+    ids = tokenizer("Hi", return_tensors="pt").input_ids
+    for _ in range(2):
+        ids = network.generate(ids, logits_processor=[processor], max_new_tokens=9)
+    assert re.fullmatch("Hi([xy]{4}<end>){2}", tokenizer.decode(ids[0]))
+
+
+def test_generation_stops_though_tokenizer_and_config_name_different_ends(network, tokenizer):
+    processor = banister.LogitsProcessor(Grammar.from_regex("ok"), tokenizer, 20)
+    ids = tokenizer("Hi", return_tensors="pt").input_ids
+    ids = network.generate(
+        ids, logits_processor=[processor], max_new_tokens=20, eos_token_id=OTHER_END
+    )
+    assert re.fullmatch("Hiok(<end>)?<turn>", tokenizer.decode(ids[0]))
+
+
+def test_every_end_token_waits_for_a_valid_text(tokenizer):
+    processor = banister.LogitsProcessor(
+        Grammar.from_regex("x"), tokenizer, 5, end_tokens=[OTHER_END]
+    )
+    assert allowed(processor, tokenizer, ["?"]) == [{"x"}]
+    assert allowed(processor, tokenizer, ["?x"]) == [{"<end>", "<turn>"}]
+
+
+@pytest.mark.parametrize("score", [-torch.inf, torch.nan])
+def test_hopeless_scores_and_padded_columns(tokenizer, score):
+    scores = torch.full((1, WIDTH), score)
+    scores[0, 300] = 9
+    processor = banister.LogitsProcessor(Grammar.from_regex("ok"), tokenizer, 5)
+    assert allowed(processor, tokenizer, ["?"], scores) == [{"o"}]
+
+
+def test_custom_generate_gives_what_the_wrapped_model_gives(answers, network, tokenizer):
+    model = banister.load(network, tokenizer=tokenizer)
+    prompts = ["Hi", "A longer one"]
+    texts = answers(custom_generate=banister.custom_generate(STORY, tokenizer), max_new_tokens=24)
+    assert texts == [model.generate(prompt, STORY, max_tokens=24).text for prompt in prompts]
+
+
+def test_custom_generate_samples_by_torchs_seed_and_honours_a_check(answers, tokenizer):
+    loop = banister.custom_generate(
+        Grammar.from_regex("[0-9]{3}"), tokenizer, check=lambda text: int(text) % 2
+    )
+    options = {"do_sample": True, "top_k": 0, "num_return_sequences": 3, "max_new_tokens": 5}
+    texts = answers(custom_generate=loop, **options)
+    assert all(int(text) % 2 for text in texts)
+    assert len(set(texts)) > 2
+    assert answers(custom_generate=loop, **options) == texts
+
+
+@pytest.mark.parametrize("options", [{"num_beams": 2}, {"bad_words_ids": [[5]]}])
+def test_custom_generate_drops_no_setting_silently(answers, tokenizer, options):
+    loop = banister.custom_generate(STORY, tokenizer)
+    with pytest.raises(BadArgument, match="cannot honour"):
+        answers(custom_generate=loop, max_new_tokens=30, **options)
+
+
+def test_torch_and_the_code_package_load_on_first_use():
+    source = """
+import sys, banister
+assert "banister.code" not in sys.modules
+assert banister.code.python_api and "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", source], check=True)
