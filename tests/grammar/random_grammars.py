@@ -1,7 +1,10 @@
 """Seeded random grammars in Lark's notation and in GBNF."""
 
 import re
+from collections.abc import Callable
 from random import Random
+
+import lark
 
 from tests.grammar.random_patterns import random_pattern
 
@@ -50,5 +53,25 @@ def random_gbnf(seed: int) -> tuple[str, str]:
         for name in ("root", "one", "two")
     ]
     gbnf = "\n".join(lines)
-    lark = re.sub(r"\[.*?\]", r"/\g<0>/", gbnf).replace(" ::=", ":")
-    return gbnf, "start: root\n" + lark.replace("{2}", "~2").replace("{0,2}", "~0..2")
+    same = re.sub(r"\[.*?\]", r"/\g<0>/", gbnf).replace(" ::=", ":")
+    return gbnf, "start: root\n" + same.replace("{2}", "~2").replace("{0,2}", "~0..2")
+
+
+def lark_judge(grammar: str) -> Callable[[str], bool] | None:
+    """Whether Lark parses a text; None if Lark refuses the grammar."""
+    try:
+        parser = lark.Lark(grammar, ambiguity="forest")
+    except lark.GrammarError:
+        return None
+
+    def parses(text: str) -> bool:
+        try:
+            parser.parse(text)
+        except lark.UnexpectedInput:
+            return False
+        except RuntimeError as error:
+            # Lark gives up on building a tree when it has found more than one whole parse.
+            assert "multiple start symbol items" in str(error)
+        return True
+
+    return parses

@@ -55,6 +55,7 @@ _OPENERS = {
     '"': "expected a closing '\"' for this string",
     "[": "expected a closing ']' for this character class",
     "{": "expected a count such as {2}, {2,} or {2,5}",
+    ")": "this parenthesis closes nothing; expected an item or a new rule",
     "<": _TOKENS,
     "!": _TOKENS,
 }

@@ -22,14 +22,14 @@ def syntax_error(
     """Lark's complaint about `text` in plain words.
 
     `names` describes the kinds of token worth expecting, and `openers` says what is wrong when no
-    token can be read at a character.
+    token can be read at a character, or a closing parenthesis is out of place.
     """
     place = error.pos_in_stream or 0
     if isinstance(error, UnexpectedToken) and error.token.type == "$END":
         place = len(text)
     if place >= len(text.rstrip()):
         place = len(text.rstrip())
-    elif not isinstance(error, UnexpectedToken) and text[place] in openers:
+    elif text[place] in openers and (not isinstance(error, UnexpectedToken) or error.token == ")"):
         return GrammarError.at(text, place, openers[text[place]])
     kinds = error.interactive_parser.accepts()  # type: ignore[union-attr, no-untyped-call, unused-ignore]
     *others, last = list(dict.fromkeys(names[kind] for kind in names if kind in kinds)) or [

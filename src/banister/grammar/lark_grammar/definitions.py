@@ -1,7 +1,7 @@
 """Has Lark read a grammar's statements, and says where they are wrong."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from lark import exceptions, load_grammar
 
@@ -43,9 +43,25 @@ def place_of(name: str, text: str, occurrence: int = 0) -> int:
     return places[occurrence] if places else 0
 
 
-def load_definitions(text: str) -> Any:
-    """Lark's `Grammar`: rules in EBNF, terminals with references resolved, and what is ignored."""
+class Definitions(NamedTuple):
+    """Lark's trees by name; None for what is only declared."""
 
+    rules: dict[str, tuple[tuple[str, ...], Any]]  # with the parameters of templates
+    terminals: dict[str, Any]
+    ignored: list[str]
+
+
+class _RulesOnly(dict[str, Any]):
+    """Lark's definitions, with the terminals kept out of its passes over them all.
+
+    Those take exponential time on terminals that share parts, so the reader checks them instead.
+    """
+
+    def items(self) -> Any:
+        return [(name, self[name]) for name in self if not self[name].is_term]
+
+
+def load_definitions(text: str) -> Definitions:
     def refuse_files(base: object, path: str) -> tuple[Any, str]:
         """Lark asks here first, so nothing but its own libraries is ever opened."""
         name = path.removesuffix(".lark")
@@ -53,20 +69,23 @@ def load_definitions(text: str) -> Any:
             found: tuple[Any, str] = loader.stdlib_loader(None, path)
             return found
         place = place_of(re.split(r"\W", name)[0], text)
-        known = ", ".join(_LIBRARIES)
-        raise GrammarError.at(text, place, f"%import reads no files; expected one of {known}")
+        names = ", ".join(_LIBRARIES)
+        raise GrammarError.at(text, place, f"%import reads no files; expected one of {names}")
 
     builder = loader.GrammarBuilder(import_paths=[refuse_files])
+    known = builder._definitions = _RulesOnly()
     try:
         builder.load_grammar(text, "./grammar")
-        return builder.build()
-    except (exceptions.LarkError, AssertionError) as error:
+        built = builder.build()
+    except exceptions.LarkError as error:
         for cause in (error, error.__context__):
             if isinstance(cause, exceptions.UnexpectedInput):
                 raise syntax_error(text, cause, _NAMES, _OPENERS) from None
-        # Lark asserts, with no message, that a terminal is not built from a declared one.
-        problem = str(error) or "a terminal cannot be built from one that is only declared"
+        problem = str(error)
         culprit = _CULPRIT.search(problem)
         name = culprit[culprit.lastindex or 0] if culprit else ""
         place = place_of(name, text, -1 if "more than once" in problem else 0)
         raise GrammarError.at(text, place, problem[0].lower() + problem[1:]) from None
+    rules = {str(name): (parameters, body) for name, parameters, body, _ in built.rule_defs}
+    terminals = {str(name): known[name].tree for name in known if known[name].is_term}
+    return Definitions(rules, terminals, built.ignore)

@@ -14,7 +14,12 @@ from banister.engine import regex as rx
 from banister.engine.rules import Body, Call, Chain, Choice, Loop
 from banister.errors import GrammarError
 from banister.grammar import limits
-from banister.grammar.lark_grammar.definitions import load_definitions, loader, place_of
+from banister.grammar.lark_grammar.definitions import (
+    Definitions,
+    load_definitions,
+    loader,
+    place_of,
+)
 from banister.grammar.pattern import tree
 from banister.grammar.pattern.python import parse_python
 from banister.grammar.pattern.whole import kinds_before
@@ -38,7 +43,10 @@ def read_grammar(text: str) -> LarkGrammar:
     reader = _Reader(text, definitions)
     if "start" not in reader.rules:
         raise GrammarError.at(text, 0, "expected a rule named 'start', where the text starts")
-    ignored = list(dict.fromkeys(map(reader.named_terminal, definitions.ignore)))
+    for name, definition in definitions.terminals.items():
+        if definition is not None:
+            reader.assemble(definition, name)
+    ignored = list(dict.fromkeys(map(reader.named_terminal, definitions.ignored)))
     start = reader.call("start", ())
     bodies: dict[Hashable, Body] = {}
     reader.wanted.append(start)
@@ -49,10 +57,9 @@ def read_grammar(text: str) -> LarkGrammar:
 
 
 class _Reader:
-    def __init__(self, text: str, definitions: Any) -> None:
+    def __init__(self, text: str, definitions: Definitions) -> None:
         self.text = text
-        self.rules = {str(name): (params, body) for name, params, body, _ in definitions.rule_defs}
-        self.terminals = {str(name): body for name, (body, _) in definitions.term_defs}
+        self.rules, self.terminals, _ = definitions
         self.patterns: dict[Slot, tree.Node] = {}
         self.wanted: list[Call] = []
         self._slots: dict[str, Slot] = {}
@@ -60,6 +67,7 @@ class _Reader:
         self._calls: dict[tuple[str, tuple[Body, ...]], Call] = {}
         self._meanings: dict[Body, tuple[str, tuple[Body, ...]]] = {}
         self._template_nodes = 0
+        self._pattern_characters = 0
 
     def error(self, where: str, problem: str, offset: int = 0) -> GrammarError:
         """The error at a token or a name. One from an imported library has no place here."""
@@ -128,18 +136,26 @@ class _Reader:
             name, _ = self._meanings[arguments[name]]
         return self.call(name, tuple([self.value(value, arguments) for value in values]))
 
+    def definition(self, name: str) -> Any:
+        if name in self.rules:
+            raise self.error(name, f"expected a terminal, but {name!r} is a rule")
+        if name not in self.terminals:
+            raise self.error(name, f"terminal {name!r} used but not defined")
+        if self.terminals[name] is None:
+            raise self.error(name, f"terminal {name!r} is only declared; expected a pattern for it")
+        return self.terminals[name]
+
     def named_terminal(self, name: str) -> Slot:
-        definition = self.terminals[name]
-        if definition is None:
-            problem = f"the terminal {name} is only declared; expected a pattern for it"
-            raise self.error(name, problem)
+        definition = self.definition(name)
         if name.startswith("__IGNORE"):
-            name = next(definition.scan_values(lambda _: True), "ignore")
+            name = "ignore"
         return self.terminal(definition, name)
 
     def terminal(self, definition: Any, where: str) -> Slot:
         pattern = self.assemble(definition, where).to_regexp()
         if pattern not in self._slots:
+            self._pattern_characters += len(pattern)
+            limits.enforce("MAX_GRAMMAR_LENGTH", self._pattern_characters, "terminals are too long")
             node = parse_python(pattern, "", lambda _, problem: self.error(where, problem))
             if tree.can_be_empty(node):
                 raise self.error(where, "expected a terminal that cannot match the empty text")
@@ -150,10 +166,13 @@ class _Reader:
         return self._slots[pattern]
 
     def assemble(self, node: Any, where: str) -> Any:
-        """Lark's pattern for a terminal, whose tree shares the terminals that it is built from."""
-        if not isinstance(node, loader.Tree):
+        """Lark's pattern for a terminal or for a part of one."""
+        if isinstance(node, Token):
             return node
+        if not isinstance(node, loader.Tree):
+            where, node = node.name, self.definition(node.name)
         if id(node) not in self._assembled:
+            self._assembled[id(node)] = None
             if node.data in ("literal", "range"):
                 pattern = self.literal(node)
             elif node.data in ("alias", "template_usage"):
@@ -168,6 +187,8 @@ class _Reader:
                 limits.enforce("MAX_PATTERN_LENGTH", length, f"{where} has too many characters")
                 pattern = getattr(loader.TerminalTreeToPattern(), node.data)(parts)
             self._assembled[id(node)] = pattern
+        if self._assembled[id(node)] is None:
+            raise self.error(where, f"terminal {where!r} holds itself, which only a rule may")
         return self._assembled[id(node)]
 
     def literal(self, node: Any) -> Any:
