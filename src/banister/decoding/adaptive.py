@@ -97,7 +97,7 @@ class AdaptiveWalk(RejectionWalk):
         super().refused(node, index)
 
     def dead_end(self) -> None:
-        if self.floor and not self.plan.certain and self._may_start_over():
+        if self.floor > self.anchor and not self.plan.certain and self._may_start_over():
             self._start_over(None)
         else:
             self.exact &= not self._pinned
@@ -177,14 +177,14 @@ class AdaptiveWalk(RejectionWalk):
         return not self._whole and 4 * self.passes < 3 * self.max_passes
 
     def _start_over(self, refused: str | None) -> None:
-        """After a late refusal: to just before the fault if a rule names one, else to the root."""
+        """After a late refusal: to just before the fault if a rule names one, else all the way."""
         depth = self._depth_of_fault(refused) if refused else None
         if depth is not None:
             self.path[depth - 1].bounds[self.path[depth].index] = NEVER
             self.tree.complete = False
             del self.path[depth:]
         self.restarts += 1
-        self.go_back(0 if depth is None else max(0, depth - self._allowance.window))
+        self.go_back(self.anchor if depth is None else max(0, depth - self._allowance.window))
         self._pinned = self.floor > 0
         self.exact = not (self.greedy or self._pinned)
         self._estimates.clear()

@@ -2,12 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from banister.decoding.options import BadArgument
-
-if TYPE_CHECKING:
-    from banister.grammar.grammar import Grammar
+from banister.grammar.grammar import Grammar
 
 
 @runtime_checkable
@@ -25,7 +23,7 @@ class Constraint(Protocol):
 class AllOf:
     """Valid is what all the grammars and all the rules accept. With none, any text."""
 
-    grammars: tuple["Grammar", ...] = ()
+    grammars: tuple[Grammar, ...] = ()
     rules: tuple[Constraint, ...] = ()
 
     def can_continue(self, prefix: str) -> bool:
@@ -73,8 +71,6 @@ def rejected_at(rule: object, text: str) -> int | None:
 
 def all_of(*constraints: Any) -> AllOf:
     """Requires all of these: grammars, schemas, types and `Constraint`s. Rules run in order."""
-    from banister.grammar.grammar import Grammar
-
     grammars: list[Grammar] = []
     rules: list[Constraint] = []
     for constraint in constraints:

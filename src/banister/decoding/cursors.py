@@ -4,8 +4,10 @@ A cursor is immutable, and exists only if it knows a way to end within its token
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from enum import Enum, auto
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from numpy.typing import NDArray
 from banister.decoding.options import BadArgument
 from banister.decoding.prompts import Prompter
 from banister.decoding.rows import Mask
+from banister.engine.matcher import Matcher
 from banister.engine.vocabulary import Vocabulary
 from banister.errors import LimitExceeded
 
@@ -49,7 +52,25 @@ class Cursor(ABC):
 
     @abstractmethod
     def closing(self) -> list[int]:
-        """Tokens after which `END` is allowed."""
+        """Tokens after which the first grammar, late rules aside, allows `END`."""
+
+    def other_closings(self) -> Iterable[list[int]]:
+        """What a costlier search offers when `closing` turns out invalid."""
+        return ()
+
+    def ending(self, search: bool = False) -> list[int] | None:
+        """Tokens, with an `END` for each hole, that finish the text as every grammar wants."""
+        tokens: list[int] = []
+        cursor = self
+        while not cursor.done:
+            for closing in chain([cursor.closing()], cursor.other_closings() if search else ()):
+                if not isinstance(after := cursor.follow([*closing, END]), Refusal):
+                    break
+            else:
+                return None
+            tokens += [*closing, END]
+            cursor = after
+        return tokens
 
     def forced(self) -> bytes:
         """Bytes that must come next."""
@@ -71,6 +92,11 @@ class Cursor(ABC):
             written += after.written
         cursor.written = written
         return cursor
+
+
+def closing_of(matcher: Matcher, budget: int | None = None) -> list[int] | None:
+    """A closing that ignores late rules: one that fails them says nothing about longer ones."""
+    return matcher.moved_to(matcher.state).closing(budget)
 
 
 class _GrammarCursor(Cursor):
@@ -102,7 +128,7 @@ class _GrammarCursor(Cursor):
 class TextCursor(_GrammarCursor):
     def __init__(
         self,
-        matchers: Sequence[Any],
+        matchers: Sequence[Matcher],
         vocabulary: Vocabulary,
         left: int,
         closings: Sequence[list[int]],
@@ -131,9 +157,9 @@ class TextCursor(_GrammarCursor):
         closings = []
         for matcher, known in zip(matchers, self._closings, strict=True):
             try:
-                closing = known[1:] if known[:1] == [token] else matcher.closing(self.left - 1)
+                closing = known[1:] if known[:1] == [token] else closing_of(matcher, self.left - 1)
                 if closing is None:
-                    return Refusal.INVALID if matcher.closing() is None else Refusal.TOO_LONG
+                    return Refusal.INVALID if closing_of(matcher) is None else Refusal.TOO_LONG
             except LimitExceeded:
                 return Refusal.UNDECIDED
             closings.append(closing)
@@ -142,11 +168,13 @@ class TextCursor(_GrammarCursor):
         return after
 
     def closing(self) -> list[int]:
-        if len(self._closings) > 1:
-            for closing in self._closings:
-                if not isinstance(self.follow([*closing, END]), Refusal):
-                    return closing
         return self._closings[0]
+
+    def other_closings(self) -> Iterator[list[int]]:
+        for matcher in self._parsers:
+            with suppress(LimitExceeded):
+                if (closing := matcher.closing(self.left)) is not None:
+                    yield closing
 
     def forced(self) -> bytes:
         return max((bytes(matcher.forced()) for matcher in self._parsers), key=len)

@@ -49,10 +49,6 @@ class InfillPlan(Plan):
         ]
         self.root = Node(HoleCursor(infillers, self.vocabulary, holes.per_hole, holes.per_hole))
 
-    def accepts(self, text: str) -> bool:
-        late = (grammar for grammar in self.grammars if grammar.rules.check)
-        return all(grammar.accepts(text) for grammar in late) and super().accepts(text)
-
 
 class FimPlan(InfillPlan):
     """Each hole has its own prompt: all before it as the prefix, the later fragments as suffix."""

@@ -4,25 +4,20 @@ import codecs
 from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 from banister.decoding.backend import EMPTY, Contexts, Work
 from banister.decoding.constraint import AllOf, Check
-from banister.decoding.cursors import Cursor, HealingCursor, Refusal, TextCursor
+from banister.decoding.cursors import Cursor, HealingCursor, Refusal, TextCursor, closing_of
 from banister.decoding.node import Node
 from banister.decoding.prompts import Prompter
 from banister.decoding.rows import Mask, Row
 from banister.errors import Unsatisfiable
-
-if TYPE_CHECKING:
-    from banister.grammar.grammar import Grammar
+from banister.grammar.grammar import Grammar
 
 
 @cache
-def any_text() -> "Grammar":
+def any_text() -> Grammar:
     """Free text still has to be UTF-8."""
-    from banister.grammar.grammar import Grammar
-
     return Grammar.from_regex(r"[\s\S]*")
 
 
@@ -100,9 +95,9 @@ class AnswerPlan(Plan):
         for grammar, matcher in zip(self.grammars, matchers, strict=True):
             if prefix and not matcher.advance_bytes(prefix.encode()):
                 raise Unsatisfiable(f"the prefix cannot go on: {grammar.explain([prefix, ''])}")
-            closing = matcher.closing(budget)
+            closing = closing_of(matcher, budget)
             if closing is None:
-                raise Unsatisfiable(_why_nothing_fits(matcher.closing(), budget))
+                raise Unsatisfiable(_why_nothing_fits(closing_of(matcher), budget))
             closings.append(closing)
         if prefix and not all(rule.can_continue(prefix) for rule in self.constraint.rules):
             raise Unsatisfiable("the prefix cannot go on to a valid text")

@@ -67,6 +67,6 @@ class ExactWalk(RejectionWalk):
         )
 
     def dead_end(self) -> None:
-        if len(self.path) - 1 == self.floor and not self.greedy:
+        if len(self.path) - 1 == self.floor:
             raise self.nothing_valid()
         super().dead_end()

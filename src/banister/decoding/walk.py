@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from banister.decoding.backend import OutOfPasses, Work
-from banister.decoding.cursors import END, Refusal
+from banister.decoding.cursors import Refusal
 from banister.decoding.node import Node, draw_index
 from banister.decoding.result import TextEvent
 from banister.decoding.rows import NEVER
@@ -17,13 +17,19 @@ from banister.errors import LimitExceeded, Unsatisfiable
 
 # A loss smaller than this is rounding in the model's row.
 NOISE = 1e-6
+# At temperature 0, a branch must be this much heavier to win over a likelier token. Otherwise ties
+# would go to shorter texts, which have paid for fewer tokens.
+_TIE = 0.05
 # Refused tokens cost no pass, so they have their own limit: this many for each pass allowed.
 _REFUSALS_PER_PASS = 16
 
 
 class Walk:
-    """`path` runs from the root to the present node. It goes back no further than `path[floor]`,
-    unless everything beyond that is dead."""
+    """`path` runs from the root to the present node.
+
+    It goes back no further than `path[floor]` unless everything beyond that is dead, and never
+    further than `path[anchor]`: a valid ending is known there, so the text up to it is settled.
+    """
 
     def __init__(
         self, tree: Tree, task: Task[Any], rng: random.Random, max_passes: int, lead: str = ""
@@ -36,12 +42,14 @@ class Walk:
         self.greedy = task.options.temperature == 0
         self.path = [self.plan.root]
         self.floor = 0
+        self.anchor = 0
         self.exact = False
         self.shortened = False
         self.restarts = 0
         self.transcript = Transcript(self.plan.root, self.plan.vocabulary, lead)
         self._first_pass = tree.reader.passes
         self._first_refusal = tree.refusals
+        self._next_anchor = 0
         self._stranded: list[Node] | None = None
 
     @property
@@ -91,7 +99,18 @@ class Walk:
         yield from self.tree.expand(self.path, self._ahead)
 
     def _report(self) -> Iterator[TextEvent]:
-        return self.transcript.update(self.path, self.floor + 1 if self.plan.certain else 0)
+        self._raise_anchor()
+        return self.transcript.update(self.path, self.anchor + 1)
+
+    def _raise_anchor(self) -> None:
+        floor = self.floor
+        if self.plan.certain:
+            self.anchor = floor
+        elif floor >= self._next_anchor and not self.plan.constraint.rules:
+            # A late rule reads the whole text, so it is asked less often as the text grows.
+            self._next_anchor = floor + 3 + floor // 16
+            if self.path[floor].cursor.ending() is not None:
+                self.anchor = floor
 
     def _ahead(self) -> list[int]:
         node, lookahead = self.path[-1], self.tree.lookahead
@@ -126,7 +145,7 @@ class Walk:
         """Nothing that the model can write at the path's last node ends valid."""
         self.note_stranded()
         depth = len(self.path) - 1
-        if depth > self.floor or (depth and not self.plan.certain):
+        if depth > (self.floor if self.plan.certain else self.anchor):
             self.go_back(depth - 1)
         elif depth or self._stranded:
             # The text so far is settled or the budget is to blame, so the grammar has to end it.
@@ -145,7 +164,8 @@ class Walk:
             # The rest is many branches, none heavier than the lightest listed token.
             if rest and weights[rest] > NEVER:
                 weights[rest] += min(0.0, min(node.logprobs) - node.rest)
-            index = weights.index(max(weights))
+            least = max(weights) - _TIE
+            index = next(index for index, weight in enumerate(weights) if weight >= least)
         else:
             index = draw_index(weights, self.rng.random())
         if index == rest:
@@ -167,6 +187,7 @@ class Walk:
         self.tree.back_up(self.path, depth)
         del self.path[depth + 1 :]
         self.floor = min(self.floor, depth)
+        self._next_anchor = min(self._next_anchor, depth + 3)
 
     def settle_forced(self) -> None:
         """Raises the floor over nodes that have only one way on, which changes no draw."""
@@ -176,19 +197,19 @@ class Walk:
     def close(self, limit: str | None = None) -> None:
         """Ends the text by the shortest way that the grammar knows, without the model."""
         self.shortened, self.exact = True, False
-        while not self.path[-1].cursor.done:
-            for token in [*self.path[-1].cursor.closing(), END]:
-                cursor = self.path[-1].cursor.step(token)
-                if isinstance(cursor, Refusal):
-                    raise self._not_found(limit)
-                self.path.append(Node(cursor, token))
-        if not self.tree.obeys(self.path):
-            raise self._not_found(limit)
-
-    def _not_found(self, limit: str | None) -> Exception:
+        ending = self.path[-1].cursor.ending(search=True)
+        if ending is None:
+            del self.path[self.anchor + 1 :]
+            ending = self.path[-1].cursor.ending(search=True)
+        for token in ending or ():
+            cursor = self.path[-1].cursor.step(token)
+            assert not isinstance(cursor, Refusal)
+            self.path.append(Node(cursor, token))
+        if ending is not None and self.tree.obeys(self.path):
+            return
         if limit is None:
-            return self.nothing_valid()
-        return LimitExceeded(f"found no valid text {limit}; raise it, or loosen the constraint")
+            raise self.nothing_valid()
+        raise LimitExceeded(f"found no valid text {limit}; raise it, or loosen the constraint")
 
     def nothing_valid(self) -> Exception:
         if not self.tree.complete:

@@ -4,6 +4,7 @@ import copy
 import inspect
 from collections.abc import Sequence
 from itertools import chain
+from types import MethodType
 from typing import Any
 
 import torch
@@ -41,6 +42,22 @@ def wrap_causal(network: Any, tokenizer: Any, name: str = "") -> CausalModel:
     return CausalModel(backend, vocabulary, tokenizer, name)
 
 
+def _use_onednn(network: torch.nn.Module) -> None:
+    """On an x86 CPU, oneDNN multiplies a few float32 rows much faster than the default BLAS."""
+    linear = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
+    if linear is None or not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        return
+
+    def forward(layer: torch.nn.Linear, inputs: torch.Tensor) -> Any:
+        return linear(inputs, layer.weight, layer.bias, "none", [], "")
+
+    for layer in network.modules():
+        if type(layer) is torch.nn.Linear and "forward" not in vars(layer):
+            weight = layer.weight
+            if weight.is_cpu and weight.dtype == torch.float32:
+                layer.forward = MethodType(forward, layer)  # type: ignore[method-assign]
+
+
 class _NetworkBackend:
     def __init__(self, network: Any, start: Sequence[int]) -> None:
         # The copy shares every tensor, and has its own config and training flags.
@@ -51,6 +68,7 @@ class _NetworkBackend:
         self._parameters = inspect.signature(network.forward).parameters
         self.max_length: int | None = getattr(self._config, "max_position_embeddings", None)
         self._device = network.device
+        _use_onednn(self.network)
 
     def _tensor(self, numbers: Sequence[Any]) -> torch.Tensor:
         return torch.tensor(numbers, device=self._device)

@@ -1,0 +1,154 @@
+"""The transformers back ends against fresh passes and transformers' own generate."""
+
+import random
+
+import pytest
+import torch
+
+import banister
+from banister import BanisterError, Grammar, LimitExceeded
+from banister.decoding.backend import EMPTY, Contexts, Query
+from banister.decoding.rows import Shaping
+from banister.models import tree_cache
+from banister.models.causal import TreeBackend
+from tests.models import tiny_causal
+
+TEMPLATE = "{% for m in messages %}<turn>{{ m.role }}:{{ m.content }}{% endfor %}<turn>"
+
+
+@pytest.fixture(scope="module")
+def tokenizer():
+    return tiny_causal.byte_level_tokenizer(chat_template=TEMPLATE)
+
+
+@pytest.fixture(scope="module")
+def model(tokenizer):
+    return banister.load(tiny_causal.network("llama"), tokenizer=tokenizer)
+
+
+@pytest.mark.parametrize("family", tiny_causal.FAMILIES)
+def test_rows_on_any_branch_match_a_fresh_pass(family, tokenizer, monkeypatch):
+    monkeypatch.setattr(tree_cache, "SPARE_SLOTS", 4)
+    network = tiny_causal.network(family)
+    backend = banister.load(network, tokenizer=tokenizer).backend
+    assert isinstance(backend, TreeBackend) == (family not in ("gemma2", "bloom"))
+    rng = random.Random(0)
+    tasks = [Contexts(), Contexts()]
+    known = [[contexts.extend(EMPTY, rng.choices(range(300), k=7))] for contexts in tasks]
+    for _ in range(12):
+        queries = []
+        for contexts, seen in zip(tasks, known, strict=True):
+            for _ in range(rng.randint(1, min(4, backend.width))):
+                start = rng.choice([seen[-1], rng.choice(seen)])
+                seen.append(contexts.extend(start, rng.choices(range(3), k=rng.randint(0, 2))))
+            queries.append(Query(contexts, list(dict.fromkeys(seen[-4:])), Shaping(300)))
+        for query, rows in zip(queries, backend.rows(queries), strict=True):
+            for context, row in zip(query.wanted, rows, strict=True):
+                with torch.no_grad():
+                    logits = network(torch.tensor([query.contexts.tokens(context)])).logits
+                fresh = logits[0, -1, :300].log_softmax(0)
+                assert torch.allclose(torch.tensor(row.logprobs(range(300))), fresh, atol=2e-4)
+
+
+def test_a_backtrack_reads_nothing_again(model):
+    contexts = Contexts()
+    fork = contexts.extend(EMPTY, range(20))
+    for context in contexts.extend(fork, [5, 6, 7]), contexts.extend(fork, [9]):
+        model.backend.rows([Query(contexts, [context], Shaping(300))])
+    assert len(contexts.cache.slots) == 24
+
+
+def test_greedy_decoding_matches_transformers(tokenizer, model):
+    letters = [
+        token for token, data in enumerate(model.vocabulary.tokens) if data and data.isalpha()
+    ]
+    banned = sorted(set(range(320)) - set(letters))
+    expected = tiny_causal.network("llama").generate(
+        torch.tensor([[7, 8, 9]]), max_new_tokens=12, do_sample=False, suppress_tokens=banned
+    )
+    grammar = Grammar.from_regex("[A-Za-z]{12,}")
+    result = model.generate([7, 8, 9], grammar, method="mask", max_tokens=40)
+    assert result.tokens[:8] == expected[0, 3:11].tolist()
+
+
+@pytest.mark.parametrize("method", ["adaptive", "exact", "adaptrack"])
+def test_lookahead_saves_passes_and_changes_no_draw(model, method):
+    grammar = Grammar.from_regex("(up|down)!!!!")
+    ahead, plain = (
+        model.generate([7], grammar, method=method, temperature=1, seed=1, lookahead=lookahead)
+        for lookahead in (True, False)
+    )
+    assert (ahead.tokens, ahead.backtracks) == (plain.tokens, plain.backtracks)
+    assert ahead.passes <= plain.passes / 2
+
+
+def test_a_batch_gives_what_single_calls_give(model):
+    prompts, grammar = ["red", "the red fox", ""], Grammar.from_regex("[a-z]{3,9}")
+    batch = model.generate_many(prompts, grammar, method="mask", raw=True)
+    assert batch == [model.generate(each, grammar, method="mask", raw=True) for each in prompts]
+
+
+def test_end_tokens_are_the_union_of_every_source(tokenizer):
+    network = tiny_causal.network("llama")
+    network.generation_config.eos_token_id = [2, 319]
+    assert set(banister.load(network, tokenizer=tokenizer).vocabulary.end_tokens) == {0, 1, 2}
+
+
+def test_a_chat_model_is_shown_the_schema(model, tokenizer):
+    schema = {"type": "integer", "description": "legs"}
+
+    def prompt(**options):
+        return tokenizer.decode(model._task("Fox?", schema, options).prompt)
+
+    assert prompt().startswith("<turn>user:Fox?") and '"description": "legs"' in prompt()
+    assert prompt(show_schema=False) == "<turn>user:Fox?<turn>"
+    assert prompt(raw=True) == "Fox?"
+
+
+def test_given_text_never_becomes_a_special_token(model):
+    text = "a<end>\r\n<turn> é"
+    assert model.vocabulary.spell(model.prompter.encode_text(text)) == text.encode()
+
+
+def test_the_context_window_bounds_prompt_and_answer(model):
+    with pytest.raises(LimitExceeded, match="512"):
+        model.generate([7] * 513)
+    assert len(model.generate([7] * 508, Grammar.from_regex("[0-9]+;")).tokens) <= 4
+
+
+def test_a_file_longer_than_the_window_can_be_filled(model):
+    fragments = ["x;" * 600, ";y" * 600, ";z"]
+    result = model.infill(fragments, Grammar.from_regex("[a-z;]+"), max_tokens=3, method="mask")
+    assert (
+        result.text
+        == f"{fragments[0]}{result.fills[0]}{fragments[1]}{result.fills[1]}{fragments[2]}"
+    )
+
+
+def test_a_folder_loads_and_the_wrapped_network_is_left_alone(tmp_path, tokenizer):
+    network = tiny_causal.network("llama")
+    wrapped = banister.load(network, tokenizer=tokenizer)
+    assert network.config._attn_implementation == "sdpa"
+    network.save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    loaded = banister.load(tmp_path, device="cpu", dtype="float32")
+    assert loaded.generate("hi", max_tokens=5) == wrapped.generate("hi", max_tokens=5)
+
+
+@pytest.mark.parametrize(
+    ("config", "settings", "message"),
+    [
+        (None, {}, "cannot load the model"),
+        ("{", {}, "cannot load the model"),
+        ('{"model_type": "llama"}', {}, "cannot load the model"),
+        ('{"model_type": "bart", "is_encoder_decoder": true}', {}, "encoder-decoder"),
+        (None, {"device": "abacus"}, "cannot use device"),
+        (None, {"dtype": "int3"}, "dtype must be"),
+    ],
+)
+def test_what_cannot_be_loaded_gets_one_message(tmp_path, config, settings, message):
+    if config:
+        (tmp_path / "config.json").write_text(config)
+    with pytest.raises(BanisterError, match=message) as error:
+        banister.load(tmp_path, **settings)
+    assert "\n" not in str(error.value)
