@@ -1,0 +1,1 @@
+"""The command line, the server with its playground, and batch jobs."""

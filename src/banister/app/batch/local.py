@@ -1,0 +1,25 @@
+"""Rows answered in this process."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from banister.app.batch.rows import Answerer, Row
+
+# While a long row holds up the output, this many rows per thread may finish behind it.
+_LOOKAHEAD = 4
+
+
+def answer_rows(answerer: Answerer, rows: Iterable[Row], batch_size: int) -> Iterator[str]:
+    """The output lines in order. `batch_size` rows are under way at once and share passes."""
+    pool = ThreadPoolExecutor(batch_size, "banister-row")
+    pending: deque[Future[str]] = deque()
+    try:
+        for row in rows:
+            pending.append(pool.submit(answerer, row))
+            if len(pending) >= _LOOKAHEAD * batch_size:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,228 @@
+"""The `banister` command. Only the text goes to standard output."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from banister import Model
+from banister.app.extras import require_extra
+from banister.app.files import STANDARD_STREAM, Template, display_name, read_text, write_text
+from banister.app.options import (
+    CodeOptions,
+    DecodingOptions,
+    GrammarOptions,
+    ModelOptions,
+    with_groups,
+)
+from banister.app.progress import Progress, console, printable, watch
+from banister.app.server.settings import LOOPBACK, Settings
+from banister.decoding.constraint import AllOf
+from banister.decoding.options import BadArgument
+from banister.errors import BanisterError, LimitExceeded, Unsatisfiable
+
+_INVALID, _BAD_INPUT = 1, 2
+_HOLE = "<|hole|>"
+
+File = Annotated[str, Argument(metavar="FILE", help="A text file, or - for standard input.")]
+Hole = Annotated[str, Option(metavar="TEXT", help="What marks a hole.")]
+Exact = Annotated[
+    bool, Option("--exact", help="Count a byte-order mark, CRs and the last line break as text.")
+]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="No progress and no statistics.")]
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="banister")
+    except (BanisterError, OSError) as error:
+        message = str(error)
+        if isinstance(error, OSError) and error.filename is not None:
+            message = f"{error.filename}: {error.strerror}"
+        console.print(printable(f"error: {message}"))
+        sys.exit(_INVALID if isinstance(error, Unsatisfiable | LimitExceeded) else _BAD_INPUT)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print("banister", version("banister"))
+        raise typer.Exit
+
+
+@app.callback()
+def _banister(
+    _: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Always-valid output from language models, without bending what the model meant."""
+
+
+def _command(function: Callable[..., None]) -> Callable[..., None]:
+    return app.command()(with_groups(function))
+
+
+@_command
+def generate(
+    prompt: Annotated[str, Argument(metavar="PROMPT", help="The prompt, or - for standard input.")],
+    model: ModelOptions,
+    grammar: GrammarOptions,
+    code: CodeOptions,
+    decoding: DecodingOptions,
+    prefix: Annotated[str, Option(metavar="TEXT", help="How the answer starts.")] = "",
+    quiet: Quiet = False,
+) -> None:
+    """Answer a prompt with valid text."""
+    constraint = _constraint(grammar, code, prompt)
+    if prompt == STANDARD_STREAM:
+        prompt = read_text(prompt).removesuffix("\n")
+    stream = _load(model, quiet).stream(prompt, constraint, prefix=prefix, **decoding.keywords())
+    write_text(watch(stream, quiet=quiet).text)
+
+
+@_command
+def infill(
+    file: File,
+    model: ModelOptions,
+    grammar: GrammarOptions,
+    code: CodeOptions,
+    decoding: DecodingOptions,
+    prompt: Annotated[str, Option(metavar="TEXT", help="An instruction for the model.")] = "",
+    hole: Hole = _HOLE,
+    exact: Exact = False,
+    quiet: Quiet = False,
+) -> None:
+    """Fill the holes in a file, so that the whole text is valid."""
+    constraint = _constraint(grammar, code, file)
+    template = _template(file, constraint, hole, exact)
+    if len(template.fragments) == 1:
+        raise BadArgument(f"{display_name(file)} has no hole; mark each with {hole}")
+    _require_valid(file, constraint.grammars, template.fragments)
+    stream = _load(model, quiet).stream(
+        prompt, constraint, fragments=template.fragments, **decoding.keywords()
+    )
+    write_text(template.filled(watch(stream, quiet=quiet).fills))
+
+
+@_command
+def check(
+    file: File,
+    grammar: GrammarOptions,
+    code: CodeOptions,
+    hole: Hole = _HOLE,
+    exact: Exact = False,
+    seed: Annotated[int | None, Option(metavar="S", help="Fill the holes at random.")] = None,
+    quiet: Quiet = False,
+) -> None:
+    """Say whether a file is valid, with no model. With holes, print one completion."""
+    constraint = _constraint(grammar, code, file)
+    with Progress("checking", quiet=quiet):
+        template = _template(file, constraint, hole, exact)
+        fragments = template.fragments
+        if len(fragments) == 1:
+            _require_valid(file, (*constraint.grammars, *constraint.rules), fragments[0])
+        elif constraint.rules:
+            raise BadArgument("--api, --types and --check judge only a text with no holes")
+        elif (fills := constraint.grammars[0].complete(fragments, seed=seed)) is None:
+            _require_valid(file, constraint.grammars, fragments)
+    if len(fragments) > 1:
+        assert fills is not None
+        write_text(template.filled(fills))
+    elif not quiet:
+        console.print(f"{display_name(file)} is valid")
+
+
+@_command
+def batch(
+    input_path: Annotated[str, Argument(metavar="INPUT.jsonl", help="One object a line, or -.")],
+    output_path: Annotated[str, Argument(metavar="OUTPUT.jsonl", help="Made or resumed, or -.")],
+    model: ModelOptions,
+    grammar: GrammarOptions,
+    code: CodeOptions,
+    decoding: DecodingOptions,
+    batch_size: Annotated[int, Option(min=1, help="Rows that share forward passes.")] = 8,
+    ray: Annotated[bool, Option("--ray", help="Run on Ray Data.")] = False,
+    ray_address: Annotated[
+        str | None, Option(envvar="RAY_ADDRESS", help="With --ray: an existing cluster, or auto.")
+    ] = None,
+    workers: Annotated[int, Option(min=1, help="With --ray: copies of the model.")] = 2,
+    gpus_per_worker: Annotated[
+        float | None, Option(min=0, help="With --ray: 1 if there are enough, else 0.")
+    ] = None,
+    quiet: Quiet = False,
+) -> None:
+    """Answer each row of a JSON Lines file. Run it again to resume."""
+    from banister.app.batch.cluster import Cluster
+    from banister.app.batch.output import Output
+    from banister.app.batch.rows import Job
+    from banister.app.batch.run import run_batch
+
+    if ray:
+        require_extra("ray")
+    source = grammar.source(input_path)
+    code.added_to(grammar.compile(source))  # A bad one is the job's fault, not each row's.
+    job = Job(model.model, model.load, source, code, decoding.keywords())
+    cluster = Cluster(ray_address, workers, gpus_per_worker) if ray else None
+    with Progress("reading", quiet=quiet) as progress:
+
+        def report(output: Output, total: int) -> None:
+            progress.status = f"{output.written} of {total} rows done, {output.failed} failed"
+
+        output = run_batch(
+            job, input_path, output_path, batch_size=batch_size, cluster=cluster, report=report
+        )
+    if output.failed:
+        console.print(f'{progress.status}: see "error" in their lines')
+        raise typer.Exit(_INVALID)
+    if not quiet:
+        console.print(progress.status)
+
+
+@_command
+def serve(model: ModelOptions, settings: Settings) -> None:
+    """Serve a model with OpenAI's API, and a playground."""
+    require_extra("serve")
+    from banister.app.server.application import address_of, create_server, listen
+
+    if settings.api_key == "":
+        raise BadArgument("--api-key is empty; give a key, or leave the option out")
+    with listen(settings) as listener:
+        settings = replace(settings, served_name=settings.served_name or model.model)
+        server = create_server(_load(model, quiet=False), settings)
+        if settings.host not in LOOPBACK and not settings.api_key:
+            console.print("warning: anyone who can reach this address can use it; set --api-key")
+        address = address_of(listener)
+        console.print(f"API at {address}/v1 and playground at {address}/")
+        server.run([listener])
+
+
+def _constraint(grammar: GrammarOptions, code: CodeOptions, other_input: str) -> AllOf:
+    constraint = code.added_to(grammar.compile(grammar.source(other_input)))
+    if constraint == AllOf():
+        raise BadArgument("give a constraint: --schema, --grammar, --regex, --language or --choice")
+    return constraint
+
+
+def _template(file: str, constraint: AllOf, hole: str, exact: bool) -> Template:
+    def fits(fragments: Sequence[str]) -> bool:
+        return all(grammar.completable(fragments) for grammar in constraint.grammars)
+
+    return Template.read(read_text(file, verbatim=True), hole, fits, exact=exact)
+
+
+def _require_valid(file: str, judges: Sequence[Any], text: str | Sequence[str]) -> None:
+    for judge in judges:
+        if reason := judge.explain(text):
+            raise Unsatisfiable(f"{display_name(file)}: {reason}")
+
+
+def _load(model: ModelOptions, quiet: bool) -> Model:
+    # Not a live view: on a terminal, a download draws its own bars.
+    with Progress(f"loading {model.model}", quiet=quiet, live=False):
+        return model.load()

@@ -1,0 +1,195 @@
+"""The groups of options that several commands share."""
+
+import inspect
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import banister
+from banister.app.files import STANDARD_STREAM, display_name, read_text
+from banister.app.sources import Source, only_source
+from banister.decoding.constraint import AllOf, all_of
+from banister.decoding.options import BadArgument
+from banister.errors import GrammarError, LimitExceeded
+
+_CONSTRAINT, _CODE, _DECODING, _MODEL = "Constraint", "Code", "Decoding", "Model"
+
+
+def _option(panel: str, metavar: str | None, text: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer each dataclass parameter of `command` as that class's fields."""
+    own = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)
+    }
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @wraps(command)
+    def flat(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{member: values.pop(member) for member in members[name]})
+        command(**values)
+
+    parameters = [
+        member.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for name, each in own.items()
+        for member in members.get(name, {name: each}).values()
+    ]
+    flat.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    flat.__annotations__ = {each.name: each.annotation for each in parameters}
+    return flat
+
+
+@dataclass(frozen=True)
+class GrammarOptions:
+    schema: Annotated[str | None, _option(_CONSTRAINT, "FILE", "A JSON Schema.")] = None
+    grammar: Annotated[str | None, _option(_CONSTRAINT, "FILE", "A .lark or .gbnf grammar.")] = None
+    regex: Annotated[str | None, _option(_CONSTRAINT, "PATTERN", "A Python regex.")] = None
+    language: Annotated[
+        str | None,
+        _option(_CONSTRAINT, "NAME", "json, cpp, python, sql, typescript, rust or smiles."),
+    ] = None
+    choice: Annotated[
+        list[str] | None, _option(_CONSTRAINT, "TEXT", "An allowed answer. Repeat it.")
+    ] = None
+    passage: Annotated[
+        str | None, _option(_CONSTRAINT, "FILE", "The answer is a passage of this document.")
+    ] = None
+
+    def source(self, other_input: str) -> Source | None:
+        """The constraint that is given, if any. `other_input` is the command's own argument."""
+        given = {"regex": self.regex, "language": self.language, "choices": self.choice or None}
+        suffix = Path(self.grammar or "").suffix.lower()
+        files = {
+            "schema": self.schema,
+            suffix[1:] if suffix in (".lark", ".gbnf") else "grammar": self.grammar,
+            "passage": self.passage,
+        }
+        if other_input == STANDARD_STREAM and STANDARD_STREAM in files.values():
+            raise BadArgument("only one input can come from standard input")
+        texts = {name: read_text(path) for name, path in files.items() if path is not None}
+        return only_source(texts, given)
+
+    def compile(self, source: Source | None) -> banister.Grammar | None:
+        """The grammar of `source`. An error names the file at fault."""
+        try:
+            return source.compile() if source else None
+        except (GrammarError, LimitExceeded) as error:
+            path = self.schema or self.grammar or self.passage
+            raise BadArgument(f"{display_name(path)}: {error}" if path else str(error)) from None
+
+
+@dataclass(frozen=True)
+class CodeOptions:
+    api: Annotated[
+        list[str] | None,
+        _option(_CODE, "PACKAGE", "Python that uses only names this package has. Repeat it."),
+    ] = None
+    api_names: Annotated[
+        str | None, _option(_CODE, "FILE", "Take the names from a list, not from the package.")
+    ] = None
+    api_exclude: Annotated[
+        list[str] | None, _option(_CODE, "NAME", "A dotted name to leave out. Repeat it.")
+    ] = None
+    no_deprecated: Annotated[
+        bool, _option(_CODE, None, "Leave out deprecated names.", "--no-deprecated")
+    ] = False
+    types: Annotated[
+        bool, _option(_CODE, None, "TypeScript that passes strict checking.", "--types")
+    ] = False
+    check: Annotated[
+        str | None,
+        _option(_CODE, "COMMAND", "Must succeed on the finished text. {} stands for its file."),
+    ] = None
+    check_timeout: Annotated[
+        float, _option(_CODE, "SECONDS", "Time for one run of --check (30).")
+    ] = 30.0
+    check_suffix: Annotated[
+        str | None, _option(_CODE, "SUFFIX", "How that file's name ends (by the language).")
+    ] = None
+
+    def added_to(self, grammar: banister.Grammar | None) -> AllOf:
+        """All that these options and `grammar` ask of a text. Each part can `explain` a refusal."""
+        if self == CodeOptions():
+            return all_of(grammar)
+        if not self.api and (self.api_names or self.api_exclude or self.no_deprecated):
+            raise BadArgument("--api-names, --api-exclude and --no-deprecated need --api PACKAGE")
+        from banister import code
+
+        constraint = all_of(code.typescript() if self.types else None)
+        if self.api:
+            api = code.python_api(
+                *self.api,
+                deprecated=not self.no_deprecated,
+                exclude=self.api_exclude or (),
+                names=self.api_names,
+            )
+            constraint = all_of(constraint, api)
+        if grammar and grammar.language not in [each.language for each in constraint.grammars]:
+            constraint = all_of(grammar, constraint)
+        if self.check is None:
+            return constraint
+        languages = (each.language for each in constraint.grammars if each.language)
+        language = next(languages, None if constraint.schema is None else "json")
+        suffix = self.check_suffix or code.suffix_for(language)
+        return all_of(
+            constraint, code.command(self.check, suffix=suffix, timeout=self.check_timeout)
+        )
+
+
+@dataclass(frozen=True)
+class DecodingOptions:
+    max_tokens: Annotated[
+        int | None, _option(_DECODING, "N", "Tokens in the answer, or in each hole.")
+    ] = None
+    temperature: Annotated[
+        float | None, _option(_DECODING, "T", "0, the default, is deterministic.")
+    ] = None
+    seed: Annotated[int | None, _option(_DECODING, "S", "Makes a draw repeatable.")] = None
+    method: Annotated[
+        str | None, _option(_DECODING, "M", "Left to right: adaptive, exact, adaptrack or mask.")
+    ] = None
+    top_p: Annotated[float | None, _option(_DECODING, "P", "Nucleus sampling.")] = None
+    top_k: Annotated[int | None, _option(_DECODING, "K", "Draw from the K likeliest.")] = None
+    steps: Annotated[int | None, _option(_DECODING, "N", "Steps of a diffusion model.")] = None
+    max_passes: Annotated[int | None, _option(_DECODING, "N", "Bounds forward passes.")] = None
+    timeout: Annotated[
+        float | None, _option(_DECODING, "SECONDS", "Close the text after this long.")
+    ] = None
+    raw: Annotated[bool, _option(_DECODING, None, "Skip the chat template.", "--raw")] = False
+    hide_schema: Annotated[
+        bool, _option(_DECODING, None, "Do not show a chat model the schema.", "--hide-schema")
+    ] = False
+
+    def keywords(self) -> dict[str, Any]:
+        keywords = asdict(self)
+        keywords["show_schema"] = not keywords.pop("hide_schema")
+        return {name: value for name, value in keywords.items() if value is not None}
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    model: Annotated[str, _option(_MODEL, "NAME", "A Hugging Face model, or a folder.")]
+    device: Annotated[str | None, _option(_MODEL, "NAME", "cpu, cuda, cuda:1, mps ...")] = None
+    dtype: Annotated[str | None, _option(_MODEL, "NAME", "float32, bfloat16 ...")] = None
+    trust_remote_code: Annotated[
+        bool, _option(_MODEL, None, "Run the checkpoint's own code.", "--trust-remote-code")
+    ] = False
+
+    def load(self) -> banister.Model:
+        os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+        os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+        if not sys.stderr.isatty():
+            os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+        return banister.load(
+            self.model, self.device, self.dtype, trust_remote_code=self.trust_remote_code
+        )

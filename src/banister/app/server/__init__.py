@@ -1,0 +1,1 @@
+"""An OpenAI-compatible server, with a playground. All but `settings` needs the "serve" extra."""

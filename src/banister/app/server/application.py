@@ -1,0 +1,121 @@
+"""The routes, and running them on Uvicorn."""
+
+import socket
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI, Request
+from fastapi.responses import Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
+
+from banister import Model
+from banister.app.server import playground
+from banister.app.server.chat import chat_completions
+from banister.app.server.completions import completions, infill
+from banister.app.server.errors import ApiError
+from banister.app.server.guard import Guard
+from banister.app.server.service import Service
+from banister.app.server.settings import Settings
+from banister.app.sources import Source
+from banister.decoding.options import BadArgument
+from banister.errors import BanisterError
+
+Handler = Callable[[Request], Awaitable[Response]]
+
+
+def create_app(model: Model, settings: Settings | None = None) -> FastAPI:
+    """The ASGI application that serves `model`."""
+    service = Service(model, settings or Settings())
+    card = {"id": service.name, "object": "model", "created": int(time.time()), "owned_by": "user"}
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        # The first request should find a compiling process, the engine and the vocabulary ready.
+        with suppress(BanisterError):
+            grammar = await service.compiler.compile(Source.of("schema", {"type": "object"}))
+            grammar.matcher(model.vocabulary)
+        yield
+        service.threads.shutdown(wait=False, cancel_futures=True)
+
+    # FastAPI's own documentation pages load scripts from elsewhere.
+    app = FastAPI(openapi_url=None, lifespan=lifespan)
+    app.state.service = service
+    app.add_exception_handler(HTTPException, lambda _, error: ApiError.of(error).response())
+    app.add_exception_handler(ApiError, lambda _, error: ApiError.of(error).response())
+    app.add_middleware(
+        Guard,
+        settings=service.settings,
+        metrics=service.metrics,
+        public={"/health", *playground.FILES},
+    )
+
+    handlers: dict[str, Handler] = {
+        "/v1/chat/completions": chat_completions,
+        "/v1/completions": completions,
+        "/infill": infill,
+        "/playground/events": playground.events,
+    }
+    for path, handler in handlers.items():
+        app.post(path)(_with_shaped_errors(handler))
+    for path in playground.FILES:
+        app.get(path)(playground.file)
+
+    @app.get("/playground/model")
+    async def describe_model() -> dict[str, Any]:
+        return {"name": service.name, "methods": model.options_type.METHODS}
+
+    @app.get("/v1/models")
+    async def list_models() -> dict[str, Any]:
+        return {"object": "list", "data": [card]}
+
+    @app.get("/v1/models/{name:path}")
+    async def get_model(name: str) -> dict[str, Any]:
+        service.require_model(name)
+        return card
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @app.get("/metrics")
+    async def metrics() -> Response:
+        return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    return app
+
+
+def _with_shaped_errors(handler: Handler) -> Handler:
+    async def handle(request: Request) -> Response:
+        try:
+            return await handler(request)
+        except Exception as error:
+            return ApiError.of(error).response()
+
+    return handle
+
+
+def listen(settings: Settings) -> socket.socket:
+    """The socket to serve on. Taken before the model loads, a busy port is reported at once."""
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        return socket.create_server((settings.host, settings.port), family=family)
+    except OSError as error:
+        place = f"{settings.host}, port {settings.port}"
+        raise BadArgument(f"cannot listen on {place}: {error.strerror}") from None
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port, *_ = listener.getsockname()
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def create_server(model: Model, settings: Settings) -> uvicorn.Server:
+    """Start it with `run([listener])`."""
+    config = uvicorn.Config(
+        create_app(model, settings), log_level="warning", timeout_graceful_shutdown=5
+    )
+    return uvicorn.Server(config)

@@ -1,0 +1,99 @@
+"""/v1/chat/completions."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from fastapi import Request
+from fastapi.responses import Response
+
+from banister import Grammar
+from banister.app.server import tools
+from banister.app.server.bodies import ChatBody, Function
+from banister.app.server.replies import Json, Reply, finish_reason, new_id
+from banister.app.server.service import Call, admit
+from banister.decoding.result import Done, Event, Settled
+
+
+async def chat_completions(request: Request) -> Response:
+    call = admit(request, ChatBody)
+    functions = tools.offered_functions(call.body)
+    arguments = {
+        name: await call.service.compiler.compile(tools.arguments_source(function))
+        for name, function in functions.items()
+    }
+    reply = Reply(call, "chatcmpl-", "chat.completion", "chat.completion.chunk")
+    return await reply.send(
+        _Chat(call, reply, await call.grammar(), functions, arguments).choices()
+    )
+
+
+@dataclass
+class _Chat:
+    call: Call[ChatBody]
+    reply: Reply
+    grammar: Grammar | None
+    functions: Mapping[str, Function]
+    arguments: Mapping[str, Grammar]
+
+    def choices(self) -> Iterator[Json]:
+        body = self.call.body
+        messages = tools.plain_messages(body.messages)
+        names = self._pick_functions(messages)
+        for name in dict.fromkeys(names):
+            n = names.count(name)
+            if name == tools.NO_FUNCTION:
+                events = self.call.decode(messages, self.grammar, n=n, prefix=body.prefix)
+                yield from self._format(events, None)
+            else:
+                prompt = tools.ask_for_arguments(messages, self.functions[name])
+                yield from self._format(self.call.decode(prompt, self.arguments[name], n=n), name)
+
+    def _pick_functions(self, messages: tools.Messages) -> list[str]:
+        """What each of the n choices calls."""
+        optional = not self.functions or self.call.body.tool_choice == "auto"
+        names = [*self.functions, tools.NO_FUNCTION] if optional else [*self.functions]
+        if len(names) == 1:
+            return names * self.call.body.n
+        prompt = tools.ask_for_name(messages, [*self.functions.values()], optional)
+        room = max(len(self.call.service.model.prompter.encode_text(name)) for name in names) + 2
+        events = self.call.decode(prompt, Grammar.from_choices(names), max_tokens=room)
+        return [event.result.text for event in events if isinstance(event, Done)]
+
+    def _format(self, events: Iterator[Event], function: str | None) -> Iterator[Json]:
+        streaming, opened = self.call.body.stream, False
+        for event in events:
+            if streaming and not opened and isinstance(event, Settled | Done):
+                opened = True
+                yield self.reply.part(delta=_message("", "", function, index=0))
+            if streaming and isinstance(event, Settled) and event.text:
+                yield self.reply.part(delta=_delta(event, function))
+            elif isinstance(event, Done):
+                result, opened = event.result, False
+                reason = (
+                    "tool_calls" if function else finish_reason(result, self.grammar is not None)
+                )
+                if streaming:
+                    yield self.reply.finish(result, reason, delta={})
+                else:
+                    message = _message(result.text, result.reasoning, function)
+                    yield self.reply.finish(result, reason, message=message)
+
+
+def _message(text: str, reasoning: str, function: str | None, **position: int) -> Json:
+    message: Json = {"role": "assistant", "content": None if function else text}
+    if reasoning:
+        message["reasoning_content"] = reasoning
+    if function:
+        called = {"name": function, "arguments": text}
+        message["tool_calls"] = [
+            {**position, "id": new_id("call_"), "type": "function", "function": called}
+        ]
+    return message
+
+
+def _delta(event: Settled, function: str | None) -> Json:
+    if event.reasoning:
+        return {"reasoning_content": event.text}
+    if function:
+        return {"tool_calls": [{"index": 0, "function": {"arguments": event.text}}]}
+    return {"content": event.text}

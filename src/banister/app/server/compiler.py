@@ -1,0 +1,49 @@
+"""Compiles clients' constraints in other processes, and remembers the recent ones.
+
+On a thread, a costly schema would hold the interpreter's lock, for which a forward pass waits
+after every tensor operation. A process holds up nothing, and can be killed.
+"""
+
+from collections import OrderedDict
+
+import anyio
+import anyio.to_process
+
+from banister import Grammar
+from banister.app.sources import Source
+from banister.errors import LimitExceeded
+
+_REMEMBERED = 32
+_PROCESSES = 4
+
+
+class Compiler:
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._recent: OrderedDict[Source, Grammar] = OrderedDict()
+        self._turns = anyio.Semaphore(_PROCESSES)
+        self._processes = anyio.CapacityLimiter(_PROCESSES)
+
+    async def compile(self, source: Source) -> Grammar:
+        if source not in self._recent:
+            async with self._turns:
+                grammar = self._recent.get(source) or await self._compile_apart(source)
+            self._recent.setdefault(source, grammar)
+            if len(self._recent) > _REMEMBERED:
+                self._recent.popitem(last=False)
+        self._recent.move_to_end(source)
+        return self._recent[source]
+
+    async def _compile_apart(self, source: Source) -> Grammar:
+        try:
+            with anyio.fail_after(self._timeout):
+                return await anyio.to_process.run_sync(
+                    source.compile, cancellable=True, limiter=self._processes
+                )
+        except TimeoutError:
+            raise LimitExceeded(
+                f"the constraint took over {self._timeout:g} seconds to compile; "
+                "raise that with --compile-timeout"
+            ) from None
+        except (anyio.BrokenWorkerProcess, MemoryError, RecursionError):
+            raise LimitExceeded("the constraint is too large or deep to compile") from None

@@ -1,0 +1,99 @@
+"""What the endpoints' replies have in common."""
+
+import json
+import time
+import uuid
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+
+from fastapi.responses import JSONResponse, Response, StreamingResponse
+
+from banister import Result
+from banister.app.server.errors import ApiError
+from banister.app.server.service import Call
+
+Json = dict[str, Any]
+
+
+def new_id(kind: str) -> str:
+    return kind + uuid.uuid4().hex[:24]
+
+
+def details(result: Result) -> Json:
+    names = ("passes", "backtracks", "exact", "shortened", "confidence")
+    return {name: getattr(result, name) for name in names}
+
+
+class Reply:
+    """An OpenAI reply under way: its head, and the tokens it has used."""
+
+    def __init__(self, call: Call[Any], id_prefix: str, whole: str, chunk: str) -> None:
+        self._call = call
+        self._head = {
+            "id": new_id(id_prefix),
+            "object": chunk if call.body.stream else whole,
+            "created": int(time.time()),
+            "model": call.service.name,
+        }
+        self._read = self._written = 0
+        self.index = 0
+        """Of the choice being written."""
+
+    def part(self, **fields: Any) -> Json:
+        return {"index": self.index, **fields, "logprobs": None, "finish_reason": None}
+
+    def finish(self, result: Result, reason: str, **fields: Any) -> Json:
+        """The last, or only, part of the present choice."""
+        choice = self.part(**fields) | {"finish_reason": reason, "banister": details(result)}
+        if self.index % self._call.body.n == 0:
+            self._read += result.prompt_tokens
+        self._written += len(result.tokens)
+        self.index += 1
+        return choice
+
+    async def send(self, choices: Iterator[Json]) -> Response:
+        if self._call.body.stream:
+            return await event_stream(self._call, self._chunks(choices), last="[DONE]")
+        listed = await self._call.run(lambda: list(choices))
+        return JSONResponse({**self._head, "choices": listed, "usage": self._usage()})
+
+    def _chunks(self, choices: Iterator[Json]) -> Iterator[Json]:
+        for choice in choices:
+            yield {**self._head, "choices": [choice]}
+        if self._call.body.stream_options.include_usage:
+            yield {**self._head, "choices": [], "usage": self._usage()}
+
+    def _usage(self) -> Json:
+        return {
+            "prompt_tokens": self._read,
+            "completion_tokens": self._written,
+            "total_tokens": self._read + self._written,
+        }
+
+
+def finish_reason(result: Result, constrained: bool) -> str:
+    """Clients throw away an answer marked "length", but one closed in time is whole and valid."""
+    return "length" if result.shortened and not constrained else "stop"
+
+
+async def event_stream(call: Call[Any], items: Iterator[Json], last: str | None = None) -> Response:
+    """Server-sent events. The status waits for the first, so that an early error gets its own."""
+    relayed = call.relay(items)
+    first = await anext(relayed)
+
+    async def lines() -> AsyncIterator[str]:
+        yield _event(first)
+        try:
+            async for item in relayed:
+                yield _event(item)
+        except Exception as error:
+            yield _event(ApiError.of(error).body())
+        if last is not None:
+            yield f"data: {last}\n\n"
+
+    headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+    return StreamingResponse(lines(), media_type="text/event-stream", headers=headers)
+
+
+def _event(item: Json) -> str:
+    return f"data: {json.dumps(item)}\n\n"

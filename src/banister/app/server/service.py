@@ -1,0 +1,133 @@
+"""Between the event loop and the model: admission, compiling, and a thread for each answer."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from typing import Any, Generic, TypeVar
+
+from fastapi import Request
+
+from banister import Grammar, Model
+from banister.app.server.bodies import Body
+from banister.app.server.compiler import Compiler
+from banister.app.server.errors import ApiError
+from banister.app.server.metrics import Metrics
+from banister.app.server.settings import Settings
+from banister.app.server.stops import cut_at_stops
+from banister.decoding.model import Stream
+from banister.decoding.options import BadArgument
+from banister.decoding.result import Done, Event
+
+BodyT = TypeVar("BodyT", bound=Body)
+Item = TypeVar("Item")
+
+
+class Service:
+    def __init__(self, model: Model, settings: Settings) -> None:
+        self.model = model
+        self.settings = settings
+        self.name = settings.served_name or model.name or "banister"
+        self.metrics = Metrics(model)
+        self.compiler = Compiler(settings.compile_timeout)
+        self.threads = ThreadPoolExecutor(settings.max_active, "banister-request")
+        self._admitted = 0
+        self.metrics.admitted.set_function(lambda: self._admitted)
+
+    def admit(self, request: Request, kind: type[BodyT]) -> "Call[BodyT]":
+        """Reads the request, and holds its place until the response is over."""
+        body = kind.model_validate_json(request.state.body.removeprefix(b"\xef\xbb\xbf"))
+        if body.model is not None:
+            self.require_model(body.model)
+        if (body.token_limit() or 0) > (limit := self.settings.max_tokens):
+            message = f"at most {limit} tokens may be asked for; raise that with --max-tokens"
+            raise ApiError(400, message, "limit_exceeded", "max_tokens")
+        if self._admitted >= self.settings.max_active + self.settings.max_queue:
+            raise ApiError(429, "the queue is full; try again, or raise --max-queue", "queue_full")
+        self._admitted += 1
+        request.state.exits.callback(self._release)
+        return Call(self, body, request.state.exits)
+
+    def require_model(self, name: str) -> None:
+        if name != self.name:
+            message = f"this server has {self.name!r}, not {name!r}"
+            raise ApiError(404, message, "model_not_found", "model")
+
+    def _release(self) -> None:
+        self._admitted -= 1
+
+
+def admit(request: Request, kind: type[BodyT]) -> "Call[BodyT]":
+    service: Service = request.app.state.service
+    return service.admit(request, kind)
+
+
+class Call(Generic[BodyT]):
+    """One admitted request. Its work stops when its response is over or its client has left."""
+
+    def __init__(self, service: Service, body: BodyT, exits: ExitStack) -> None:
+        self.service = service
+        self.body = body
+        self._over = threading.Event()
+        self._stream: Stream | None = None
+        exits.callback(self._cancel)
+
+    async def grammar(self) -> Grammar | None:
+        source = self.body.source()
+        if source and any(self.body.stop):
+            raise BadArgument(
+                "stop could cut a valid text short, so it cannot go with a constraint"
+            )
+        return await self.service.compiler.compile(source) if source else None
+
+    def decode(self, prompt: Any, grammar: Grammar | None, **own: Any) -> Iterator[Event]:
+        """The model's events, under the request's options and `own`. For the request's thread."""
+        model, limit = self.service.model, self.service.settings.timeout
+        timeout = limit if self.body.timeout is None else min(self.body.timeout, limit)
+        keywords = {**self.body.keywords(), "timeout": timeout, **own}
+        with closing(model.stream(prompt, grammar, **keywords)) as stream:
+            self._stream = stream
+            if self._over.is_set():
+                return
+            events: Iterator[Event] = stream
+            if grammar is None and (stops := list(filter(None, self.body.stop))):
+                events = cut_at_stops(stream, stops, keywords["n"], model)
+            for event in events:
+                if isinstance(event, Done):
+                    self.service.metrics.count(event.result)
+                yield event
+
+    async def run(self, work: Callable[[], Item]) -> Item:
+        """The outcome of `work`, on a thread once one is free."""
+
+        def counted() -> Item:
+            with self.service.metrics.running.track_inprogress():
+                return work()
+
+        return await asyncio.wrap_future(self.service.threads.submit(counted))
+
+    async def relay(self, items: Iterator[Item]) -> AsyncIterator[Item]:
+        """`items`, made on a thread that never waits for the client to read them."""
+        loop = asyncio.get_running_loop()
+        queue: asyncio.Queue[Item | None] = asyncio.Queue()
+
+        def pump() -> Exception | None:
+            try:
+                for item in items:
+                    loop.call_soon_threadsafe(queue.put_nowait, item)
+            except Exception as error:
+                return error
+            return None
+
+        pumping = asyncio.ensure_future(self.run(pump))
+        pumping.add_done_callback(lambda _: queue.put_nowait(None))
+        while (item := await queue.get()) is not None:
+            yield item
+        if error := await pumping:
+            raise error
+
+    def _cancel(self) -> None:
+        self._over.set()
+        if self._stream is not None:
+            self._stream.cancel()

@@ -1,0 +1,76 @@
+"""Tool calls for any model, whatever its chat template knows of them.
+
+The model first picks a function's name, and then writes its arguments under that function's own
+schema. Both steps, and earlier calls and their results, are put to it as ordinary messages.
+"""
+
+import json
+from collections.abc import Sequence
+
+from banister.app.server.bodies import ChatBody, Function, Message, Tool
+from banister.app.sources import Source
+from banister.decoding.options import BadArgument
+
+Messages = list[dict[str, str]]
+
+_NO_PARAMETERS = {"type": "object", "properties": {}, "additionalProperties": False}
+_ROLES = {"developer": "system", "tool": "user"}
+NO_FUNCTION = "no function"
+
+
+def plain_messages(messages: Sequence[Message]) -> Messages:
+    plain: Messages = []
+    for message in messages:
+        text = "".join(part.text for part in message.content)
+        for call in message.tool_calls or ():
+            text += f"\nI call {call.function.name}({call.function.arguments})"
+        role = _ROLES.get(message.role, message.role)
+        if message.role == "tool":
+            plain = with_request(plain, f"The call returned: {text}")
+        else:
+            plain.append({"role": role, "content": text})
+    return plain
+
+
+def with_request(messages: Messages, text: str) -> Messages:
+    """`text` as the user's last words. Some templates refuse two user messages in a row."""
+    if messages and messages[-1]["role"] == "user":
+        return [*messages[:-1], {"role": "user", "content": f"{messages[-1]['content']}\n\n{text}"}]
+    return [*messages, {"role": "user", "content": text}]
+
+
+def offered_functions(body: ChatBody) -> dict[str, Function]:
+    """Those that `tool_choice` leaves open, by name."""
+    functions = {tool.function.name: tool.function for tool in body.tools}
+    if len(functions) < len(body.tools) or NO_FUNCTION in functions:
+        raise BadArgument(f"each tool needs a name of its own, other than {NO_FUNCTION!r}")
+    if isinstance(body.tool_choice, Tool):
+        name = body.tool_choice.function.name
+        if name not in functions:
+            raise BadArgument(f"tool_choice names {name!r}, which is not among the tools")
+        return {name: functions[name]}
+    if body.tool_choice == "required" and not functions:
+        raise BadArgument('tool_choice "required" needs tools')
+    return {} if body.tool_choice == "none" else functions
+
+
+def arguments_source(function: Function) -> Source:
+    return Source.of("schema", {"type": "object", **(function.parameters or _NO_PARAMETERS)})
+
+
+def ask_for_name(messages: Messages, functions: Sequence[Function], optional: bool) -> Messages:
+    lines = ["You can call these functions:", *map(_describe, functions)]
+    lines.append("Answer with only the name of the function to call next.")
+    if optional:
+        lines.append(f'If you can answer without one, say "{NO_FUNCTION}".')
+    return with_request(messages, "\n".join(lines))
+
+
+def ask_for_arguments(messages: Messages, function: Function) -> Messages:
+    about = f" ({function.description})" if function.description else ""
+    return with_request(messages, f"Write the arguments for the function {function.name}{about}.")
+
+
+def _describe(function: Function) -> str:
+    parameters = json.dumps(function.parameters or {}, ensure_ascii=False)
+    return f"- {function.name}: {function.description or ''} Parameters: {parameters}"
