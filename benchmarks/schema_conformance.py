@@ -10,6 +10,7 @@ import resource
 import time
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from typing import Any
 import jsonschema
 import numpy as np
 
-from banister import BanisterError, Grammar, Vocabulary
+from banister import BanisterError, Grammar, LimitExceeded, Vocabulary
 
 END = 256
 BYTES = Vocabulary([bytes([byte]) for byte in range(256)] + [None], [END])
@@ -96,7 +97,10 @@ def random_walk(grammar: Grammar, rng: random.Random, free_steps: int = 300) -> 
         weights = [12 if byte in b'",' else 0.1 if byte in b" \t\r\n" else 1 for byte in allowed]
         text += bytes(rng.choices(allowed, weights))
         assert matcher.advance(text[-1])
-    ending = matcher.closing()
+    try:
+        ending = matcher.closing()
+    except LimitExceeded:
+        ending = None
     return bytes(text) + bytes(ending or ()), ending is not None
 
 
@@ -107,28 +111,26 @@ def judge_walks(data: Path, count: int | None, show: Show) -> None:
         schema = json.loads(json.dumps(row["schema"]), parse_float=Decimal)
         validator = jsonschema.validators.validator_for(schema)(schema)
         for _ in range(2):
-            try:
-                text, ended = random_walk(grammar, rng)
-            except BanisterError as error:
-                text, ended = str(error).encode(), False
+            text, ended = random_walk(grammar, rng)
             if ended:
                 valid = validator.is_valid(json.loads(text, parse_float=Decimal))
                 outcome = "valid" if valid else "INVALID"
-            elif grammar.rules.check and Grammar(without_check(grammar)).completable(
-                [text.decode(errors="ignore"), ""]
-            ):
-                repeats = not getattr(grammar.rules.check, "definitions", None)
-                outcome = "stopped by a repeated key" if repeats else "stopped by a late rule"
             else:
-                outcome = "DEAD END" if text else "no text is valid"
+                outcome = why_stuck(grammar, text)
             seen[outcome] += 1
             if outcome != "valid":
                 show(row["name"], outcome, text[-200:])
     print("random walks:", ", ".join(f"{name}: {n:,}" for name, n in seen.most_common()))
 
 
-def without_check(grammar: Grammar) -> Any:
-    return type(grammar.rules)(grammar.rules.start, grammar.rules.bodies, separable=True)
+def why_stuck(grammar: Grammar, text: bytes) -> str:
+    matcher = Grammar(replace(grammar.rules, check=None)).matcher(BYTES)
+    if not matcher.advance_bytes(text) or (ending := matcher.closing()) is None:
+        return "DEAD END" if text else "no text is valid"
+    problem = grammar.explain((text + bytes(ending)).decode())
+    if problem is None:
+        return "DEAD END"
+    return "stopped by a repeated key" if "stands twice" in problem else "stopped by a late rule"
 
 
 def time_sizes(data: Path, count: int | None, show: Show) -> None:

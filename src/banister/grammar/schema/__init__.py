@@ -18,6 +18,7 @@ from banister.grammar.schema.late import LateCheck, modernise
 from banister.grammar.schema.nodes import Circular
 from banister.grammar.schema.numerals import NUMBER_WITH_ANY_EXPONENT
 from banister.grammar.schema.reader import Reader
+from banister.grammar.schema.repeats import KeyWatch
 from banister.grammar.schema.scalars import ALL_CONSTANTS
 from banister.grammar.schema.source import TypedParser, load, parse_json, read_schema
 from banister.grammar.schema.spelling import STRING_WITH_LONE_SURROGATES
@@ -60,8 +61,9 @@ def compile_schema(
             raise place.error("this refers to itself without entering an array or object") from None
         definitions = None if writer.exact else modernise(Document(plain).root, formats)
     typed = parser if isinstance(parser, TypedParser) else None
-    needs_check = definitions or typed or writer.has_free_keys
-    check = LateCheck(definitions, document.draft, typed) if needs_check else None
+    watch = KeyWatch(frozenset(writer.keys)) if writer.has_free_keys else None
+    needs_check = definitions or typed or watch
+    check = LateCheck(definitions, document.draft, typed, watch) if needs_check else None
     return Rules(start, writer.bodies, check, separable=True)
 
 

@@ -6,7 +6,7 @@ may overlap; it is None where no such list can say it.
 
 from typing import Protocol
 
-from banister.grammar.schema.nodes import ANY_VALUE, NO_VALUE, Arrays, Node, Objects, Tally
+from banister.grammar.schema.nodes import ANY_VALUE, NO_VALUE, Arrays, Members, Node, Objects, Tally
 from banister.grammar.schema.scalars import ALL_STRINGS, Strings, counts_outside, tighter
 
 
@@ -95,6 +95,7 @@ def meet_objects(logic: Logic, left: Objects, right: Objects) -> Objects | None:
         tuple(dict.fromkeys(left.rules + right.rules)),
         least,
         most,
+        tuple(dict.fromkeys(left.witnesses + right.witnesses)),
         None if left.seen is None or right.seen is None else left.seen | right.seen,
         left.seen_by + right.seen_by,
         left.loose or right.loose,
@@ -105,14 +106,18 @@ def _shared(left: Objects, right: Objects) -> list[str]:
     return [name for name in right.properties if name in left.properties]
 
 
-def subtract_objects(logic: Logic, left: Objects, right: Objects) -> list[Objects] | None:
-    for names, node in right.rules:
-        # "Some undeclared member is wrong" has no form here.
-        for own, value in regions(logic, left.rules) or [(ALL_STRINGS, ANY_VALUE)]:
-            if own.meet(names) and not logic.is_empty(logic.both(value, logic.negation(node))):
-                return None
+def subtract_objects(logic: Logic, left: Objects, right: Objects) -> list[Objects]:
     faults = [Objects(least=a, most=b) for a, b in counts_outside(right.least, right.most)]
-    for name in {**left.properties, **right.properties}:
+    faults += [Objects(rules=((names, logic.negation(node)),)) for names, node in right.witnesses]
+    declared = {**left.properties, **right.properties}
+    for names, node in right.rules:
+        others, wrong = names.meet(Strings(excluded=frozenset(declared))), logic.negation(node)
+        if others and any(
+            own.meet(others) and not logic.is_empty(logic.both(value, wrong))
+            for own, value in regions(logic, left.rules) or [(ALL_STRINGS, ANY_VALUE)]
+        ):
+            faults.append(Objects(witnesses=((others, wrong),)))
+    for name in declared:
         if name in right.required and name not in left.required:
             faults.append(Objects({name: NO_VALUE}))
         wrong = logic.negation(value_of(logic, right, name))
@@ -125,9 +130,7 @@ def subtract_objects(logic: Logic, left: Objects, right: Objects) -> list[Object
 _MAX_REGIONS = 17
 
 
-def regions(
-    logic: Logic, rules: tuple[tuple[Strings, Node], ...]
-) -> list[tuple[Strings, Node]] | None:
+def regions(logic: Logic, rules: tuple[Members, ...]) -> list[Members] | None:
     """All names, in sets within which the same rules hold. None if there are too many sets."""
     found = [(ALL_STRINGS, ANY_VALUE)]
     for names, node in rules:
@@ -146,3 +149,35 @@ def regions(
 
 def outside(region: Strings, names: Strings) -> list[Strings]:
     return [part for opposite in names.opposites() if (part := region.meet(opposite))]
+
+
+# An object's declared members and required names, and the undeclared members that it must have.
+Layout = tuple[dict[str, Node], frozenset[str], tuple[Members, ...]]
+_MAX_LAYOUTS = 32
+
+
+def layouts(logic: Logic, case: Objects) -> list[Layout] | None:
+    """The ways to pick a member for each witness. None if there are too many."""
+    found: list[Layout] = [(dict(case.properties), case.required, ())]
+    for names, node in case.witnesses:
+        picked: list[Layout] = []
+        for properties, required, extra in found:
+            for name in filter(names.admits, properties):
+                value = logic.both(properties[name], node)
+                if not logic.is_empty(value):
+                    picked.append(({**properties, name: value}, required | {name}, extra))
+            if names.values is not None:
+                continue
+            picked.append((properties, required, (*extra, (names, node))))
+            for index, (own, value) in enumerate(extra):
+                if shared := own.meet(names):
+                    merged = (
+                        *extra[:index],
+                        (shared, logic.both(value, node)),
+                        *extra[index + 1 :],
+                    )
+                    picked.append((properties, required, merged))
+        if len(picked) > _MAX_LAYOUTS:
+            return None
+        found = picked
+    return found

@@ -53,6 +53,9 @@ class Node:
 NO_VALUE = Node(())
 ANY_VALUE = Node(())
 
+# A set of names, and a set of values to go with them.
+Members = tuple[Strings, Node]
+
 
 class Tally(NamedTuple):
     """From index `start` on, between `least` and `most` items are in `node`."""
@@ -83,7 +86,8 @@ class Arrays(NamedTuple):
 
 class Objects(NamedTuple):
     """`properties` says all about its names, which include the `required` ones. Any other name
-    obeys each of `rules` whose strings it is among.
+    obeys each of `rules` whose strings it is among. Each of `witnesses` asks for some member,
+    declared or not, with such a name and such a value.
 
     For unevaluatedProperties, the names in `seen` (None: all) are evaluated, and those with one of
     the traits in `seen_by` too.
@@ -91,9 +95,10 @@ class Objects(NamedTuple):
 
     properties: Mapping[str, Node] = MappingProxyType({})
     required: frozenset[str] = frozenset()
-    rules: tuple[tuple[Strings, Node], ...] = ()
+    rules: tuple[Members, ...] = ()
     least: int = 0
     most: int | None = None
+    witnesses: tuple[Members, ...] = ()
     seen: frozenset[str] | None = frozenset()
     seen_by: tuple[Trait, ...] = ()
     loose: bool = False

@@ -52,6 +52,8 @@ UNSIGNED = Concat((_DIGIT, ANYTHING))
 
 def written_forms(value: Number, integer: bool) -> set[bytes]:
     """The ways in which JSON writers put `value`."""
+    if isinstance(value, int) and abs(value) < 10**15:
+        return {b"%d" % value} if integer else {b"%d" % value, b"%d.0" % value}
     plain = format(Decimal(value), "f")
     plain = plain.rstrip("0").rstrip(".") if "." in plain else plain
     if integer:

@@ -270,6 +270,7 @@ class Reader:
             tuple(rule for rule in rules if rule[1] is not ANY_VALUE),
             least,
             most,
+            (),
             None if annotate and "additionalProperties" in keywords else seen,
             tuple(patterns if annotate else ()),
             loose,

@@ -128,7 +128,7 @@ class Numbers(NamedTuple):
     def opposites(self) -> "list[Numbers]":
         if self.values is not None:
             return [Numbers(excluded=self.values)]
-        cases = [Numbers(step=step) for step in self.barred_steps]
+        cases = [Numbers(step=step, integer=step == 1) for step in self.barred_steps]
         if self.low:
             cases.append(Numbers(high=self.low.flipped()))
         if self.high:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from banister.errors import GrammarError
 from banister.grammar import limits
+from banister.grammar.schema.formats import LOCAL_DATE_TIME
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -108,5 +109,19 @@ def _closing_generator() -> "type[GenerateJsonSchema]":
 
         def typed_dict_schema(self, schema: Any) -> dict[str, Any]:
             return closed(super().typed_dict_schema(schema))
+
+        # The formats that Pydantic gives these two would leave a model no way to pass its checks.
+
+        def datetime_schema(self, schema: Any) -> dict[str, Any]:
+            if schema.get("tz_constraint") == "naive":
+                return {"type": "string", "pattern": f"^{LOCAL_DATE_TIME}$"}
+            return super().datetime_schema(schema)
+
+        def uuid_schema(self, schema: Any) -> dict[str, Any]:
+            plain = super().uuid_schema(schema)
+            if (version := schema.get("version")) is None:
+                return plain
+            groups = "x{8}-x{4}-Vx{3}-[89ab]x{3}-x{12}".replace("V", str(version))
+            return {**plain, "pattern": f"^{groups.replace('x', '[0-9a-f]')}$"}
 
     return Closing

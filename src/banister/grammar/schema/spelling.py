@@ -17,12 +17,15 @@ from banister.engine.regex import (
     characters,
     one_of,
 )
+from banister.grammar import limits
 from banister.grammar.pattern import classes
 
 _EVERY: Ranges = ((0, MAX_CODE_POINT),)
 _PRINTABLE: Ranges = ((0x20, 0x7E),)
 _NEVER_RAW = classes.merged(((0, 0x1F), *classes.listed('"\\')))
 _SHORT_ESCAPES = dict(zip('"\\/\b\f\n\r\t', '"\\/bfnrt', strict=True))
+# In a longer enum than this, non-ASCII characters must be written raw.
+_MAX_RESPELLED = 50_000
 _ESCAPE = re.compile(r"\\(?:u(....)|.)")
 _write_raw = json.JSONEncoder(ensure_ascii=False).encode
 _write_ascii = json.JSONEncoder().encode
@@ -112,6 +115,10 @@ def written_forms(text: str) -> set[bytes]:
 
 def quoted(texts: Collection[str]) -> Regex:
     """One of `texts` as a JSON string."""
+    size = sum(map(len, texts))
+    limits.enforce("MAX_CHOICES_LENGTH", size, "the enum has too many characters")
+    if size > _MAX_RESPELLED:
+        return one_of(_write_raw(text).encode(errors="backslashreplace") for text in texts)
     forms = [b'"%b"' % form for text in texts for form in written_forms(text)]
     return Literal(forms[0]) if len(forms) == 1 else one_of(forms)
 

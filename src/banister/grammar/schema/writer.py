@@ -1,6 +1,7 @@
 """Writes normal forms as rules."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import product
 from math import prod
@@ -11,7 +12,15 @@ from banister.engine.rules import Bag, Body, Call, Chain, Choice, Loop
 from banister.grammar import limits
 from banister.grammar.schema import containers, spelling
 from banister.grammar.schema.algebra import Algebra, finite_values
-from banister.grammar.schema.nodes import ANY_VALUE, NO_VALUE, Arrays, Node, Objects, Scalars
+from banister.grammar.schema.nodes import (
+    ANY_VALUE,
+    NO_VALUE,
+    Arrays,
+    Members,
+    Node,
+    Objects,
+    Scalars,
+)
 from banister.grammar.schema.scalars import ALL_STRINGS, Strings
 
 State = TypeVar("State", bound=Hashable)
@@ -61,11 +70,10 @@ def _ending(
     may_be_empty = not (bag.required or bag.least)
     has_room = bag.most is None or bag.most >= max(bag.least, len(bag.required), 1)
     if not (has_room and (bag.required or bag.optional or bag.other)):
-        return at_once if may_be_empty and (bag.most or 0) >= 0 else NOTHING
+        return at_once if may_be_empty else NOTHING
     if not may_be_empty:
         return Chain((*lead, bag, brackets[1]))
-    bag.least = 1
-    return Choice((Chain((*lead, bag, brackets[1])), at_once))
+    return Choice((Chain((*lead, replace(bag, least=1), brackets[1])), at_once))
 
 
 class Writer:
@@ -79,7 +87,7 @@ class Writer:
         # Keyed by identity; holding the case keeps its id from being used again.
         self._written: dict[tuple[int, int], tuple[object, Body]] = {}
         self._pending: list[tuple[Call, Arrays | Objects, int]] = []
-        self._keys: dict[str, Regex] = {}
+        self.keys: dict[str, Regex] = {}
 
     def document(self, node: Node) -> Body:
         blanks = self.levels[0].blanks
@@ -162,7 +170,7 @@ class Writer:
         def moves(index: int) -> Moves[int]:
             if index == len(case.prefix):
                 return [], [_after(index, marks, marks.square, Bag(marks.comma, other=rest), case)]
-            ends = [_closing(index, marks.square)] if index >= case.least else []
+            ends: list[Body] = [_closing(index, marks.square)] if index >= case.least else []
             if index == case.most:
                 return [], ends
             return [(_next(index, marks, self._value(case.prefix[index], depth)), index + 1)], ends
@@ -200,7 +208,9 @@ class Writer:
         def moves(state: tuple[int, ...]) -> Moves[tuple[int, ...]]:
             index, *counts = state
             enough = all(count >= t.least for count, t in zip(counts, tallies, strict=True))
-            ends = [_closing(index, marks.square)] if enough and index >= case.least else []
+            ends: list[Body] = (
+                [_closing(index, marks.square)] if enough and index >= case.least else []
+            )
             steps: list[tuple[Body | None, tuple[int, ...]]] = []
             if index != case.most:
                 for choice in product(*(outcomes(index, *each) for each in enumerate(counts))):
@@ -214,39 +224,57 @@ class Writer:
         return self._walk((0,) * (len(tallies) + 1), moves)
 
     def _object(self, case: Objects, depth: int) -> Body:
+        regions = self._regions(case)
+        # Names that can be listed count as declared, so that the grammar lets each stand once.
+        listed = {name for names, _ in (*regions, *case.witnesses) for name in names.values or ()}
+        if listed:
+            names = (*case.properties, *sorted(listed))
+            values = {name: containers.value_of(self.algebra, case, name) for name in names}
+            case = case._replace(properties=values)
+        regions = [
+            (names, node) for names, node in regions if names.values is None and node.shape()
+        ]
+        if case.witnesses:
+            if (layouts := containers.layouts(self.algebra, case)) is not None:
+                cases = [
+                    (case._replace(properties=p, required=r), extra) for p, r, extra in layouts
+                ]
+                return Choice([self._members(each, regions, extra, depth) for each, extra in cases])
+            self.exact = False
+        return self._members(case, regions, (), depth)
+
+    def _members(
+        self, case: Objects, regions: list[Members], extra: Sequence[Members], depth: int
+    ) -> Body:
+        """An object with the declared members, one for each of `extra`, and any from `regions`."""
         marks = self.levels[depth]
-        properties, others = dict(case.properties), []
-        for names, value in self._regions(case):
-            if names.values is not None:
-                for name in sorted(names.values):
-                    properties.setdefault(name, containers.value_of(self.algebra, case, name))
-            elif value.shape():
-                others.append((names, value))
         members: dict[str, Body] = {}
-        for name, value in properties.items():
+        for name, value in case.properties.items():
             if name in case.required or value.shape():
-                if name not in self._keys:
-                    self._keys[name] = spelling.quoted((name,))
-                members[name] = Chain((self._keys[name], marks.colon, self._value(value, depth)))
-        other: Body | None = None
-        if others:
+                if name not in self.keys:
+                    self.keys[name] = spelling.quoted((name,))
+                members[name] = Chain((self.keys[name], marks.colon, self._value(value, depth)))
+
+        def undeclared(wanted: Strings, node: Node) -> Body:
             self.has_free_keys = True
-            declared = frozenset(properties)
-            keys = [self._terminal(n._replace(excluded=n.excluded | declared)) for n, _ in others]
-            pairs = [
-                Chain((key, marks.colon, self._value(value, depth)))
-                for key, (_, value) in zip(keys, others, strict=True)
-            ]
-            other = pairs[0] if len(pairs) == 1 else Choice(pairs)
+            wanted = wanted._replace(excluded=wanted.excluded.union(case.properties))
+            pairs: list[Body] = []
+            for names, value in regions:
+                if key := names.meet(wanted):
+                    body = self._value(self.algebra.both(value, node), depth)
+                    pairs.append(Chain((self._terminal(key), marks.colon, body)))
+            return pairs[0] if len(pairs) == 1 else Choice(pairs)
+
+        other = undeclared(ALL_STRINGS, ANY_VALUE) if regions else None
+        bag = Bag(marks.comma, [undeclared(*each) for each in extra], (), other)
         if self.ordered and members:
-            return Chain((marks.curly[0], self._in_order(case, members, other, marks)))
+            return Chain((marks.curly[0], self._in_order(case, members, bag, marks)))
         required = [body for name, body in members.items() if name in case.required]
         optional = [body for name, body in members.items() if name not in case.required]
-        return enclosed(
-            marks.curly, Bag(marks.comma, required, optional, other, case.least, case.most)
-        )
+        bag = Bag(marks.comma, [*required, *bag.required], optional, other, case.least, case.most)
+        return enclosed(marks.curly, bag)
 
-    def _regions(self, case: Objects) -> list[tuple[Strings, Node]]:
+    def _regions(self, case: Objects) -> list[Members]:
         """The undeclared names, with what their values may be."""
         if len(case.rules) == 1 and case.rules[0][0] is ALL_STRINGS:
             return [*case.rules]
@@ -262,7 +290,7 @@ class Writer:
         return ruled + [(names, ANY_VALUE) for names in unruled]
 
     def _in_order(
-        self, case: Objects, members: dict[str, Body], other: Body | None, marks: Punctuation
+        self, case: Objects, members: dict[str, Body], others: Bag, marks: Punctuation
     ) -> Body:
         """Declared members in their order, then the others."""
         names = list(members)
@@ -273,7 +301,7 @@ class Writer:
         def moves(state: tuple[int, int]) -> Moves[tuple[int, int]]:
             index, count = state
             if index == len(names):
-                return [], [_after(count, marks, marks.curly, Bag(marks.comma, other=other), case)]
+                return [], [_after(count, marks, marks.curly, others, case)]
             steps: list[tuple[Body | None, tuple[int, int]]] = []
             if count != case.most:
                 member = _next(count, marks, members[names[index]])
@@ -289,7 +317,7 @@ def _next(count: int, marks: Punctuation, member: Body) -> Body:
     return Chain((marks.comma, member)) if count else member
 
 
-def _closing(count: int, brackets: tuple[Regex, Regex, Regex]) -> Body:
+def _closing(count: int, brackets: tuple[Regex, Regex, Regex]) -> Regex:
     return brackets[1] if count else brackets[2]
 
 
@@ -301,6 +329,6 @@ def _after(
     case: Arrays | Objects,
 ) -> Body:
     """The rest of a container that has `count` members already."""
-    bag.least = max(case.least - count, 0)
-    bag.most = None if case.most is None else case.most - count
-    return _ending(brackets, bag, brackets[1 if count else 2], [marks.comma] if count else [])
+    most = None if case.most is None else case.most - count
+    bag = replace(bag, least=max(case.least - count, 0), most=most)
+    return _ending(brackets, bag, _closing(count, brackets), [marks.comma] if count else [])
