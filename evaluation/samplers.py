@@ -1,0 +1,108 @@
+"""The left-to-right methods that the experiments compare, on model rows that they share."""
+
+import argparse
+import random
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from banister.decoding.backend import EMPTY, Backend, Contexts, Query, Work
+from banister.decoding.causal import CausalModel
+from banister.decoding.options import BadArgument
+from banister.decoding.rows import Row, Shaping, log_sum
+from banister.decoding.walk import Walk
+from evaluation.harness import attempt, positive
+
+_ROW_BYTES = 1 << 29
+
+
+class SharedRows:
+    """A back end that computes each row once for all the methods tried on one case.
+
+    It takes one row a pass, so `Result.passes` counts the prefixes read, as the papers do.
+    """
+
+    width = 1
+
+    def __init__(self, backend: Backend, vocabulary_size: int) -> None:
+        self.max_length, self.start = backend.max_length, backend.start
+        self._backend, self._contexts = backend, Contexts()
+        self._row = lru_cache(_ROW_BYTES // (4 * vocabulary_size))(self._compute)
+
+    def rows(self, queries: Sequence[Query]) -> list[list[Row]]:
+        return [
+            [self.row(query.contexts.tokens(context), query.shaping) for context in query.wanted]
+            for query in queries
+        ]
+
+    def row(self, tokens: Sequence[int], shaping: Shaping) -> Row:
+        return self._row(self._contexts.extend(EMPTY, tokens), shaping)
+
+    def _compute(self, context: int, shaping: Shaping) -> Row:
+        return self._backend.rows([Query(self._contexts, [context], shaping)])[0][0]
+
+
+class _AsapWalk(Walk):
+    """ASAp (Park et al., 2024): masking that never goes back, but teaches the tree each loss."""
+
+    def run(self) -> Work[None]:
+        yield from super().run()
+        self.tree.back_up(self.path, 0)
+
+
+class _AsapModel(CausalModel):
+    def _walk(self, tree: Any, task: Any, rng: random.Random, lead: str = "") -> Walk:
+        return _AsapWalk(tree, task, rng, task.options.passes_for(tree.plan.budget), lead)
+
+
+class Samplers:
+    """Draws answers to one prompt. Any of `ends` finishes an answer, as the end token does."""
+
+    def __init__(
+        self, model: Any, prompt: str, ends: Sequence[int], options: argparse.Namespace
+    ) -> None:
+        if not isinstance(model, CausalModel):
+            raise BadArgument("this experiment needs a left-to-right model")
+        self._rows = SharedRows(model.backend, len(model.vocabulary))
+        self._model = CausalModel(self._rows, model.vocabulary, model.tokenizer)
+        self._asap = _AsapModel(self._rows, model.vocabulary, model.tokenizer)
+        self._prompt = model.prompter.encode(prompt, raw=True)
+        self._ends = sorted({*model.vocabulary.end_tokens, *map(int, ends)})
+        self._options = options
+
+    def draw(self, method: str, constraint: Any, **keywords: Any) -> list[Any] | None:
+        model = self._asap if method == "asap" else self._model
+        return attempt(
+            model.sample,
+            self._prompt,
+            None if method == "free" else constraint,
+            max_tokens=self._options.max_tokens,
+            end_tokens=self._ends,
+            heal=False,
+            reasoning=False,
+            **method_options(method, self._options),
+            **keywords,
+        )
+
+    def logprob(self, answer: Sequence[int]) -> float:
+        """That the unconstrained model writes these tokens and then ends."""
+        shaping = Shaping(len(self._model.vocabulary))
+        steps = [*([token] for token in answer), self._ends]
+        return sum(
+            log_sum(self._rows.row([*self._prompt, *answer[:length]], shaping).logprobs(tokens))
+            for length, tokens in enumerate(steps)
+        )
+
+
+def add_sampling_options(parser: argparse.ArgumentParser, draws: int) -> None:
+    parser.add_argument("--draws", type=positive, default=draws, help="samples per case and method")
+    parser.add_argument("--max-passes", type=positive, help="a limit for exact and adaptrack only")
+
+
+def method_options(method: str, options: argparse.Namespace) -> dict[str, Any]:
+    """The keywords behind a method's name. adaptrack-4 goes back at most 4 tokens."""
+    name, _, distance = method.partition("-")
+    if name not in ("adaptrack", "exact"):
+        return {"method": None if name == "default" else "mask"}
+    most = int(distance) if distance else None
+    return {"method": name, "max_passes": options.max_passes, "max_backtrack": most}
