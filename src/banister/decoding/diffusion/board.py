@@ -37,6 +37,8 @@ class Board:
         """The probability of each drawn token, oldest first. Padding has none."""
         self.pinned = 0
         """No slot before this position is remasked."""
+        self.settled = 0
+        """The slots before this position are final, whatever search follows."""
         self.careful = False
         """Take a token only if a valid text is then known, which costs a search each time."""
 

@@ -2,15 +2,15 @@
 
 import codecs
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 
 from banister.decoding.diffusion.board import Board
-from banister.decoding.diffusion.layout import Layout, Slot
+from banister.decoding.diffusion.layout import Slot
 from banister.decoding.result import Added, Event, Settled, Withdrawn
-
-_Decoder = codecs.getincrementaldecoder("utf-8")
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Snapshot(Event):
 
         A character that spans tokens stands in the last of them.
         """
-        decoder = _Decoder(errors="replace")
+        decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         texts: list[str | None] = []
         for piece in self.pieces:
             if piece is None:
@@ -42,37 +42,35 @@ class Snapshot(Event):
 class Narrator:
     """Turns the states of one run's board into events."""
 
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
-        self._slots: Sequence[Slot] = layout.blank()
-        self._given = frozenset({0, *(hole.stop + 1 for hole in layout.holes)})
-        self._added = [""] * len(layout.holes)
-        self._settled = [0] * len(layout.holes)
+    def __init__(self) -> None:
+        self._slots: Sequence[Slot] = ()
+        self._added: dict[int, str] = defaultdict(str)
+        self._settled: dict[int, int] = defaultdict(int)
 
     def report(self, board: Board, passes: int, final: bool = False) -> Iterator[Event]:
-        layout = self._layout
-        pairs = zip(self._slots, board.slots, strict=True)
-        fresh = frozenset(index for index, (old, new) in enumerate(pairs, 1) if old != new)
-        if not fresh and not final:
+        layout = board.layout
+        pairs = enumerate(zip_longest(self._slots, board.slots), 1)
+        given = frozenset({0, *(hole.stop + 1 for hole in layout.holes)})
+        fresh = frozenset(index for index, (old, new) in pairs if old != new) - given
+        if self._slots and not fresh and not final:
             return
         self._slots = list(board.slots)
-        yield Snapshot(tuple(layout.pieces(board.slots)), self._given, fresh, passes)
-        for hole, tokens in enumerate(layout.fills(board.slots)):
-            text = self._text(tokens, final)
-            kept = len(os.path.commonprefix([text, self._added[hole]]))  # noqa: RUF071
-            if withdrawn := self._added[hole][kept:]:
-                yield Withdrawn(withdrawn, hole)
-            if text[kept:]:
-                yield Added(text[kept:], hole)
-            self._added[hole] = text
-            if not final:
-                text = self._text(tokens[: max(0, board.pinned - layout.holes[hole].start)], False)
-            if settled := text[self._settled[hole] :]:
-                self._settled[hole] = len(text)
-                yield Settled(settled, hole)
-
-    def _text(self, tokens: list[int], final: bool) -> str:
-        layout = self._layout
-        data = layout.alphabet.vocabulary.spell(tokens)
+        yield Snapshot(tuple(layout.pieces(board.slots)), given, fresh, passes)
+        fills = layout.fills(board.slots)
+        texts = layout.texts(fills, final)
+        # Only an answer, which is one hole, settles before it is finished.
+        firm = texts if final else layout.texts([fill[: board.settled] for fill in fills], final)
         prefix = "" if layout.infilling else layout.fragments[0]
-        return prefix + _Decoder(errors="replace").decode(data, final)
+        for hole, (text, settled) in enumerate(zip(texts, firm, strict=True)):
+            yield from self._changes(hole, prefix + text, prefix + settled)
+
+    def _changes(self, hole: int, text: str, settled: str) -> Iterator[Event]:
+        kept = len(os.path.commonprefix([text, self._added[hole]]))  # noqa: RUF071
+        if withdrawn := self._added[hole][kept:]:
+            yield Withdrawn(withdrawn, hole)
+        if text[kept:]:
+            yield Added(text[kept:], hole)
+        self._added[hole] = text
+        if newly := settled[self._settled[hole] :]:
+            self._settled[hole] = len(settled)
+            yield Settled(newly, hole)

@@ -1,12 +1,13 @@
 """What the draws of one call share."""
 
-from collections.abc import Callable
-from functools import cached_property
+from bisect import bisect_right
+from functools import cache, cached_property
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
-from banister.decoding.constraint import AllOf, Check, Constraint
+from banister.decoding.constraint import AllOf, Check, Constraint, rejected_at
 from banister.decoding.diffusion.board import Board, Checker
-from banister.decoding.diffusion.layout import Layout
+from banister.decoding.diffusion.layout import LayOut
 from banister.decoding.diffusion.options import DiffusionOptions
 from banister.decoding.diffusion.rows import Sampling
 from banister.decoding.options import BadArgument
@@ -24,26 +25,33 @@ class Job:
     """The first grammar gets a canvas. Further grammars and users' rules judge the known prefix."""
 
     def __init__(
-        self, task: Task[DiffusionOptions], lay_out: Callable[[int], Layout], length: int
+        self, task: Task[DiffusionOptions], lay_out: LayOut, length: int, heals: bool
     ) -> None:
         self.task = task
         self.options = options = task.options
         grammars = task.constraint.grammars
         self.grammar = grammars[0] if grammars else None
+        self.has_late_rule = self.grammar is not None and self.grammar.rules.check is not None
         self.rules: tuple[Constraint, ...] = task.constraint.rules
         if grammars[1:]:
             self.rules = (AllOf(grammars[1:]), *self.rules)
-        self.prefix_rules = [rule for rule in self.rules if not isinstance(rule, Check)]
-        self._verdicts: dict[str, bool] = {}
+        self.prefix_rules = tuple(rule for rule in self.rules if not isinstance(rule, Check))
+        checks = tuple(rule for rule in self.rules if isinstance(rule, Check))
+        self.prefix_rules_accept = cache(AllOf(rules=self.prefix_rules).accepts)
+        self._checks_accept = cache(AllOf(rules=checks).accepts)
+        self._lay_out = lay_out
         while True:
-            self.layout = lay_out(length)
+            self.layout = lay_out(length, heals)
             try:
                 self._canvas = self._blank_canvas()
                 break
             except Unsatisfiable:
-                if options.max_tokens is not None or length >= _LONGEST_UNASKED:
+                if any(self.layout.borrows):
+                    heals = False
+                elif options.max_tokens is None and length < _LONGEST_UNASKED:
+                    length *= 2
+                else:
                     raise
-                length *= 2
         if options.hole_lengths is not None and (
             task.fragments is None or len(options.hole_lengths) != len(self.layout.holes)
         ):
@@ -64,6 +72,10 @@ class Job:
         matcher.advance_bytes(self.layout.given[0])
         return matcher
 
+    @cached_property
+    def unhealed(self) -> "Job":
+        return Job(self.task, self._lay_out, self.layout.length, heals=False)
+
     def board(self) -> Board:
         return Board(self.layout, None if self._canvas is None else self._canvas.fork())
 
@@ -77,9 +89,21 @@ class Job:
         return text
 
     def rules_accept(self, text: str) -> bool:
-        if text not in self._verdicts:
-            self._verdicts[text] = all(rule.accepts(text) for rule in self.rules)
-        return self._verdicts[text]
+        return self.prefix_rules_accept(text) and self._checks_accept(text)
+
+    def blamed_position(self, board: Board) -> int | None:
+        """The slot of a full board where a rule says that its text went wrong, short of its end."""
+        text = board.known_text()
+        if text is None or board.is_open():
+            return None
+        for rule in self.rules if self.prefix_rules_accept(text) else self.prefix_rules:
+            offset = rejected_at(rule, text)
+            if offset is not None and offset < len(text):
+                stops = list(
+                    accumulate(len(piece or b"") for piece in self.layout.pieces(board.slots))
+                )
+                return max(0, bisect_right(stops, len(text[:offset].encode())) - 1)
+        return None
 
     def _blank_canvas(self) -> Checker | None:
         layout = self.layout

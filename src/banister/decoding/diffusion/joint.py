@@ -210,7 +210,7 @@ def _weigh(groups: _Groups, row: Floats | None, summed: bool) -> Floats:
 
 
 def _totals(edges: _Edges, values: dict[Node, float]) -> Floats:
-    return edges.weights + np.array([values.get(target, -np.inf) for target in edges.targets])
+    return np.add(edges.weights, [values.get(target, -np.inf) for target in edges.targets])
 
 
 def _pick(logs: Floats, random: np.random.Generator | None) -> int:

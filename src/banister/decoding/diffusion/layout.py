@@ -1,13 +1,15 @@
 """Where given text and holes lie on a canvas, and what the model reads of it."""
 
-from collections.abc import Iterator, Sequence
+import codecs
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from itertools import takewhile
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
 from banister.decoding.diffusion.denoiser import Habits
+from banister.decoding.diffusion.rows import Ids, Rows
 from banister.decoding.prompts import Prompter
 from banister.engine.vocabulary import Vocabulary
 from banister.errors import LimitExceeded
@@ -30,6 +32,12 @@ class Alphabet:
         self.special = np.flatnonzero(~self.drawable)
 
     @cached_property
+    def unspaced(self) -> Ids:
+        """The tokens that do not start with a space."""
+        tokens = self.vocabulary.tokens[: self.width]
+        return np.flatnonzero([not (data or b"").startswith(b" ") for data in tokens])
+
+    @cached_property
     def is_hollow(self) -> NDArray[np.bool_]:
         """The tokens that spell nothing but blanks."""
         return np.array(
@@ -41,6 +49,9 @@ class Layout:
     """Holes of `length` slots between `fragments`. An answer is one hole after its prefix.
 
     A hole spells the tokens before its first end token, and only end tokens follow that one.
+
+    A model has seldom seen a space apart from the word after it. With `heals`, a fragment that
+    ends in such a space lends it to the next hole, whose first token then has to start with one.
     """
 
     def __init__(
@@ -52,12 +63,15 @@ class Layout:
         alphabet: Alphabet,
         prompter: Prompter,
         habits: Habits,
+        heals: bool,
     ) -> None:
         self.alphabet = alphabet
         self.habits = habits
         self.infilling = infilling
         self.length = length
-        self.fragments = tuple(fragments)
+        self.borrows = [heals and _space_joins_word(each, prompter) for each in fragments[:-1]]
+        lenders = zip(fragments, [*self.borrows, False], strict=True)
+        self.fragments = fragments = [each[:-1] if lends else each for each, lends in lenders]
         self.given = [fragment.encode() for fragment in fragments]
         self.holes = [
             range(index * (length + 1), index * (length + 1) + length)
@@ -101,11 +115,38 @@ class Layout:
 
     def fills(self, slots: Sequence[Slot]) -> list[list[int]]:
         """The tokens of each hole, up to its first end token or mask."""
-        ends = self.alphabet.ends
-        return [
-            list(takewhile(lambda slot: slot is not None and slot not in ends, part))  # type: ignore[arg-type]
-            for part in (slots[hole.start : hole.stop] for hole in self.holes)
-        ]
+        return [list(self._written(slots[hole.start : hole.stop])) for hole in self.holes]
+
+    def packed(self, slots: Sequence[Slot]) -> list[Slot]:
+        """The same text, with each hole's end tokens moved behind its other tokens."""
+        packed = list(slots)
+        for hole in self.holes:
+            part = slice(hole.start, hole.stop)
+            packed[part] = sorted(packed[part], key=lambda slot: slot in self.alphabet.ends)
+        return packed
+
+    def restrict(self, rows: Rows, positions: list[int]) -> None:
+        """Makes the holes that borrowed a space start with it."""
+        for hole, borrows in zip(self.holes, self.borrows, strict=True):
+            if borrows and hole.start in positions:
+                rows.bar(positions.index(hole.start), self.alphabet.unspaced)
+
+    def repays(self, slots: Sequence[Slot]) -> bool:
+        """Whether each hole that borrowed a space starts with one."""
+        spelled = map(self.alphabet.vocabulary.spell, self.fills(slots))
+        return all(data.startswith(b" ") for data in compress(spelled, self.borrows))
+
+    def texts(self, fills: Sequence[Sequence[int]], final: bool) -> list[str]:
+        """The text of each fill. A character that spans two adjacent holes goes to the second."""
+        decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        texts = []
+        for hole, tokens in enumerate(fills):
+            data = self.alphabet.vocabulary.spell(tokens)[self.borrows[hole] :]
+            runs_on = hole + 1 < len(fills) and not self.given[hole + 1]
+            texts.append(decoder.decode(data, final and not runs_on))
+            if not final:
+                decoder.reset()
+        return texts
 
     def spell(self, slot: Slot) -> bytes | None:
         if slot is None or isinstance(slot, bytes):
@@ -117,6 +158,12 @@ class Layout:
         yield self.given[0]
         yield from map(self.spell, slots)
         yield self.given[-1] if self.holes else b""
+
+    def _written(self, slots: Sequence[Slot]) -> Iterator[int]:
+        for slot in slots:
+            if not isinstance(slot, int) or slot in self.alphabet.ends:
+                return
+            yield slot
 
     def _surroundings(self, middle: int) -> tuple[list[int], list[int]]:
         """The outer fragments, less their far ends where a file is longer than the model reads."""
@@ -134,3 +181,13 @@ class Layout:
             return before, after
         kept = min(len(before), max(room // 2, room - len(after)))
         return before[len(before) - kept :], after[: room - kept]
+
+
+# From the length of a hole, and whether to heal.
+LayOut = Callable[[int, bool], Layout]
+
+
+def _space_joins_word(fragment: str, prompter: Prompter) -> bool:
+    if prompter.tokenizer is None or not fragment.endswith(" "):
+        return False
+    return prompter.vocabulary.spell(prompter.encode_text(fragment[-64:] + "a")[-1:]) == b" a"

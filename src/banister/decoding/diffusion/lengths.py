@@ -7,6 +7,8 @@ being easier to guess than long ones.
 
 import dataclasses
 from collections.abc import Sequence
+from itertools import chain
+from math import ceil, log
 
 import numpy as np
 
@@ -15,8 +17,12 @@ from banister.decoding.diffusion.denoiser import Passes, Request
 from banister.decoding.diffusion.job import Job
 from banister.decoding.diffusion.rows import Draw
 
-_LADDER = (1, 2, 3, 4, 6, 8, 11, 15, 20, 28, 40, 56, 80, 112, 160)
-_ALLOWANCE = 0.25
+# Every length up to here is tried, since the right one stands out but its neighbours do not.
+_DENSE = 16
+_PROBES_AT_ONCE = 4
+# The search stops this many lengths after each hole's best.
+_PATIENCE = 5
+_ALLOWANCE = 0.4
 # A length is a guess, so a search that goes back takes it to be as likely wrong as right.
 _LENGTH_CHANCE = 0.5
 
@@ -35,22 +41,23 @@ class LengthSearch:
         holes, longest = len(layout.holes), layout.length
         if given is not None:
             return [[min(length, longest)] for length in given]
-        ladder = [length for length in _LADDER if length < longest]
-        if not ladder or budget < 2:
+        if longest < 2 or budget < 2:
             return [[longest]] * holes
-        yield from self._probe([[longest] * holes])
-        if not all(self._ends_itself):
-            ladder = ladder[: budget - 1]
-            yield from self._probe([[length] * holes for length in ladder])
-            best = [ranked[0] for ranked in self._ranked()]
-            nearby = [[min(max(each + step, 1), longest) for each in best] for step in (-1, 1)]
-            untried = [
-                lengths
-                for lengths in nearby
-                if any(each not in seen for each, seen in zip(lengths, self._scores, strict=True))
-            ]
-            yield from self._probe(untried[: budget - 1 - len(ladder)])
+        if layout.habits.writes_ends:
+            yield from self._probe([longest])
+            budget -= 1
+        ladder = [n for n in range(1, longest + 1) if n % ceil(n / _DENSE) == 0][:budget]
+        for start in range(0, len(ladder), _PROBES_AT_ONCE):
+            if self._job.task.out_of_time() or self._is_settled(ladder[:start]):
+                break
+            yield from self._probe(ladder[start : start + _PROBES_AT_ONCE])
         return self._ranked()
+
+    def _is_settled(self, tried: list[int]) -> bool:
+        return all(
+            ends_itself or (len(tried) > _PATIENCE and ranked[0] not in tried[-_PATIENCE:])
+            for ranked, ends_itself in zip(self._ranked(), self._ends_itself, strict=True)
+        )
 
     def _ranked(self) -> list[list[int]]:
         longest = self._job.layout.length
@@ -59,23 +66,20 @@ class LengthSearch:
             for scores, ends_itself in zip(self._scores, self._ends_itself, strict=True)
         ]
 
-    def _probe(self, trials: Sequence[Sequence[int]]) -> Passes[None]:
-        if not trials or self._job.task.out_of_time():
-            return
+    def _probe(self, lengths: Sequence[int]) -> Passes[None]:
         layout = self._job.layout
-        requests = []
-        for lengths in trials:
-            board = Board(layout, None)
-            narrow(board, [[length] for length in lengths])
-            requests.append(Request(*layout.view(board.slots, board.masks())))
-        greedy = dataclasses.replace(self._job.sampling, temperature=0, order="probability")
-        for lengths, rows in zip(trials, (yield requests), strict=True):
-            tokens, chances, _ = rows.draw(greedy, np.random.default_rng(0))
-            for hole, stop in enumerate(np.cumsum(lengths)):
-                part = slice(stop - lengths[hole], stop)
-                score = float(np.mean(chances[part])) * lengths[hole] ** _ALLOWANCE
-                self._scores[hole][lengths[hole]] = score
-                if lengths[hole] == layout.length and layout.habits.writes_ends:
+        boards = [Board(layout, None) for _ in lengths]
+        for board, length in zip(boards, lengths, strict=True):
+            narrow(board, [[length]] * len(layout.holes))
+        answers = yield [Request(*layout.view(board.slots, board.masks())) for board in boards]
+        greedy = dataclasses.replace(self._job.sampling, temperature=0, order="entropy")
+        for length, board, rows in zip(lengths, boards, answers, strict=True):
+            layout.restrict(rows, board.masks())
+            tokens, _, certainties = rows.draw(greedy, np.random.default_rng(0))
+            for hole, scores in enumerate(self._scores):
+                part = slice(hole * length, (hole + 1) * length)
+                scores[length] = certainties[part].mean() + _ALLOWANCE * log(length)
+                if length == layout.length and layout.habits.writes_ends:
                     self._ends_itself[hole] = not layout.alphabet.ends.isdisjoint(tokens[part])
 
 
@@ -86,8 +90,8 @@ def narrow(board: Board, lengths: Sequence[Sequence[int]], start: int = 0) -> No
     """
     end = board.layout.alphabet.vocabulary.end_tokens[0]
     for hole, ranked in zip(board.layout.holes, lengths, strict=True):
-        longer = range(max(ranked, default=len(hole)) + 1, len(hole))
-        for length in (*ranked, *longer):
+        untried = (n for n in range(ranked[0], len(hole)) if n not in ranked) if ranked else ()
+        for length in chain(ranked, untried):
             if length >= len(hole) or hole.start + length < start:
                 break
             if board.place([Draw(hole.start + length, end, _LENGTH_CHANCE)]):

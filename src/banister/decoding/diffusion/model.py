@@ -1,7 +1,7 @@
 """The `Model` that decodes by denoising a canvas."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from typing import Any, ClassVar
 
@@ -12,7 +12,7 @@ from banister.decoding.diffusion.denoiser import Denoiser, FunctionDenoiser, Hab
 from banister.decoding.diffusion.events import Narrator
 from banister.decoding.diffusion.job import Job
 from banister.decoding.diffusion.joint import Joint
-from banister.decoding.diffusion.layout import Alphabet, Layout
+from banister.decoding.diffusion.layout import Alphabet, LayOut, Layout
 from banister.decoding.diffusion.options import DiffusionOptions
 from banister.decoding.diffusion.rows import Rows, Sampling
 from banister.decoding.diffusion.run import DiffusionResult, Run
@@ -62,8 +62,8 @@ class DiffusionModel(Model):
             length = self.habits.max_tokens
         elif length is None:
             length = max([_HOLE_TOKENS, *(options.hole_lengths or ())])
-        job = Job(task, self._layouts(task), length)
-        joint = Joint(job) if options.method == "joint" and job.grammar is not None else None
+        job = Job(task, self._layouts(task), length, heals=task.fragments is not None)
+        joint = cache(Joint)
         seeds = np.random.SeedSequence(None if options.seed is None else options.seed % 2**64)
         for start in range(0, task.draws, _DRAWS_AT_ONCE):
             count = min(_DRAWS_AT_ONCE, task.draws - start)
@@ -73,7 +73,7 @@ class DiffusionModel(Model):
         choices = self._choices(options)
         task = self._task(prompt, None, keywords)
         lay_out = self._layouts(task)
-        special = lay_out(0).alphabet.special
+        special = lay_out(0, False).alphabet.special
         sampling = Sampling(task.options.temperature or 1.0, None, 1.0, "left", special)
         shares: dict[str, float] = {}
 
@@ -85,7 +85,7 @@ class DiffusionModel(Model):
                 raise error
         return shares
 
-    def _layouts(self, task: Task[DiffusionOptions]) -> Callable[[int], Layout]:
+    def _layouts(self, task: Task[DiffusionOptions]) -> LayOut:
         infilling = task.fragments is not None
         alphabet, vocabulary = self._alphabet, self.vocabulary
         if not alphabet.ends.issuperset(task.options.end_tokens):
@@ -97,19 +97,21 @@ class DiffusionModel(Model):
             alphabet = Alphabet(longer, len(vocabulary))
         return partial(self._layout, task, alphabet)
 
-    def _layout(self, task: Task[DiffusionOptions], alphabet: Alphabet, length: int) -> Layout:
+    def _layout(
+        self, task: Task[DiffusionOptions], alphabet: Alphabet, length: int, heals: bool
+    ) -> Layout:
         fragments = task.fragments or (task.options.prefix, "")
         if length * (len(fragments) - 1) > _MAX_SLOTS:
             raise LimitExceeded(f"a canvas has at most {_MAX_SLOTS} slots: lower max_tokens")
         infilling = task.fragments is not None
         return Layout(
-            task.prompt, fragments, length, infilling, alphabet, self.prompter, self.habits
+            task.prompt, fragments, length, infilling, alphabet, self.prompter, self.habits, heals
         )
 
 
 def _side_by_side(runs: list[Run]) -> Steps:
     """Drives `runs` through shared passes. Only the first reports its steps as they happen."""
-    narrators = [Narrator(run.job.layout) for run in runs]
+    narrators = [Narrator() for _ in runs]
     work = {run: run.work() for run in runs}
     answers: dict[Run, Any] = dict.fromkeys(runs)
     results: dict[Run, DiffusionResult] = {}

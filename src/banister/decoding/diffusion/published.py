@@ -35,7 +35,9 @@ class UnboundedCanvas:
         if not self._layout.infilling and slots[-1] not in self._layout.alphabet.ends:
             pieces[-1:] = [None, b""]
         runs = groupby(pieces, key=lambda piece: piece is None)
-        fragments = [b"".join(each or b"" for each in run) for hole, run in runs if not hole]
+        known = [b"".join(each or b"" for each in run) for hole, run in runs if not hole]
+        # Part of a character beside a hole counts as part of the hole.
+        fragments = [data.decode(errors="ignore") for data in known]
         try:
             fits = self._grammar.completable(fragments)
         except LimitExceeded:

@@ -1,12 +1,12 @@
 """The probability of whole answers, by the chain rule from left to right."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from banister.decoding.diffusion.denoiser import Passes, Request
-from banister.decoding.diffusion.layout import Layout
+from banister.decoding.diffusion.layout import LayOut, Layout
 from banister.decoding.diffusion.rows import Sampling
 from banister.decoding.prompts import Prompter
 
@@ -15,10 +15,10 @@ _NEGLIGIBLE = math.log(1e-4)
 
 
 def rank(
-    options: Sequence[str], lay_out: Callable[[int], Layout], prompter: Prompter, sampling: Sampling
+    options: Sequence[str], lay_out: LayOut, prompter: Prompter, sampling: Sampling
 ) -> Passes[dict[str, float]]:
     lengths = {option: len(prompter.encode_text(option)) for option in options}
-    layout = lay_out(max(lengths.values()) + 1)
+    layout = lay_out(max(lengths.values()) + 1, False)
     if layout.habits.writes_ends and layout.alphabet.ends:
         logs = yield from _score(options, layout, prompter.ids, sampling, ended=True)
     else:
@@ -26,7 +26,9 @@ def rank(
         logs = {}
         for length in sorted(set(lengths.values())):
             alike = [option for option in options if lengths[option] == length]
-            logs |= yield from _score(alike, lay_out(length), prompter.ids, sampling, ended=False)
+            logs |= yield from _score(
+                alike, lay_out(length, False), prompter.ids, sampling, ended=False
+            )
     total = np.logaddexp.reduce(list(logs.values()))
     return {option: float(np.exp(logs[option] - total)) for option in options}
 

@@ -72,6 +72,9 @@ class Rows:
             priorities = chances
         return tokens.tolist(), chances.tolist(), priorities
 
+    def bar(self, row: int, tokens: Ids) -> None:
+        self._logits[row, self._from_host(tokens)] = -np.inf
+
     def prepare(self, sampling: Sampling) -> None:
         """Turns the logits into the distribution to draw from."""
         self._sampling = sampling

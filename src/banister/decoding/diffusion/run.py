@@ -1,7 +1,8 @@
 """One draw, from a blank canvas to a valid text."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate
 from math import ceil
 from typing import Any
 
@@ -37,28 +38,48 @@ class DiffusionResult(Result):
 
 
 class Run:
-    def __init__(self, job: Job, seed: np.random.SeedSequence, joint: Joint | None) -> None:
-        self.job = job
-        self.board = job.board()
+    def __init__(
+        self, job: Job, seed: np.random.SeedSequence, joint: Callable[[Job], Joint]
+    ) -> None:
         self.passes = 0
         # Refusals draw from a stream of their own, so the model's draws match a free run's.
         self._random, self._repairs = map(np.random.default_rng, seed.spawn(2))
-        self._steering = Steering(job, self.board, self._repairs)
-        self._joint = joint
-        self._memo: dict[str, Any] = {}
-        self._lengths: list[list[int]] = []
-        self._backtracks = self._published_refusals = 0
-        self._cut_short = False
-        self._masks = max(1, len(self.board.masks()))
+        self._joint_of = joint
+        self._backtracks = 0
         self._block_length = job.options.block_length or job.layout.habits.block_length
+        self._begin(job)
         self._max_passes = job.options.max_passes or (
             _ATTEMPTS * self._steps_for(self._masks) + _SPARE_PASSES
         )
 
     def work(self) -> Passes[DiffusionResult]:
+        if any(self.job.layout.borrows):
+            # The canvas does not know that a borrowed space is owed, and may leave it no room.
+            with suppress(Unsatisfiable):
+                text = yield from self._write()
+                if self.job.layout.repays(self.board.slots):
+                    return self._result(text)
+            self._begin(self.job.unhealed)
+        return self._result((yield from self._write()))
+
+    def _begin(self, job: Job) -> None:
+        self.job = job
+        self.board = job.board()
+        self._steering = Steering(job, self.board, self._repairs)
+        joint = job.options.method == "joint" and job.grammar is not None
+        self._joint = self._joint_of(job) if joint else None
+        self._memo: dict[str, Any] = {}
+        self._lengths: list[list[int]] = []
+        self._published_refusals = 0
+        self._cut_short = False
+        self._masks = max(1, len(self.board.masks()))
+
+    def _write(self) -> Passes[str]:
         job, layout = self.job, self.job.layout
         if layout.infilling and layout.holes:
-            self._lengths = yield from self._counted(LengthSearch(job).run(self._max_passes // 2))
+            self._lengths = yield from self._counted(
+                LengthSearch(job).run((self._max_passes - self.passes) // 2)
+            )
             narrow(self.board, self._lengths)
             self._masks = max(1, len(self.board.masks()))
         if job.options.method in ("reject", "splice") and job.grammar is not None:
@@ -68,7 +89,7 @@ class Run:
         text = yield from self._make_valid()
         if layout.infilling and self._steering.refused:
             text = yield from self._spare_given_code(text)
-        return self._result(text)
+        return text
 
     def _denoise(self, committer: Steering | ProposeAndReject, redraws: bool) -> Passes[None]:
         """Fills the masks. Some are left at a dead end, or when time or passes run out."""
@@ -125,12 +146,10 @@ class Run:
                 return text
             if self._is_spent():
                 return self._close()
-            if not job.rules:
-                # A late rule or an undecided check let a wrong token through.
-                if board.careful:
-                    return self._close()
-                self._retreat()
-                board.careful = True
+            if text is None and self._mend():
+                pass
+            elif not job.rules:
+                return self._close()
             elif (text := self._shorten_for_rules()) is not None:
                 return text
             else:
@@ -138,11 +157,22 @@ class Run:
             self._backtracks += 1
             yield from self._denoise(self._steering, redraws=False)
 
+    def _mend(self) -> bool:
+        """After a late rule or an undecided check let a wrong token through, goes on with care."""
+        board = self.board
+        if board.canvas is None or board.careful or (board.is_open() and self._steering.in_order):
+            return False
+        board.careful = True
+        self._steering.exhaustive = False
+        return board.retreat() is not None
+
     def _go_back(self, backtracker: Backtracker) -> Passes[None]:
         """Moves to an untried branch and takes its first token, unless time or passes run out."""
         board = self.board
         backtracker.reject(board)
-        blamed = self._blamed_position()
+        blamed = self.job.blamed_position(board)
+        # A dead end may be down to the lengths of the holes, which no branch before it changes.
+        self._steering.exhaustive &= not (board.is_open() and self._lengths)
         # At a dead end the fault is often in the last tokens, but not always.
         deepest = board.is_open() and self._backtracks % 2 == 0
         while not self._is_spent():
@@ -166,26 +196,15 @@ class Run:
         board.pinned = branch.position + 1
         return self._steering.fill_first(prediction, branch.barred)
 
-    def _blamed_position(self) -> int | None:
-        """The slot where a rule says that the text went wrong."""
-        text = self.board.known_text()
-        if text is None or self.board.is_open():
-            return None
-        for rule in self.job.rules:
-            locate = getattr(rule, "rejected_at", None)
-            if locate is not None and (offset := locate(text)) is not None:
-                pieces = self.job.layout.pieces(self.board.slots)
-                stops = list(accumulate(len(piece or b"") for piece in pieces))
-                return max(0, int(np.searchsorted(stops, len(text[:offset].encode()), "right")) - 1)
-        return None
-
     def _shorten_for_rules(self) -> str | None:
         """Cuts an answer that ran out of slots, which a user's rule cannot foresee."""
         job, board = self.job, self.board
         ran_out = board.frontier() >= len(board.slots) - 1
         if job.layout.infilling or not job.prefix_rules or not ran_out:
             return None
-        return None if set(board.slots) & job.layout.alphabet.ends else self._cut(shortest=1)
+        if set(board.slots) & job.layout.alphabet.ends or job.blamed_position(board) is not None:
+            return None
+        return self._cut(shortest=1)
 
     def _cut(self, shortest: int) -> str | None:
         """Ends the last hole after its longest start that makes a valid text."""
@@ -227,18 +246,18 @@ class Run:
 
     def _finish_by_grammar(self) -> None:
         board = self.board
-        witness = self._retreat()
-        board.slots = list(witness)
-        self._steering.forced = True
-
-    def _retreat(self) -> list[Any]:
-        witness = self.board.retreat()
-        if witness is None:
-            assert self.board.canvas is not None
-            witness = self.board.canvas.finish()
+        assert board.canvas is not None
+        # With nothing left to take back, a second search raises what stopped the first.
+        witness = board.retreat() or board.canvas.finish()
+        if witness is None and board.pinned > board.settled:
+            board.pinned = board.settled
+            witness = board.retreat()
         if witness is None:
             raise Unsatisfiable("no valid text fits in max_tokens")
-        return list(witness)
+        board.careful = False
+        slots = enumerate(self.job.layout.packed(witness))
+        board.place([Draw(at, slot, 1.0) for at, slot in slots if isinstance(slot, int)])
+        self._steering.forced = True
 
     def _spare_given_code(self, text: str) -> Passes[str]:
         """Fills again, with no comments, from a hole whose comment has swallowed given code."""
@@ -266,6 +285,7 @@ class Run:
         seed = int(self._random.integers(2**63))
         self.passes += 1
         (rows,) = yield [Request(tokens, places, progress, seed, self._memo)]
+        self.job.layout.restrict(rows, wanted)
         return Prediction(rows, wanted, self.job.sampling, self._random)
 
     def _counted(self, work: Passes[list[list[int]]]) -> Passes[list[list[int]]]:
@@ -284,14 +304,13 @@ class Run:
         if job.rules or job.layout.infilling:
             return
         if board.canvas is None:
-            board.pinned = min(limit, board.frontier())
+            board.settled = board.pinned = min(limit, board.frontier())
             return
         stop = min(limit, board.frontier() - _REACH)
         if stop <= board.pinned or board.canvas.undecided:
             return
-        late = job.grammar is not None and job.grammar.rules.check is not None
-        if not late or (stop % _REACH == 0 and board.witness() is not None):
-            board.pinned = stop
+        if not job.has_late_rule or (stop % _REACH == 0 and board.witness() is not None):
+            board.settled = board.pinned = stop
 
     def _steps_for(self, masks: int) -> int:
         """The steps for `masks` masks, at the pace of the whole canvas."""
@@ -308,11 +327,9 @@ class Run:
     def _result(self, text: str) -> DiffusionResult:
         job, layout, steering = self.job, self.job.layout, self._steering
         fills = layout.fills(self.board.slots)
-        spelled = [
-            layout.alphabet.vocabulary.spell(each).decode(errors="replace") for each in fills
-        ]
         joint = self._joint is not None and not self._joint.pruned and job.options.temperature > 0
-        shortened = steering.forced or steering.cramped or self._cut_short
+        full = any(len(fill) == layout.length for fill in fills)
+        shortened = steering.forced or self._cut_short or (full and steering.cramped)
         return DiffusionResult(
             text=text,
             tokens=[token for fill in fills for token in fill],
@@ -321,7 +338,7 @@ class Run:
             backtracks=self._backtracks + steering.remaskings,
             exact=joint and self.passes == 1 and not (steering.refused or shortened),
             shortened=shortened,
-            fills=spelled if layout.infilling else [],
+            fills=layout.texts(fills, final=True) if layout.infilling else [],
             prompt_tokens=len(job.task.prompt),
             refusals=len(steering.refused) + self._published_refusals,
             forced=steering.forced,

@@ -51,6 +51,7 @@ class Steering:
         self.in_order = False
         """Commit only at the first mask, where rules about prefixes can judge a token."""
         self.bars_comments = False
+        self._ends = job.layout.alphabet.ends
         self._read: tuple[bytes, Matcher] | None = None
 
     def commit(self, prediction: Prediction, quota: int, may_remask: bool) -> bool:
@@ -84,9 +85,9 @@ class Steering:
         if own.token not in barred:
             if not self._first_draw_is_hopeless(prediction):
                 verdict = self._try(own)
-                if verdict is Verdict.FITS:
+                if verdict is Verdict.FITS or (verdict is not Verdict.CANVAS and self._grow(own)):
                     return True
-                self.cramped |= verdict is Verdict.CANVAS and self._is_last_gap(position)
+                self.cramped |= verdict is Verdict.CANVAS and own.token not in self._ends
             self.refused.add((position, own.token))
         allowed = self._allowed(position)
         allowed[[own.token, *barred]] = False
@@ -94,7 +95,28 @@ class Steering:
         for tokens in self._by_preference(position, allowed):
             if self._search(position, tokens, logs[tokens], prediction):
                 return True
+        if self.job.layout.infilling and self._has_text_after(position):
+            # The canvas lets any slot of a hole stay empty, but here only the last ones can.
+            self.board.clear(self._rest_of_hole(position))
+            return self.fill_first(prediction, barred)
         return not self.exhaustive and self._force(position, barred)
+
+    def _grow(self, draw: Draw) -> bool:
+        """Lengthens a hole by one slot, where a rule takes `draw` but not as the hole's last."""
+        hole, after = self.job.layout.hole_at(draw.position), draw.position + 1
+        trial = self.board.fork()
+        if after not in hole or not self.job.rules or self._rest_of_hole(draw.position):
+            return False
+        ending = [
+            each._replace(position=after + 1) for each in trial.drawn() if each.position == after
+        ]
+        trial.clear([after])
+        if not trial.place([draw, *ending] if after + 1 in hole else [draw]):
+            return False
+        if self._ask_rules(trial) is not Verdict.FITS or self._opens_barred_comment(draw.token):
+            return False
+        self.board.adopt(trial)
+        return True
 
     def _place_most(self, draws: list[Draw]) -> list[Draw]:
         board = self.board
@@ -115,11 +137,10 @@ class Steering:
         board = self.board
         if draw.chance <= _COLLAPSE or board.slots[draw.position] is not None or board.careful:
             return False
-        ends = self.job.layout.alphabet.ends
         weaker = [
             each
             for each in board.drawn(board.pinned)
-            if each.chance < draw.chance * 0.99 and each.token not in ends
+            if each.chance < draw.chance * 0.99 and each.token not in self._ends
         ]
         if not weaker:
             return False
@@ -160,13 +181,16 @@ class Steering:
                     states = self._matcher().successors()[tokens]
                     states[self.job.layout.alphabet.is_end[tokens]] = -1
                 out = states == states[index]
-                self.exhaustive &= not self.board.careful
+                self.exhaustive &= not self.job.has_late_rule
             keys[out], weights[out] = -np.inf, 0
         return False
 
     def _force(self, position: int, barred: Collection[int]) -> bool:
         witness = self.board.witness()
-        if witness is None or not isinstance(token := witness[position], int) or token in barred:
+        if witness is None:
+            return False
+        token = self.job.layout.packed(witness)[position]
+        if not isinstance(token, int) or token in barred:
             return False
         # A careful board might not find this filling again, but it is known.
         careful, self.board.careful = self.board.careful, False
@@ -177,7 +201,7 @@ class Steering:
 
     def _try(self, draw: Draw) -> Verdict:
         board = self.board
-        if self.bars_comments and self._opens_comment(draw.token):
+        if self._opens_barred_comment(draw.token):
             return Verdict.RULE
         if not self.job.rules:
             return Verdict.FITS if board.place([draw]) else Verdict.CANVAS
@@ -197,15 +221,16 @@ class Steering:
         text = board.known_text()
         if text is None or not all(rule.can_continue(text) for rule in self.job.rules):
             return Verdict.RULE
-        if board.is_open() or all(rule.accepts(text) for rule in self.job.prefix_rules):
+        if board.is_open() or self.job.prefix_rules_accept(text):
             return Verdict.FITS
-        return Verdict.ENDING
+        # Where the fault lies further back, no other last token helps: the run has to go back.
+        return Verdict.ENDING if self.job.blamed_position(board) is None else Verdict.FITS
 
     def _allowed(self, position: int) -> NDArray[np.bool_]:
         """The tokens worth trying at the first mask."""
-        layout, slots = self.job.layout, self.board.slots
+        layout = self.job.layout
         alphabet = layout.alphabet
-        allowed = alphabet.drawable.copy()
+        allowed: NDArray[np.bool_] = alphabet.drawable.copy()
         if self.job.grammar is not None:
             words = np.zeros(alphabet.vocabulary.mask_words, dtype=np.int32)
             self._matcher().fill_mask(words)
@@ -214,7 +239,7 @@ class Steering:
             if layout.infilling:
                 allowed |= alphabet.is_end
         # Only the model's own choice of an end token may drop text that it has written.
-        if any(slots[at] is not None for at in self._rest_of_hole(position)):
+        if self._has_text_after(position):
             allowed &= ~alphabet.is_end
         return allowed
 
@@ -235,20 +260,20 @@ class Steering:
         layout = self.job.layout
         return range(position + 1, layout.used(self.board.slots, layout.hole_at(position)).stop)
 
-    def _is_last_gap(self, position: int) -> bool:
-        slots = self.board.slots
-        filled = [at for at in self._rest_of_hole(position) if slots[at] is not None]
-        return not filled and slots[self.job.layout.hole_at(position).stop - 1] is None
+    def _has_text_after(self, position: int) -> bool:
+        return any(self.board.slots[at] is not None for at in self._rest_of_hole(position))
 
     def _first_draw_is_hopeless(self, prediction: Prediction) -> bool:
         draw = prediction.draws.get(self.board.frontier())
         if draw is None or self.job.grammar is None:
             return False
-        if self.job.layout.infilling and draw.token in self.job.layout.alphabet.ends:
+        if self.job.layout.infilling and draw.token in self._ends:
             return False
         return not self._matcher().allows(draw.token)
 
-    def _opens_comment(self, token: int) -> bool:
+    def _opens_barred_comment(self, token: int) -> bool:
+        if not self.bars_comments:
+            return False
         after = self._matcher().fork()
         data = self.job.layout.spell(token) or b""
         return after.advance_bytes(data) and in_comment(after) and not in_comment(self._matcher())
