@@ -62,7 +62,8 @@ class Backend(Protocol):
     start: Sequence[int]
     """What stands in for an empty prompt."""
 
-    def rows(self, queries: Sequence[Query]) -> list[list[Row]]: ...
+    def rows(self, queries: Sequence[Query]) -> list[list[Row]]:
+        """For each query, the rows of the contexts that it wants."""
 
 
 class FunctionBackend:
@@ -108,8 +109,8 @@ class Reader:
         self._rows: OrderedDict[int, Row] = OrderedDict()
         self._capacity = max(_LEAST_ROWS, _ROW_BYTES // (4 * shaping.size + 1024))
 
-    def has(self, context: int) -> bool:
-        return context in self._rows
+    def cached(self, context: int) -> Row | None:
+        return self._rows.get(context)
 
     def row(self, context: int, ahead: Callable[[], Iterable[int]] = tuple) -> Work[Row]:
         """The row of `context`. If that takes a pass, the contexts from `ahead` ride along."""
@@ -121,7 +122,7 @@ class Reader:
             wanted = list(dict.fromkeys(missing))[: self.width]
             self.passes += 1
             rows = yield Query(self.contexts, wanted, self._shaping)
-            self._rows.update(zip(wanted, rows, strict=True))
+            self._rows.update(zip(wanted, rows, strict=False))
         self._rows.move_to_end(context)
         while len(self._rows) > self._capacity:
             self._rows.popitem(last=False)

@@ -42,6 +42,7 @@ _WALKS: dict[str, type[Walk]] = {
 }
 _ANSWER_TOKENS = 512
 _HOLE_TOKENS = 64
+_LEAST_GUESSES = 4
 _RANK_PASSES = 20_000
 _SCORED_IN_FULL = 64
 
@@ -95,7 +96,9 @@ class CausalModel(Model):
         self._variant = lru_cache(maxsize=4)(partial(_variant, self.prompter))
 
     def forward(self, queries: Sequence[Query]) -> list[list[Row]]:
-        return self.backend.rows(queries)
+        # A guess is nearly free only while the pass is small; the likeliest come first.
+        most = max(_LEAST_GUESSES, 2 * self.backend.width // len(queries))
+        return self.backend.rows([query._replace(wanted=query.wanted[:most]) for query in queries])
 
     def decode(self, task: Task[CausalOptions]) -> Steps:
         options = task.options

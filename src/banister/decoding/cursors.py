@@ -72,6 +72,11 @@ class Cursor(ABC):
             cursor = after
         return tokens
 
+    def glance(self, token: int) -> "Cursor | None":
+        """A quick `step` within this hole, for guessing: the cursor may be one that cannot end."""
+        after = self.step(token)
+        return None if isinstance(after, Refusal) or after.done else after
+
     def forced(self) -> bytes:
         """Bytes that must come next."""
         return b""
@@ -221,6 +226,11 @@ class HoleCursor(_GrammarCursor):
         after = HoleCursor(infillers, self._vocabulary, self.left - 1, self._per_hole)
         after.written = (token,)
         return after
+
+    def glance(self, token: int) -> Cursor | None:
+        if self._ends(token) or not self.left:
+            return None
+        return HoleCursor(self._parsers, self._vocabulary, self.left - 1, self._per_hole)
 
     def closing(self) -> list[int]:
         return list(self._parsers[0].closing())

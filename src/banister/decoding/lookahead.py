@@ -5,30 +5,52 @@ A guess only fills the row cache. Right or wrong, it changes no draw.
 
 import heapq
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import count, islice
 
 from banister.decoding.backend import Reader
-from banister.decoding.cursors import Cursor, Refusal
+from banister.decoding.cursors import Cursor
 from banister.decoding.node import Node
-from banister.decoding.options import BadArgument
-from banister.decoding.plan import Plan, whole_characters
-from banister.decoding.rows import log_sum
+from banister.decoding.plan import Plan
+from banister.decoding.rows import NEVER, log_sum
 
-# A guess rides along if the chance that it will be needed is at least this.
-_WORTHWHILE = 0.15
-_RIVAL_SHARE = math.log(0.01)
+# A context rides along if the chance that it will be needed is at least this. While searching,
+# trial follows trial, so a branch is needed far more often than one trial would take it.
+_WORTHWHILE = 0.12
+_TRIALS = 40
 _LONGEST_MATCH = 3
-# Rough chances that a guess is right: forced text, then matches of 1, 2 and 3 tokens.
-_FORCED = 0.9
+_GLIMPSE = 24
+_KEYS_TRIED = 32
+_KEY = re.compile(rb'[^",:]+":')
+
+# Rough chances that a guess is right: by the length of a match, and by what the grammar says.
 _MATCHED = 0.0, 0.45, 0.7, 0.85
-_CLOSING = 0.4
+_FORCED = 0.95
+_PUNCTUATION = 0.85
+_POSSIBLE = 0.4
+
+_Guess = tuple[int, float]
+
+
+def _key_names(schema: object) -> Iterator[str]:
+    if isinstance(schema, dict):
+        if isinstance(properties := schema.get("properties"), dict):
+            yield from properties
+        schema = list(schema.values())
+    if isinstance(schema, list) and len(schema) <= _KEYS_TRIED:
+        for part in schema:
+            yield from _key_names(part)
 
 
 class Lookahead:
     def __init__(self, plan: Plan, reader: Reader) -> None:
         self._plan = plan
         self._reader = reader
-        self._next: dict[tuple[bytes, ...], int] = {}
+        self._after_words: dict[tuple[bytes, ...], int] = {}
+        self._by_grammar: dict[Hashable, list[_Guess]] = {}
+        self._by_model: dict[int, list[_Guess]] = {}
+        self._nodes: dict[int, Node] = {}
         if reader.width > 1:
             prompt = reader.contexts.tokens(plan.root.context, last=4096)
             words = [self._word(token) for token in prompt]
@@ -36,78 +58,95 @@ class Lookahead:
                 self._note(words[max(0, end - _LONGEST_MATCH) : end], prompt[end])
 
     def learn(self, node: Node) -> None:
-        """Notes what the model likes best after the node's last tokens."""
+        """Notes what the model likes best at a node that was just expanded."""
         if self._reader.width > 1 and node.tokens:
+            self._nodes[node.context] = node
             self._note(self._recent(node.context), node.tokens[0])
 
-    def chain(self, cursor: Cursor, context: int, chance: float = 1.0) -> list[int]:
-        """The contexts along the likeliest way on: forced text, or what followed these words."""
-        contexts: list[int] = []
-        while len(contexts) < self._reader.width:
-            for token, odds in self._guesses(cursor, context):
-                if chance * odds < _WORTHWHILE:
-                    return contexts
-                after = cursor.step(token)
-                if not isinstance(after, Refusal) and after.hole == cursor.hole and not after.done:
-                    break
-            else:
-                break
-            cursor, chance = after, chance * odds
-            context = self._reader.contexts.extend(context, [token])
-            contexts.append(context)
-        return contexts
+    def contexts(self, node: Node, floor: Node | None = None) -> list[int]:
+        """The contexts likeliest to be needed after `node`, and in new trials from `floor`."""
+        order = count()
+        heap = [(-1.0, next(order), node.cursor, node.context, -1)]
+        if floor is not None:
+            heap.insert(0, (-_TRIALS, next(order), floor.cursor, floor.context, -1))
+        wanted: dict[int, None] = {}
+        seen: set[int] = set()
+        while heap and len(wanted) < self._reader.width:
+            chance, _, cursor, context, token = heapq.heappop(heap)
+            if token >= 0:
+                context = self._reader.contexts.extend(context, [token])
+                if context in seen or (after := self._step(cursor, context, token)) is None:
+                    continue
+                cursor = after
+            seen.add(context)
+            guesses = self._known(cursor, context)
+            if guesses is None:
+                wanted[context] = None
+                # What lies beyond a guess is worth less than another rival.
+                chance, guesses = max(chance, -1.0), self._guesses(cursor, context)
+            for token, odds in guesses:
+                if token >= 0 and -chance * odds >= _WORTHWHILE:
+                    heapq.heappush(heap, (chance * odds, next(order), cursor, context, token))
+        return list(wanted)
 
-    def rivals(self, floor: Node) -> list[int]:
-        """The unexplored contexts where a new trial from `floor` is likeliest to stop."""
-        contexts: list[int] = []
-        heap = [(0.0, 0, floor, -1)]
-        pushed = 0
-        while heap and len(contexts) < self._reader.width:
-            cost, _, node, index = heapq.heappop(heap)
-            if index >= 0:
-                contexts += self._beyond(node, node.tokens[index], math.exp(-cost))
-                continue
+    def _step(self, cursor: Cursor, context: int, token: int) -> Cursor | None:
+        return self._nodes[context].cursor if context in self._nodes else cursor.glance(token)
+
+    def _known(self, cursor: Cursor, context: int) -> Iterable[_Guess] | None:
+        """The odds of each next token, if the model has been run here."""
+        if (node := self._nodes.get(context)) is not None:
             weights = node.weights()
             total = log_sum(weights)
-            for index, weight in enumerate(weights[:-1]):
-                if (share := weight - total - cost) > _RIVAL_SHARE:
-                    child = node.children.get(index)
-                    pushed += 1
-                    if child is None:
-                        heapq.heappush(heap, (-share, pushed, node, index))
-                    elif child.expanded:
-                        heapq.heappush(heap, (-share, pushed, child, -1))
-        return contexts
+            odds = (math.exp(weight - total) if weight > NEVER else 0.0 for weight in weights)
+            return zip(node.tokens, odds, strict=False)
+        if context not in self._by_model and (row := self._reader.cached(context)) is not None:
+            tokens, logprobs, _ = row.top(cursor.allowed(), 4)
+            self._by_model[context] = list(zip(tokens, map(math.exp, logprobs), strict=True))
+        return self._by_model.get(context)
 
-    def _beyond(self, node: Node, token: int, share: float) -> list[int]:
-        if token < 0 or token in self._plan.vocabulary.end_tokens:
-            return []
-        context = self._reader.contexts.extend(node.context, [token])
-        if self._reader.has(context) or isinstance(cursor := node.cursor.step(token), Refusal):
-            return []
-        return [context, *self.chain(cursor, context, min(1.0, 4 * share))]
-
-    def _guesses(self, cursor: Cursor, context: int) -> Iterator[tuple[int, float]]:
-        forced = cursor.forced()
-        if len(forced) > 1:
-            try:
-                tokens = self._plan.prompter.encode_text(whole_characters(forced[:32]))
-            except (BadArgument, UnicodeDecodeError):
-                tokens = []
-            # The last token of forced text may merge with what follows it.
-            if len(tokens) > 1:
-                yield tokens[0], _FORCED
+    def _guesses(self, cursor: Cursor, context: int) -> Iterator[_Guess]:
         recent = self._recent(context)
         for length in range(len(recent), 0, -1):
-            token = self._next.get(tuple(recent[-length:]))
-            if token is not None:
-                yield token, _FORCED if forced else _MATCHED[length]
-        if forced:
-            yield from ((token, _CLOSING) for token in cursor.closing()[:1])
+            if (token := self._after_words.get(tuple(recent[-length:]))) is not None:
+                yield token, _MATCHED[length]
+                break
+        last = b"".join(recent)[-1:]
+        key = cursor.key, last
+        if key not in self._by_grammar:
+            self._by_grammar[key] = self._grammar_guesses(cursor, last)
+        yield from self._by_grammar[key]
+
+    def _grammar_guesses(self, cursor: Cursor, last: bytes) -> list[_Guess]:
+        """The first token of the forced text, or of the shortest ending as people write it."""
+        prompter, forced = self._plan.prompter, cursor.forced()
+        if not (forced or self._plan.is_json):
+            return []
+        text = prompter.vocabulary.spell(cursor.closing()[:_GLIMPSE])[:_GLIMPSE]
+        if self._plan.is_json:
+            if last == b'"' and _KEY.match(text) and (token := self._next_key(cursor)) is not None:
+                return [(token, _PUNCTUATION)]
+            if last + text[:1] == b'""' or (text[:1].isdigit() and last != b":"):
+                return []
+            text = re.sub(rb"(?<=[:,])(?=.)", b" ", last + text)[len(last) :]
+        token = prompter.first_token(text.replace(b' ""', b' "x"'))
+        if token is None:
+            return []
+        data = prompter.vocabulary.spell([token])
+        if forced.startswith(data):
+            return [(token, _FORCED)]
+        return [(token, _POSSIBLE if data[-1:].isalnum() else _PUNCTUATION)]
+
+    def _next_key(self, cursor: Cursor) -> int | None:
+        """Models write keys in the schema's order, and the grammar refuses those already used."""
+        for name in islice(_key_names(self._plan.constraint.schema), _KEYS_TRIED):
+            token = self._plan.prompter.first_token(name.encode(errors="ignore"))
+            if token is not None and cursor.glance(token):
+                return token
+        return None
 
     def _note(self, words: list[bytes], token: int) -> None:
         for start in range(len(words)):
-            self._next[tuple(words[start:])] = token
+            self._after_words[tuple(words[start:])] = token
 
     def _recent(self, context: int) -> list[bytes]:
         return list(map(self._word, self._reader.contexts.tokens(context, last=_LONGEST_MATCH)))

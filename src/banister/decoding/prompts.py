@@ -4,7 +4,7 @@ import json
 import threading
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from numbers import Integral
 from typing import Any
 
@@ -26,6 +26,7 @@ class Prompter:
     def __init__(self, vocabulary: Vocabulary, tokenizer: Any = None) -> None:
         self.vocabulary = vocabulary
         self.tokenizer = tokenizer
+        self.first_token = lru_cache(maxsize=4096)(self._first_token)
 
     @property
     def chats(self) -> bool:
@@ -122,6 +123,13 @@ class Prompter:
     @cached_property
     def longest(self) -> int:
         return max(map(len, self.ids), default=0)
+
+    def _first_token(self, data: bytes) -> int | None:
+        """The token that the usual tokenisation of `data` starts with."""
+        try:
+            return next(iter(self.encode_text(data.decode(errors="ignore"))), None)
+        except BadArgument:
+            return None
 
     def _tokenize(self, text: str) -> list[int]:
         return self._ids(text, add_special_tokens=False, split_special_tokens=True)

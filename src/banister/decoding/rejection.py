@@ -23,7 +23,7 @@ class RejectionWalk(Walk):
         self._trouble = -1
 
     def searching(self) -> bool:
-        return self.restarts > 0
+        return self.restarts > 0 or not self.greedy
 
     def arrived(self, node: Node, loss: float) -> None:
         # Only text that can be read in two ways outweighs its bound.
@@ -64,7 +64,7 @@ class ExactWalk(RejectionWalk):
         raise LimitExceeded(
             f'method "exact" accepted no text within max_passes={self.max_passes}; raise it, or '
             'use method "adaptive"'
-        )
+        ) from None
 
     def dead_end(self) -> None:
         if len(self.path) - 1 == self.floor:

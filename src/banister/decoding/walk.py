@@ -113,9 +113,8 @@ class Walk:
                 self.anchor = floor
 
     def _ahead(self) -> list[int]:
-        node, lookahead = self.path[-1], self.tree.lookahead
-        contexts = lookahead.chain(node.cursor, node.context)
-        return contexts + lookahead.rivals(self.path[self.floor]) if self.searching() else contexts
+        floor = self.path[self.floor] if self.searching() else None
+        return self.tree.lookahead.contexts(self.path[-1], floor)
 
     # What the methods override.
 
@@ -209,7 +208,9 @@ class Walk:
             return
         if limit is None:
             raise self.nothing_valid()
-        raise LimitExceeded(f"found no valid text {limit}; raise it, or loosen the constraint")
+        raise LimitExceeded(
+            f"found no valid text {limit}; raise it, or loosen the constraint"
+        ) from None
 
     def nothing_valid(self) -> Exception:
         if not self.tree.complete:
