@@ -26,6 +26,10 @@ def test_random_grammars_agree_with_lark():
 CASES = {
     "first match": ('start: /a|ab/ "c"?', texts("abc", 3)),
     "longest alternative": ('start: X "b"?\nX: "a" | "ab" | "abb"', texts("ab", 5)),
+    "exponential automaton": (
+        'start: /[ab]*a[ab]{40}/ "b"? "c"',
+        ["a" + "b" * n + "c" for n in range(38, 44)],
+    ),
     "joined without parentheses": ('start: X\nX: /a|b/ "c"', texts("abc", 2)),
     "strings": ("start: ESCAPED_STRING+\n%import common.ESCAPED_STRING", texts('"\\a\n', 5)),
     "comments": ('start: "a"*\n%import common.C_COMMENT\n%ignore C_COMMENT', texts("/*a", 6)),
@@ -154,7 +158,7 @@ DOUBLING = "".join(f"T{n}: T{n + 1} T{n + 1}\n" for n in range(40))
         ("start: A\nA: " + "(" * 2000 + '"a"' + ")" * 2000, "MAX_NESTING"),
         ('start: t{"a"}\nt{x}: x | t{w{x}}\nw{x}: x x', "MAX_TEMPLATE_NODES"),
         (f'start: T0\n{DOUBLING}T40: "a"', "MAX_PATTERN_LENGTH"),
-        ("start: /[ab]*a[ab]{40}/", "MAX_AUTOMATON_STEPS"),
+        ("start: /[ab]*?a[ab]{40}/", "MAX_AUTOMATON_STEPS"),
     ],
     ids=["groups", "terminal", "templates", "doubling", "automaton"],
 )

@@ -4,6 +4,7 @@ from typing import Literal
 
 from banister.engine.regex import Regex, characters
 from banister.engine.rules import Rules
+from banister.errors import GrammarError
 from banister.grammar import limits
 from banister.grammar.pattern.ecma import parse_ecma
 from banister.grammar.pattern.python import parse_python
@@ -39,4 +40,6 @@ def compile_terminal(pattern: str, flags: str = "") -> Regex:
 
 def regex_rules(pattern: str) -> Rules:
     """The texts for which `re.fullmatch(pattern, text)` succeeds."""
+    if not isinstance(pattern, str):
+        raise GrammarError(f"expected the pattern's text, not {type(pattern).__name__}")
     return Rules(compile_pattern(pattern), {}, separable=True)

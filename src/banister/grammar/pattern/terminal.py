@@ -2,10 +2,12 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import pairwise
 
 from banister.engine import regex as rx
 from banister.engine.regex import Ranges, Regex
-from banister.errors import GrammarError
+from banister.errors import GrammarError, LimitExceeded
+from banister.grammar import limits
 from banister.grammar.pattern import classes, tree
 from banister.grammar.pattern.automaton import (
     CharacterAutomaton,
@@ -17,6 +19,8 @@ from banister.grammar.pattern.automaton import (
 )
 from banister.grammar.pattern.direct import concat, translate, union
 from banister.grammar.pattern.threads import DONE, Budget, Machine, Thread, holds_at_end, require
+
+_TRIAL_STEPS = 10_000
 
 
 @dataclass(eq=False, frozen=True)
@@ -49,10 +53,43 @@ def any_match(root: tree.Node, pattern: str) -> Regex:
 def first_match(root: tree.Node, before: Ranges, budget: Budget) -> Terminal:
     """The preferred match after a character from `before`, or at the start of the text."""
     if tree.is_plain(root) and not any(map(_is_void, tree.walk(root))):
-        shortest, longest = tree.width(root)
-        contested = () if shortest == longest else _contested_if_greedy(root, (), True)
+        contested = () if _has_fixed_width(root) else _contested_if_greedy(root, (), True)
         if contested is not None:
             return _longest(translate(root), tree.outermost(root), contested)
+        if _tries_longest_first(root):
+            # An automaton tells more exactly what is contested, but is not needed if it is large.
+            trial = Budget(limits.MAX_AUTOMATON_STEPS - _TRIAL_STEPS)
+            try:
+                return _by_automaton(root, before, trial)
+            except LimitExceeded:
+                used = (n.ranges for n in tree.walk(root) if isinstance(n, tree.Character))
+                contested = classes.merged(span for ranges in set(used) for span in ranges)
+                return _longest(translate(root), tree.outermost(root), contested)
+            finally:
+                budget.spend(min(trial.steps - limits.MAX_AUTOMATON_STEPS, 0) + _TRIAL_STEPS)
+    return _by_automaton(root, before, budget)
+
+
+def _tries_longest_first(node: tree.Node) -> bool:
+    """Whether `re` tries the matches of a plain tree in order of falling length."""
+    match node:
+        case tree.Sequence(parts):
+            varying = [part for part in parts if not _has_fixed_width(part)]
+            return len(varying) <= 1 and all(map(_tries_longest_first, varying))
+        case tree.Alternatives(parts):
+            falling = all(a[0] >= b[1] for a, b in pairwise(map(tree.width, parts)))
+            return falling and all(map(_tries_longest_first, parts))
+        case tree.Repetition(body, lazy=lazy):
+            return not lazy and _has_fixed_width(body)
+    return True
+
+
+def _has_fixed_width(node: tree.Node) -> bool:
+    shortest, longest = tree.width(node)
+    return shortest == longest
+
+
+def _by_automaton(root: tree.Node, before: Ranges, budget: Budget) -> Terminal:
     found = explore(*first_state(root, before, budget), _cut_after_matches, unfinished)
     if any(thread.conditions for state in found.states for thread in state.threads):
         return _guarded(found, [_unrivalled(state.threads) for state in found.states])
