@@ -3,6 +3,8 @@
 import ast
 import warnings
 
+import numpy as np
+
 from banister.errors import point_at
 
 # The indentations that a block may have, in order of depth. Each is a copy of the block rules.
@@ -10,6 +12,9 @@ _SPACES = [" " * width for width in (*range(1, 41), *range(44, 81, 4))]
 _TABS = ["\t" * width for width in range(1, 13)]
 
 _FILENAME = "<banister>"
+_DEEP = 100  # CPython takes 200 nested brackets.
+_AS_STEPS = bytes.maketrans(b"([{)]}", b"\x01\x01\x01\xff\xff\xff")
+_NO_BRACKET = bytes(set(range(256)) - set(b"([{)]}"))
 
 
 def indentation_rules() -> str:
@@ -27,7 +32,12 @@ def indentation_rules() -> str:
 
 
 def check_python(text: str) -> str | None:
-    """What `ast` has against `text`, such as an unknown character name or too deep a nesting."""
+    """What the grammar leaves open: an unknown name in \\N{...}, or too deep a nesting.
+
+    This runs for every mask where the text may end, so `ast` sees only texts that could have one.
+    """
+    if "\\N{" not in text and _rough_depth(text) < _DEEP:
+        return None
     # Warnings about the text, such as an odd escape, are not the host program's concern.
     warnings.filterwarnings("ignore", module=_FILENAME)
     source = text.removeprefix("\ufeff")
@@ -40,3 +50,12 @@ def check_python(text: str) -> str | None:
     except (RecursionError, MemoryError):
         return "the text is nested too deeply for Python's parser"
     return None
+
+
+def _rough_depth(text: str) -> int:
+    """The greatest rise in open brackets, counting those in strings and comments too."""
+    steps = text.encode().translate(_AS_STEPS, _NO_BRACKET)
+    if len(steps) < _DEEP:
+        return 0
+    depths = np.frombuffer(steps, np.int8).cumsum()
+    return int(np.ptp(depths))

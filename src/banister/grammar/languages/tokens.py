@@ -5,6 +5,8 @@ apply. Equal terminals and equal lookaheads are one object, which keeps the auto
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from itertools import groupby
 
 from banister.engine import regex
 from banister.engine.regex import Regex
@@ -20,10 +22,23 @@ from banister.grammar.languages.syntax import (
 )
 from banister.grammar.pattern import compile_terminal
 
+# The Unicode blocks that names may use: Latin to Tibetan, Georgian, Vietnamese, kana, Han and
+# Hangul. All of Unicode would add hundreds of states to every name that a hole may hold.
+_SCRIPTS = (
+    (0x80, 0xFFF),
+    (0x10A0, 0x10FF),
+    (0x1E00, 0x1EFF),
+    (0x3000, 0x30FF),
+    (0x3400, 0x9FFF),
+    (0xAC00, 0xD7FF),
+)
+
 _BUILT_IN: dict[str, Callable[..., Regex]] = {
     "EMPTY": lambda: regex.EMPTY,
     "NOTHING": lambda: regex.NOTHING,
     "HIGH_BYTE": lambda: regex.byte_range(0x80, 0xFF),
+    "FOREIGN_LETTER": lambda: _foreign(after=""),
+    "FOREIGN_MARK": lambda: _foreign(after="a"),
     "without": regex.without,
     "both": lambda *parts: regex.Intersection(parts),
     "longest": regex.Longest,
@@ -123,6 +138,17 @@ class Tokens:
                 return _BUILT_IN[name](*map(self._regex, arguments))
             case Name(name, arguments):
                 return self._regex(self._definitions[name].applied_to(arguments))
+
+
+@cache
+def _foreign(after: str) -> Regex:
+    """A character beyond ASCII that may stand in an identifier after the text `after`."""
+    ranges = []
+    for low, high in _SCRIPTS:
+        runs = groupby(range(low, high + 1), lambda point: (after + chr(point)).isidentifier())
+        allowed = [list(run) for is_allowed, run in runs if is_allowed]
+        ranges += [(run[0], run[-1]) for run in allowed]
+    return regex.characters(tuple(ranges))
 
 
 def _union(parts: list[Regex]) -> Regex:
