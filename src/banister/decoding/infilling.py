@@ -1,9 +1,11 @@
 """Plans for filling holes from left to right."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from banister.decoding.backend import EMPTY, Backend, Reader, Work
+from banister.decoding.backend import EMPTY, LEAST_GIVEN, Backend, Reader, Work
+from banister.decoding.comments import in_comment
 from banister.decoding.constraint import AllOf
 from banister.decoding.cursors import END, Cursor, HealingCursor, HoleCursor, Refusal
 from banister.decoding.fim import FimTokens
@@ -11,8 +13,11 @@ from banister.decoding.node import Node
 from banister.decoding.options import BadArgument
 from banister.decoding.plan import Plan, whole_characters
 from banister.decoding.prompts import Prompter
-from banister.decoding.rows import NEVER, Mask, Row
+from banister.decoding.rows import NEVER, Mask, Row, log_sum
 from banister.errors import LimitExceeded, Unsatisfiable
+
+# A plain model that wants to end the text is done with the hole, though it foresaw no more text.
+_ENDING = math.log(1e-4)
 
 
 class Holes(NamedTuple):
@@ -48,6 +53,31 @@ class InfillPlan(Plan):
             for grammar in self.grammars
         ]
         self.root = Node(HoleCursor(infillers, self.vocabulary, holes.per_hole, holes.per_hole))
+        self._matcher = self.grammars[0].matcher(self.vocabulary)
+
+    def step(self, node: Node, token: int) -> Cursor | Refusal:
+        """Refuses a token after which the only known ending comments out the given code."""
+        before, after = node.cursor, node.cursor.step(token)
+        if (
+            isinstance(after, HoleCursor)
+            and after.written
+            and self.hides_code(after, after.closing())
+            and not self.hides_code(after, [])
+            and not self.hides_code(before, before.closing())
+            and before.closing()[:1] != [token]
+        ):
+            return Refusal.TOO_LONG
+        return after
+
+    def hides_code(self, cursor: Cursor, tokens: Sequence[int]) -> bool:
+        """Whether the next fragment would start in a comment if the hole ended after `tokens`."""
+        if not isinstance(cursor, HoleCursor):
+            return False
+        fragment = self.given[cursor.hole + 1].encode()
+        blanks = fragment[: len(fragment) - len(fragment.lstrip())]
+        matcher = self._matcher.moved_to(cursor.state)
+        matcher.advance_bytes(self.vocabulary.spell(tokens) + blanks)
+        return blanks != fragment and in_comment(matcher)
 
 
 class FimPlan(InfillPlan):
@@ -107,12 +137,13 @@ class PlainPlan(InfillPlan):
         if self._ends_text(node) or isinstance(node.cursor, HealingCursor):
             return
         first = self._fragment(node.cursor.hole + 1)[:1]
-        exits = [(END, row.logprobs(first)[0] if first else 0.0)]
+        ends = (logprob + _ENDING for logprob in row.logprobs(self.vocabulary.end_tokens))
+        exits = [(END, log_sum([*row.logprobs(first), *ends, LEAST_GIVEN]) if first else 0.0)]
         for token, logprob in zip(node.tokens, node.logprobs, strict=True):
             if self._overlap(node, token):
                 exits.append((END - 1 - token, logprob))
         for token, logprob in exits:
-            if logprob > NEVER and not isinstance(self.step(node, token), Refusal):
+            if not isinstance(self.step(node, token), Refusal):
                 # Ahead of the tokens, so that a tie goes to the exit.
                 node.tokens.insert(0, token)
                 node.logprobs.insert(0, logprob)
@@ -124,7 +155,7 @@ class PlainPlan(InfillPlan):
 
     def step(self, node: Node, token: int) -> Cursor | Refusal:
         if token >= 0:
-            return node.cursor.step(token)
+            return super().step(node, token)
         try:
             return node.cursor.follow([*self._exit(node, token).written, END])
         except BadArgument:  # The fill's share of the token cannot be spelled alone.

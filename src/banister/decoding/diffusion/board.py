@@ -10,6 +10,9 @@ from banister.decoding.diffusion.layout import Layout, Slot
 from banister.decoding.diffusion.rows import Draw
 from banister.errors import LimitExceeded
 
+# Each undecided check has used up the engine's work limit, so one step or slot affords few.
+DOUBTS_AT_ONCE = 4
+
 
 class Checker(Protocol):
     """The part of a canvas that a board uses."""
@@ -27,7 +30,12 @@ class Checker(Protocol):
 
 
 class Board:
-    """Slots that `canvas` does not rule out. With no canvas, any slots."""
+    """Slots that `canvas` does not rule out. With no canvas, any slots.
+
+    While nothing has been refused, an undecided check counts as a pass, so that a free run that
+    ends valid is never disturbed. The first refusal makes the board wary: it returns to the last
+    slots known to fit, and from then on an undecided check counts as a refusal.
+    """
 
     def __init__(self, layout: Layout, canvas: Checker | None) -> None:
         self.layout = layout
@@ -41,6 +49,10 @@ class Board:
         """The slots before this position are final, whatever search follows."""
         self.careful = False
         """Take a token only if a valid text is then known, which costs a search each time."""
+        self.wary = False
+        self.doubts = [0]
+        """How many undecided checks this board and its forks have counted as refusals."""
+        self._last_fit: Self | None = None
 
     def fork(self) -> Self:
         twin = copy.copy(self)
@@ -50,6 +62,8 @@ class Board:
 
     def adopt(self, other: Self) -> None:
         self.canvas, self.slots, self.chances = other.canvas, other.slots, other.chances
+        self._last_fit = other._last_fit
+        self.wary |= other.wary
 
     def masks(self, stop: int | None = None) -> list[int]:
         return [position for position, slot in enumerate(self.slots[:stop]) if slot is None]
@@ -88,11 +102,8 @@ class Board:
         changes = {draw.position: draw.token for draw in draws}
         padding = dict(self._padding(changes))
         changes |= padding
-        if self.canvas is not None and changes:
-            canvas = self.canvas.fork() if self.careful else self.canvas
-            if not canvas.place_all(changes) or (self.careful and _finish(canvas) is None):
-                return False
-            self.canvas = canvas
+        if self.canvas is not None and changes and not self._check(self.canvas, changes):
+            return False
         for position, token in changes.items():
             self.slots[position] = token
         self.chances.update((draw.position, draw.chance) for draw in draws)
@@ -102,13 +113,22 @@ class Board:
 
     def place_most(self, draws: Sequence[Draw]) -> list[Draw]:
         """Commits what fits, the earlier draws first, and returns the rest."""
-        draws = [draw for draw in draws if self.slots[draw.position] is None]
-        if self.place(draws):
-            return []
-        if len(draws) == 1:
-            return draws
-        half = len(draws) // 2
-        return self.place_most(draws[:half]) + self.place_most(draws[half:])
+        refused: list[Draw] = []
+        groups, enough = [list(draws)], self.doubts[0] + DOUBTS_AT_ONCE
+        while groups:
+            group = [draw for draw in groups.pop() if self.slots[draw.position] is None]
+            if self.doubts[0] < enough and self.place(group):
+                continue
+            self.wary = True
+            if self._last_fit is not None:
+                unproven = self.drawn()
+                self.adopt(self._last_fit.fork())
+                groups.append(unproven + group)
+            elif len(group) > 1 and self.doubts[0] < enough:
+                groups += group[len(group) // 2 :], group[: len(group) // 2]
+            else:
+                refused += group
+        return refused
 
     def clear(self, positions: Iterable[int]) -> None:
         """Remasks `positions`. Padding goes with the end token that it follows."""
@@ -132,11 +152,28 @@ class Board:
 
     def retreat(self) -> Sequence[Slot] | None:
         """Takes back the newest tokens until a valid filling is known, and returns that."""
+        if self._last_fit is not None:
+            self.adopt(self._last_fit.fork())
         count = 1
         while (witness := self.witness()) is None and (drawn := self.drawn(self.pinned)):
             self.clear(draw.position for draw in drawn[-count:])
             count *= 2
         return witness
+
+    def _check(self, known: Checker, changes: Mapping[int, int]) -> bool:
+        canvas = known.fork()
+        if not canvas.place_all(changes):
+            return False
+        lost_track = canvas.undecided and not known.undecided
+        if (lost_track and self.wary) or (self.careful and _finish(canvas) is None):
+            self.doubts[0] += 1
+            return False
+        if lost_track:
+            self._last_fit = self.fork()
+        elif not canvas.undecided:
+            self._last_fit = None
+        self.canvas = canvas
+        return True
 
     def _unset(self, position: int) -> None:
         self.slots[position] = None

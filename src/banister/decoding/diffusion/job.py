@@ -80,7 +80,9 @@ class Job:
         return Board(self.layout, None if self._canvas is None else self._canvas.fork())
 
     def text_of(self, board: Board) -> str | None:
-        """The text of a full board, if the first grammar accepts it."""
+        """The board's text, if it is full and the first grammar accepts it."""
+        if board.is_open():
+            return None
         if self.grammar is None and not self.rules:
             return board.known_bytes().decode(errors="replace")
         text = board.known_text()

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from banister.decoding.comments import first_swallowing
 from banister.decoding.diffusion.backtracking import Backtracker, Branch
 from banister.decoding.diffusion.board import Board
-from banister.decoding.diffusion.comments import first_swallowing
 from banister.decoding.diffusion.denoiser import Passes, Request
 from banister.decoding.diffusion.job import Job
 from banister.decoding.diffusion.joint import Joint
@@ -126,14 +126,16 @@ class Run:
         yield from self._denoise(loop, self.job.layout.habits.redraws)
         self._published_refusals = loop.refusals
         loose, self.board = self.board, exact
-        valid = not loose.is_open() and self.job.text_of(loose) is not None
+        valid = self.job.text_of(loose) is not None
         if not valid and self.job.options.method == "reject":
             raise LimitExceeded(
                 f'method="reject" stopped with no valid text, after {loop.refusals} of at most '
                 f"{MAX_REFUSALS} refusals: use the default method, which always finishes"
             )
         # The splice has to fit the canvas too, so it drops the tokens that leave it no room.
-        exact.place_most(loose.drawn())
+        if not exact.place(loose.drawn()):
+            exact.wary = True
+            exact.place_most(loose.drawn())
         if not valid:
             self._finish_by_grammar()
 
@@ -141,7 +143,7 @@ class Run:
         job, board = self.job, self.board
         backtracker = Backtracker(self._repairs, job.options.temperature == 0)
         while True:
-            text = None if board.is_open() else job.text_of(board)
+            text = job.text_of(board)
             if text is not None and job.rules_accept(text):
                 return text
             if self._is_spent():
@@ -214,7 +216,7 @@ class Run:
         end, hole = layout.alphabet.vocabulary.end_tokens[0], layout.holes[-1]
         for position in reversed(hole[shortest : len(layout.fills(self.board.slots)[-1]) + 1]):
             trial = self.board.fork()
-            if trial.place([Draw(position, end, 1.0)]) and not trial.is_open():
+            if trial.place([Draw(position, end, 1.0)]):
                 text = job.text_of(trial)
                 if text is not None and job.rules_accept(text):
                     self.board.adopt(trial)
@@ -240,6 +242,8 @@ class Run:
             return text
         if job.task.out_of_time():
             raise LimitExceeded("no text passed the constraint within the timeout: raise timeout")
+        if self._steering.is_weary():
+            raise LimitExceeded("too many checks were undecided: raise BANISTER_WORK_LIMIT")
         raise LimitExceeded(
             f"no text passed the constraint within {self._max_passes} passes: raise max_passes"
         )
@@ -254,9 +258,11 @@ class Run:
             witness = board.retreat()
         if witness is None:
             raise Unsatisfiable("no valid text fits in max_tokens")
-        board.careful = False
-        slots = enumerate(self.job.layout.packed(witness))
-        board.place([Draw(at, slot, 1.0) for at, slot in slots if isinstance(slot, int)])
+        board.careful = board.wary = False
+        pairs = enumerate(zip(self.job.layout.packed(witness), board.slots, strict=True))
+        board.place(
+            [Draw(at, new, 1.0) for at, (new, old) in pairs if isinstance(new, int) and new != old]
+        )
         self._steering.forced = True
 
     def _spare_given_code(self, text: str) -> Passes[str]:
@@ -273,7 +279,7 @@ class Run:
         self._steering.in_order = self._steering.bars_comments = True
         self._backtracks += 1
         yield from self._denoise(self._steering, redraws=False)
-        second = None if board.is_open() else job.text_of(board)
+        second = job.text_of(board)
         if second is not None and job.rules_accept(second):
             return second
         board.adopt(first)
@@ -322,7 +328,11 @@ class Run:
         return per_block * ceil(masks / (self._block_length or masks))
 
     def _is_spent(self) -> bool:
-        return self.job.task.out_of_time() or self.passes >= self._max_passes
+        return (
+            self.job.task.out_of_time()
+            or self.passes >= self._max_passes
+            or self._steering.is_weary()
+        )
 
     def _result(self, text: str) -> DiffusionResult:
         job, layout, steering = self.job, self.job.layout, self._steering

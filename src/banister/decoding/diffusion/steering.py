@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from banister.decoding.diffusion.board import Board
-from banister.decoding.diffusion.comments import in_comment
+from banister.decoding.comments import in_comment
+from banister.decoding.diffusion.board import DOUBTS_AT_ONCE, Board
 from banister.decoding.diffusion.job import Job
 from banister.decoding.diffusion.rows import Draw, Floats, Ids, Prediction
 
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 _COLLAPSE = 0.5
 # How many tokens one slot may try before the grammar supplies one, or the search goes back.
 _CANVAS_TRIES = 256
-_CAREFUL_TRIES = 6
 _ENDING_TRIES = 64
+_DOUBTS = 48
 
 
 class Verdict(Enum):
@@ -61,7 +61,7 @@ class Steering:
             if not self.fill_first(prediction):
                 return False
             quota -= 1
-        if not self.in_order:
+        if not self.in_order and quota:
             chosen = [
                 draw
                 for draw in prediction.ranked()
@@ -72,11 +72,15 @@ class Steering:
             self.refused.update((draw.position, draw.token) for draw in refused)
             if refused and may_remask and not self.in_order and self._make_room(refused[0]):
                 quota -= 1
-        while quota > 0 and board.frontier() in prediction.draws:
+        while quota > 0 and board.frontier() in prediction.draws and not self.is_weary():
             if not self.fill_first(prediction):
                 return False
             quota -= 1
         return True
+
+    def is_weary(self) -> bool:
+        """Whether so many checks were undecided that the grammar should finish the text."""
+        return self.board.doubts[0] >= _DOUBTS
 
     def fill_first(self, prediction: Prediction, barred: Collection[int] = ()) -> bool:
         """Fills the first mask with a draw from its row, given that the token fits."""
@@ -92,13 +96,14 @@ class Steering:
         allowed = self._allowed(position)
         allowed[[own.token, *barred]] = False
         logs = prediction.logs(position)
-        for tokens in self._by_preference(position, allowed):
+        for tokens in self._by_preference(own, allowed):
             if self._search(position, tokens, logs[tokens], prediction):
                 return True
         if self.job.layout.infilling and self._has_text_after(position):
             # The canvas lets any slot of a hole stay empty, but here only the last ones can.
             self.board.clear(self._rest_of_hole(position))
             return self.fill_first(prediction, barred)
+        self.exhaustive &= not self.board.doubts[0]
         return not self.exhaustive and self._force(position, barred)
 
     def _grow(self, draw: Draw) -> bool:
@@ -160,18 +165,18 @@ class Steering:
         keys = prediction.keys(logs, self.random)
         weights = np.exp(logs - logs.max())
         tries = {
-            Verdict.CANVAS: _CAREFUL_TRIES if self.board.careful else _CANVAS_TRIES,
+            Verdict.CANVAS: _CANVAS_TRIES,
             Verdict.ENDING: _ENDING_TRIES,
             Verdict.RULE: len(tokens) + 1,
         }
-        states = None
+        states, enough = None, self.board.doubts[0] + DOUBTS_AT_ONCE
         while keys[index := int(keys.argmax())] > -np.inf:
             chance = float(weights[index] / max(weights.sum(), 1e-300))
             verdict = self._try(Draw(position, int(tokens[index]), chance))
             if verdict is Verdict.FITS:
                 return True
             tries[verdict] -= 1
-            if not tries[verdict] or self.job.task.out_of_time():
+            if not tries[verdict] or self.board.doubts[0] >= enough or self.job.task.out_of_time():
                 self.exhaustive = False
                 break
             out: int | NDArray[np.bool_] = index
@@ -243,15 +248,19 @@ class Steering:
             allowed &= ~alphabet.is_end
         return allowed
 
-    def _by_preference(self, position: int, allowed: NDArray[np.bool_]) -> Iterator[Ids]:
+    def _by_preference(self, refused: Draw, allowed: NDArray[np.bool_]) -> Iterator[Ids]:
         """The allowed tokens, with those last that would buy validity with emptiness or waste."""
         layout, slots = self.job.layout, self.board.slots
         is_end, is_hollow = layout.alphabet.is_end, layout.alphabet.is_hollow
+        position = refused.position
         last: NDArray[np.bool_] | None = None
         if not any((layout.spell(slots[at]) or b"").strip() for at in layout.hole_at(position)):
             last = is_end if self._rest_of_hole(position) else is_hollow
         elif not layout.habits.writes_ends and not (allowed & ~is_hollow).any():
             last = ~is_end
+        if not is_hollow[refused.token] and self.board.known_bytes()[-1:].isspace():
+            # The model wants to say something. One more blank would only put off the question.
+            last = (is_hollow & ~is_end) | (False if last is None else last)
         for group in (allowed,) if last is None else (allowed & ~last, allowed & last):
             if len(tokens := np.flatnonzero(group)):
                 yield tokens
