@@ -113,6 +113,8 @@ class PublishedCheck:
             self.terminals[self.expressions.load(terminal)].append(terminal)
         self.successors = cache(self.expressions.successors)
         self.across_hole = cache(self._across_hole)
+        self.step = cache(self._step)
+        self.guards = cache(lambda states: set(map(self.expressions.guard, states)))
 
     def completable(self, fragments: Sequence[str | bytes]) -> bool:
         pieces = [piece.encode() if isinstance(piece, str) else piece for piece in fragments]
@@ -126,13 +128,16 @@ class PublishedCheck:
             for start, symbol, end in self._triples(edges)
         )
 
-    def _across_hole(self, state: int) -> set[int]:
-        reached, pending = {state}, [state]
+    def _across_hole(self, states: frozenset[int]) -> frozenset[int]:
+        reached, pending = set(states), list(states)
         while pending:
             fresh = self.successors(pending.pop()) - reached
             reached |= fresh
             pending += fresh
-        return reached
+        return frozenset(reached)
+
+    def _step(self, states: frozenset[int], byte: int) -> frozenset[int]:
+        return frozenset(self.expressions.step(state, byte) for state in states) - {NOTHING}
 
     def _lexemes(self, text: bytes, holes: set[int]) -> tuple[set[Place], list]:
         """Every terminal that can be read from every place within reach."""
@@ -147,16 +152,31 @@ class PublishedCheck:
         return places, edges
 
     def _ends(self, text: bytes, holes: set[int], position: int, state: int) -> Iterator[Place]:
-        states = {state} - {NOTHING}
+        states = frozenset([state]) - {NOTHING}
         while states:
             if position in holes:
-                states = set().union(*map(self.across_hole, states))
-            for guard in set(map(self.expressions.guard, states)) - {NOTHING}:
+                states = self.across_hole(states)
+            guards = self.guards(states)
+            guards = {self._decided(guard, text, holes, position) for guard in guards} - {NOTHING}
+            # An end that asks nothing of the rest makes the others at this position needless.
+            for guard in [ANYTHING] if ANYTHING in guards else guards:
                 yield position, guard
             if position == len(text):
                 return
-            states = {self.expressions.step(state, text[position]) for state in states} - {NOTHING}
+            states = self.step(states, text[position])
             position += 1
+
+    def _decided(self, guard: int, text: bytes, holes: set[int], position: int) -> int:
+        """ANYTHING or NOTHING if the text up to the next hole settles the guard; else the guard."""
+        state = guard
+        while state not in (ANYTHING, NOTHING):
+            if position in holes:
+                return guard
+            if position == len(text):
+                return ANYTHING if self.expressions.ends_text(state) else NOTHING
+            state = self.expressions.step(state, text[position])
+            position += 1
+        return state
 
     def _triples(self, pending: list) -> Iterator[tuple[Place, Body, Place]]:
         """Each (from, symbol, to) such that the symbol derives a path between the two places."""
