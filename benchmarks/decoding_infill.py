@@ -10,12 +10,11 @@ import argparse
 import json
 import random
 import re
-import subprocess
-import tempfile
 from collections import Counter
 from pathlib import Path
 
 import banister
+from evaluation.running import cpp_passes
 
 COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 
@@ -47,15 +46,6 @@ def hides_given_code(fragments: list[str], result: banister.Result) -> bool:
     )
 
 
-def passes_tests(source: str) -> bool:
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "main.cpp").write_text(source, encoding="utf-8")
-        limited = "g++ -w main.cpp && ulimit -v 1000000 -t 5 -f 1000 && ./a.out >/dev/null"
-        command = ["timeout", "60", "bash", "-c", limited]
-        run = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
-        return run.returncode == 0
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
@@ -83,7 +73,7 @@ def main():
                 valid = cpp.accepts(result.text)
                 if arguments.run_tests and result.text not in verdicts:
                     source = problem["declaration"].rpartition(";\n")[0] + ";\n" + result.text
-                    verdicts[result.text] = valid and passes_tests(source + problem["test"])
+                    verdicts[result.text] = valid and cpp_passes(source + problem["test"])
                 count.update(
                     valid=valid,
                     passed=verdicts.get(result.text, False),

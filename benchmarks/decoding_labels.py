@@ -10,7 +10,7 @@ import time
 import numpy as np
 
 import banister
-from banister.decoding.backend import EMPTY, Contexts, Query
+from evaluation.samplers import SharedRows
 from tests.decoding import toys
 
 LINALG = "matrix_power matrix_exp linalg.matrix_rank linalg.matrix_norm linalg.det matmul mm"
@@ -31,24 +31,6 @@ SETS = {
 }
 
 
-class Remembering:
-    """Computes each row once, so that thousands of separate draws are affordable."""
-
-    def __init__(self, backend):
-        self.width, self.max_length, self.start = 1, backend.max_length, backend.start
-        self._backend, self._contexts, self._rows = backend, Contexts(), {}
-
-    def rows(self, queries):
-        return [[self._row(query, context) for context in query.wanted] for query in queries]
-
-    def _row(self, query, context):
-        context = self._contexts.extend(EMPTY, query.contexts.tokens(context))
-        if context not in self._rows:
-            [[row]] = self._backend.rows([Query(self._contexts, [context], query.shaping)])
-            self._rows[context] = row
-        return self._rows[context]
-
-
 def line_ends(model):
     """A label ends with its line, or a name with its bracket."""
     return [model.prompter.ids[data] for data in (b"\n", b"(")]
@@ -59,7 +41,7 @@ def distance(model, arguments):
     print("set | noise (95%) | " + " | ".join(f"{method} (rows)" for method in methods))
     backend = model.backend
     for name, (prompt, labels) in SETS.items():
-        model.backend = Remembering(backend)
+        model.backend = SharedRows(backend, len(model.vocabulary))
         options = {"raw": True, "heal": False, "end_tokens": line_ends(model)}
         target, grammar = (
             model.rank(prompt, labels, **options),

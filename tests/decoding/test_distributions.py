@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from banister import Grammar, LimitExceeded, Model
+from banister import Grammar, LimitExceeded, Model, Vocabulary
 from tests.decoding import toys
 
 PIECES = ["a", "b", "c", "ab"]
@@ -98,6 +98,26 @@ def test_a_misleading_enum_amid_free_text_is_corrected_locally():
     assert toys.distance(found, target) < toys.noise(target, len(results))
     assert np.mean([result.passes / len(result.tokens) for result in results]) < 1.2
     assert not any(result.exact for result in results)
+
+
+def test_a_misleading_number_is_corrected_too():
+    model = toys.scripted(
+        {'["|x|x|x|x|",|1|0|]': 0.89, '["|x|x|x|x|",|1|]': 0.01, '["|x|x|x|x|",|2|]': 0.1}
+    )
+    schema = {"type": "array", "prefixItems": [{"type": "string"}, {"enum": [1, 2]}], "minItems": 2}
+    results = model.sample([], schema, n=300, seed=0)
+    assert np.mean([each.value[1] == 2 for each in results]) == pytest.approx(10 / 11, abs=0.06)
+
+
+def test_a_short_run_of_digits_is_drawn_whole_from_a_large_vocabulary():
+    vocabulary = Vocabulary([b"0", b"1", *[None] * 2000], [2])
+    row = toys.logs([1, 1, 1, *[0] * 1999])
+    model = Model.from_causal(lambda _: row, vocabulary)
+    results = model.sample([], Grammar.from_regex("00000|1[01]{4}"), n=300, seed=0)
+    assert all(result.exact for result in results)
+    assert toys.frequencies(each.text for each in results)["00000"] == pytest.approx(
+        1 / 17, abs=0.04
+    )
 
 
 def test_a_search_cut_short_does_not_drift_to_what_is_unexplored():

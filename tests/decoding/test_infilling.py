@@ -99,6 +99,21 @@ def test_a_hole_can_start_and_end_inside_a_token(method):
     assert model.infill(["f(", "  g"], method=method).fills == ["x);\n"]
 
 
+@pytest.mark.parametrize("temperature", [0, 1])
+def test_a_plain_model_that_never_foresees_the_fragment_still_fills(temperature):
+    model = toys.scripted({"(|a|b": 1.0}, extra=")+")
+    assert model.infill(["(", ")+a"], SUMS, temperature=temperature, seed=0).fills == ["ab"]
+
+
+def test_validity_is_not_bought_by_commenting_out_given_code():
+    grammar = Grammar.from_gbnf(
+        'root ::= (item | "#" [^\\n]* "\\n")*\nitem ::= [a-z\\n] | "(" root ")"'
+    )
+    model = fim_model(QWEN, {b"x)\ny)\n": b"((((("}, [])
+    result = model.infill(["((", "x)\ny)\n"], grammar, max_tokens=5)
+    assert "#" not in result.text
+
+
 def test_given_text_that_looks_like_a_marker_stays_text():
     prompts = []
     model = fim_model(QWEN, {b"<|fim_middle|>": b"a"}, prompts)

@@ -50,12 +50,43 @@ def test_rows_on_any_branch_match_a_fresh_pass(family, tokenizer, monkeypatch):
                 assert torch.allclose(torch.tensor(row.logprobs(range(300))), fresh, atol=2e-4)
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("family", ["llama", "mistral", "bloom"])
+def test_a_gpu_writes_what_the_cpu_writes(family, tokenizer):
+    grammar, prompts = Grammar.from_regex("(up|down)[a-z ]{9,20}!"), [[7], [8, 9, 10] * 4]
+    on_cpu, on_gpu = (
+        banister.load(tiny_causal.network(family).to(device), tokenizer=tokenizer).generate_many(
+            prompts, grammar, temperature=1, seed=0, max_tokens=24, max_passes=99, method="mask"
+        )
+        for device in ("cpu", "cuda")
+    )
+    assert [result.tokens for result in on_cpu] == [result.tokens for result in on_gpu]
+
+
 def test_a_backtrack_reads_nothing_again(model):
     contexts = Contexts()
     fork = contexts.extend(EMPTY, range(20))
     for context in contexts.extend(fork, [5, 6, 7]), contexts.extend(fork, [9]):
         model.backend.rows([Query(contexts, [context], Shaping(300))])
     assert len(contexts.cache.slots) == 24
+
+
+def test_a_new_task_reuses_the_start_of_an_earlier_prompt(model):
+    fed = []
+    hook = model.backend.network.register_forward_pre_hook(
+        lambda _, __, inputs: fed.append(inputs["input_ids"].shape[1]), with_kwargs=True
+    )
+    for tokens in [*range(50, 80), 1, 2], [*range(50, 80), 3], [*range(50, 80), 1, 2]:
+        contexts = Contexts()
+        [[row]] = model.backend.rows(
+            [Query(contexts, [contexts.extend(EMPTY, tokens)], Shaping(9))]
+        )
+        fresh = (
+            tiny_causal.network("llama")(torch.tensor([tokens])).logits[0, -1, :9].log_softmax(0)
+        )
+        assert row.logprobs(range(9)) == pytest.approx(fresh.tolist(), abs=2e-4)
+    hook.remove()
+    assert fed == [32, 1, 1]
 
 
 def test_greedy_decoding_matches_transformers(tokenizer, model):
@@ -100,7 +131,7 @@ def test_a_chat_model_is_shown_the_schema(model, tokenizer):
     def prompt(**options):
         return tokenizer.decode(model._task("Fox?", schema, options).prompt)
 
-    assert prompt().startswith("<turn>user:Fox?") and '"description": "legs"' in prompt()
+    assert prompt().endswith("Fox?<turn>") and '"description": "legs"' in prompt()
     assert prompt(show_schema=False) == "<turn>user:Fox?<turn>"
     assert prompt(raw=True) == "Fox?"
 

@@ -8,7 +8,10 @@ from banister.decoding.rows import ArrayRow, Shaping
 from banister.models.tensor_rows import TensorRow
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-KINDS = [ArrayRow, lambda logits, shaping: TensorRow(torch.tensor(logits, device=DEVICE), shaping)]
+KINDS = [
+    lambda logits, shaping: ArrayRow(logits.copy(), shaping),
+    lambda logits, shaping: TensorRow(torch.tensor(logits, device=DEVICE), shaping),
+]
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -12,7 +12,7 @@ from banister.decoding.backend import Work
 from banister.decoding.constraint import rejected_at
 from banister.decoding.cursors import HealingCursor
 from banister.decoding.estimates import estimate_weights
-from banister.decoding.json_fields import Place
+from banister.decoding.json_fields import NUMERALS, Place
 from banister.decoding.node import Node
 from banister.decoding.plan import whole_characters
 from banister.decoding.rejection import RejectionWalk
@@ -35,6 +35,8 @@ _SHORT_ANSWER = 48
 # Free text is where this many tokens are allowed, or where the same ones are, step after step.
 _WIDE = 1000
 _FREE_RUN = 2
+# A run of fewer tokens than this, such as digits, is still drawn whole unless it is long.
+_WORDY = 64
 _LONG_RUN = 16
 
 
@@ -160,7 +162,8 @@ class AdaptiveWalk(RejectionWalk):
             return True
         if self.plan.has_prefix_rules or (self.plan.budget <= _SHORT_ANSWER and not self._large):
             return False
-        return spot.run >= (_FREE_RUN if self._large or self.plan.is_json else _LONG_RUN)
+        wordy = self.plan.is_json or (self._large and node.width >= _WORDY)
+        return spot.run >= (_FREE_RUN if wordy else _LONG_RUN)
 
     def _is_loose(self, node: Node, spot: _Spot) -> bool:
         """Whether the branches before this node differ in nothing worth going back for."""
@@ -168,9 +171,13 @@ class AdaptiveWalk(RejectionWalk):
             return True
         if self.plan.has_prefix_rules or isinstance(node.cursor, HealingCursor):
             return False
-        if spot.place is not None and (node.width >= _WIDE or not spot.place.inside_value):
-            return True
-        return spot.run >= _FREE_RUN
+        if spot.run >= _FREE_RUN or spot.place is None:
+            return spot.run >= _FREE_RUN
+        if spot.place.in_number:
+            # If the model is done with the number, the quarrel is about what follows any number.
+            wanted = self.plan.vocabulary.spell([node.likeliest])[:1]
+            return node.thwarted and not (wanted and wanted in NUMERALS)
+        return node.width >= _WIDE or not spot.place.inside_value
 
     def _may_start_over(self) -> bool:
         """Late in the allowance, a refused ending is masked instead: the text may just be short."""

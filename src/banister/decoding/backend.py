@@ -2,6 +2,8 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Generator, Iterable, Sequence
+from functools import reduce
+from itertools import accumulate
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -14,6 +16,8 @@ T = TypeVar("T")
 Work = Generator[Any, Any, T]
 
 EMPTY = 0
+# Given text stands even where the model would never write it: a token costs at most this much.
+LEAST_GIVEN = -60.0
 _ROW_BYTES = 32 << 20
 _LEAST_ROWS = 80
 
@@ -29,15 +33,16 @@ class Contexts:
         self.cache: Any = None
         """The back end's own state, which lives as long as the task."""
 
+    def child(self, context: int, token: int) -> int:
+        child = self._children.setdefault((context, token), len(self.parents))
+        if child == len(self.parents):
+            self.parents.append(context)
+            self.last_tokens.append(token)
+            self.lengths.append(self.lengths[context] + 1)
+        return child
+
     def extend(self, context: int, tokens: Iterable[int]) -> int:
-        for token in tokens:
-            child = self._children.setdefault((context, token), len(self.parents))
-            if child == len(self.parents):
-                self.parents.append(context)
-                self.last_tokens.append(token)
-                self.lengths.append(self.lengths[context] + 1)
-            context = child
-        return context
+        return reduce(self.child, tokens, context)
 
     def tokens(self, context: int, last: int | None = None) -> list[int]:
         """The tokens of `context`, or only the `last` few."""
@@ -84,7 +89,9 @@ class FunctionBackend:
         else:
             tokens = contexts.tokens(context)
         contexts.cache = context, tokens
-        logits = np.asarray(self._next_logprobs(tokens.copy()))
+        scores = np.asarray(self._next_logprobs(tokens.copy()))
+        with np.errstate(over="ignore"):
+            logits = scores.astype(np.float32)
         if logits.ndim != 1 or len(logits) < query.shaping.size:
             raise BanisterError(
                 f"the model returned an array of shape {logits.shape}, not one score for each of "
@@ -129,14 +136,10 @@ class Reader:
         return self._rows[context]
 
     def score(self, context: int, tokens: Sequence[int]) -> Work[float]:
-        """The log-probability that `tokens` follow `context`."""
-        contexts = [context]
-        for token in tokens[:-1]:
-            contexts.append(self.contexts.extend(contexts[-1], [token]))
+        """The log-probability that the given `tokens` follow `context`."""
+        contexts = list(accumulate(tokens[:-1], self.contexts.child, initial=context))
         total = 0.0
         for index, token in enumerate(tokens):
             row = yield from self.row(contexts[index], contexts[index:].copy)
-            total += row.logprobs([token])[0]
-            if total == -np.inf:
-                break
+            total += max(row.logprobs([token])[0], LEAST_GIVEN)
         return total

@@ -96,6 +96,8 @@ class CausalModel(Model):
         self._variant = lru_cache(maxsize=4)(partial(_variant, self.prompter))
 
     def forward(self, queries: Sequence[Query]) -> list[list[Row]]:
+        for query in queries:
+            self._room(max(query.contexts.lengths[context] for context in query.wanted))
         # A guess is nearly free only while the pass is small; the likeliest come first.
         most = max(_LEAST_GUESSES, 2 * self.backend.width // len(queries))
         return self.backend.rows([query._replace(wanted=query.wanted[:most]) for query in queries])
@@ -166,7 +168,10 @@ class CausalModel(Model):
         tokens, healable = self._given(task, prompt, prompter)
         wanted = _ANSWER_TOKENS if options.max_tokens is None else options.max_tokens
         plan = AnswerPlan(task.constraint, prompter, reader.contexts)
-        plan.start(tokens, options.prefix, min(wanted, self._room(len(tokens))), healable)
+        room = self._room(len(tokens))
+        # Healed text may come back in more tokens than it had, which needs room to spare.
+        healable *= room >= wanted + 32 or options.heal is True
+        plan.start(tokens, options.prefix, min(wanted, room), healable)
         return Tree(plan, reader, options.lazy_mass)
 
     def _given(

@@ -204,6 +204,8 @@ class HoleCursor(_GrammarCursor):
         self._per_hole = per_hole
         self.hole = infillers[0].hole
         self.done = infillers[0].done
+        self.state: int = infillers[0].state[1]
+        """The first grammar's matcher state for the text to the left."""
 
     def allowed(self) -> Mask:
         mask = self._mask()

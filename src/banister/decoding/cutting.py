@@ -23,6 +23,8 @@ _FAIR = -12.0
 _PATIENCE = 24
 # Of two cuts that fit alike, the earlier is the better: models repeat themselves.
 _COST_PER_TOKEN = 0.1
+# A cut inside a comment is nearly always valid, which is no reason to take it.
+_COST_OF_HIDING = 10.0
 
 
 class _Cut(NamedTuple):
@@ -63,7 +65,7 @@ class CuttingWalk(Walk):
             max(weights) == NEVER
             or best.score > _CONVINCING
             or (best is self._best and best.score > _FAIR and depth - best.depth >= _PATIENCE)
-            or (yield from self._model_is_done(node))
+            or node.likeliest in self.plan.vocabulary.end_tokens
         ):
             return self._take(best)
         return (yield from self.pick(node, weights if max(weights) > NEVER else node.weights()))
@@ -80,7 +82,7 @@ class CuttingWalk(Walk):
     def _consider(self, node: Node, index: int) -> Work[None]:
         depth = len(self.path) - 1
         score = node.logprobs[index]
-        bonus = -_COST_PER_TOKEN * depth
+        bonus = -_COST_PER_TOKEN * depth - _COST_OF_HIDING * self.plan.hides_code(node.cursor, [])
         if not self.greedy:
             bonus -= math.log(self.rng.expovariate(1.0) + 1e-300)
         if score < _PLAUSIBLE:
@@ -88,12 +90,8 @@ class CuttingWalk(Walk):
                 self._unscored = _Cut(score + bonus, NEVER, depth, index)
         elif self._best is None or score + bonus > self._best.merit:
             score += yield from self.plan.toll(node, node.tokens[index])
-            if score > NEVER and (self._best is None or score + bonus > self._best.merit):
+            if self._best is None or score + bonus > self._best.merit:
                 self._best = _Cut(score + bonus, score, depth, index)
-
-    def _model_is_done(self, node: Node) -> Work[bool]:
-        row = yield from self.tree.reader.row(node.context)
-        return row.likeliest in self.plan.vocabulary.end_tokens
 
     def _take(self, cut: _Cut) -> int:
         del self.path[cut.depth + 1 :]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 _QUOTE, _BACKSLASH, _COLON, _COMMA = b'"\\:,'
+NUMERALS = b"-.0123456789"
 _LEXEME = re.compile(rb'"(?:[^"\\]|\\.)*"|[{}\[\],:]|[^\s{}\[\],:"]+')
 
 
@@ -18,6 +19,7 @@ class Place(NamedTuple):
     letters: int = -1
     """How many bytes of the open string have been written; -1 outside a string."""
     escaped: bool = False
+    in_number: bool = False
 
     @property
     def inside_value(self) -> bool:
@@ -25,8 +27,9 @@ class Place(NamedTuple):
         return self.letters > 0 and not self.at_key
 
     def after(self, data: bytes) -> "Place":
-        containers, at_key, letters, escaped = self
+        containers, at_key, letters, escaped, in_number = self
         for byte in data:
+            in_number = letters < 0 and (byte in NUMERALS or (in_number and byte in b"eE+"))
             if letters >= 0:
                 letters = -1 if byte == _QUOTE and not escaped else letters + 1
                 escaped = byte == _BACKSLASH and not escaped
@@ -39,7 +42,7 @@ class Place(NamedTuple):
                 containers = containers and containers[1]
             elif byte in (_COLON, _COMMA):
                 at_key = byte == _COMMA and bool(containers and containers[0])
-        return Place(containers, at_key, letters, escaped)
+        return Place(containers, at_key, letters, escaped, in_number)
 
 
 def scalars(data: bytes) -> Iterator[tuple[str, int, int]]:

@@ -17,8 +17,8 @@ from banister.decoding.rows import NEVER, log_sum
 
 # A context rides along if the chance that it will be needed is at least this. While searching,
 # trial follows trial, so a branch is needed far more often than one trial would take it.
-_WORTHWHILE = 0.12
-_TRIALS = 40
+_WORTHWHILE = 0.18
+_TRIALS = 60
 _LONGEST_MATCH = 3
 _GLIMPSE = 24
 _KEYS_TRIED = 32
@@ -74,7 +74,7 @@ class Lookahead:
         while heap and len(wanted) < self._reader.width:
             chance, _, cursor, context, token = heapq.heappop(heap)
             if token >= 0:
-                context = self._reader.contexts.extend(context, [token])
+                context = self._reader.contexts.child(context, token)
                 if context in seen or (after := self._step(cursor, context, token)) is None:
                     continue
                 cursor = after

@@ -97,7 +97,9 @@ class Model(ABC):
         self, prompt: Prompt = "", constraint: Any = None, *, n: int = 1, **options: Any
     ) -> list[Result]:
         """`n` valid answers, at temperature 1 unless told otherwise."""
-        return self.stream(prompt, constraint, n=n, **{"temperature": 1.0, **options}).results()
+        if options.get("temperature") is None:
+            options["temperature"] = 1.0
+        return self.stream(prompt, constraint, n=n, **options).results()
 
     def infill(
         self,

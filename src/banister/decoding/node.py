@@ -24,6 +24,7 @@ class Node:
         "cursor",
         "expanded",
         "index",
+        "likeliest",
         "logprobs",
         "open_tokens",
         "refusals",
@@ -45,6 +46,7 @@ class Node:
         # The probability of given text that the model had to read on the way in.
         self.toll = 0.0
         self.expanded = False
+        self.likeliest = END
         self.tokens: list[int] = []
         self.logprobs: list[float] = []
         self.bounds: list[float] = []

@@ -56,7 +56,7 @@ class Plan:
     def enter(self, path: Sequence[Node], child: Node) -> Work[None]:
         """Sets the context and the toll of a new `child` of the path's last node."""
         if child.token >= 0:
-            child.context = self.contexts.extend(path[-1].context, [child.token])
+            child.context = self.contexts.child(path[-1].context, child.token)
         yield from ()
 
     def accepts(self, text: str) -> bool:

@@ -176,14 +176,26 @@ def _content(message: Mapping[str, Any]) -> str:
     return str(content)
 
 
+def _without_passages(schema: Any) -> Any:
+    """The documents that fields must quote are for the prompt to give, not the schema."""
+    if isinstance(schema, Mapping):
+        return {
+            key: _without_passages(part) for key, part in schema.items() if key != "x-passage-of"
+        }
+    return list(map(_without_passages, schema)) if isinstance(schema, list) else schema
+
+
 def _with_schema(messages: list[dict[str, Any]], schema: Any) -> list[dict[str, Any]]:
-    """The messages, with the schema after the user's last: not every template has a system role."""
+    """The messages, with the schema at the start of the user's last.
+
+    Not every template has a system role, and prompts that start alike share cached keys.
+    """
     if not isinstance(schema, Mapping) or not schema:
         return messages
-    shown = json.dumps(schema, ensure_ascii=False, default=float)
+    shown = json.dumps(_without_passages(schema), ensure_ascii=False, default=float)
     request = f"Answer in JSON that follows this schema:\n{shown}"
     for message in reversed(messages):
         if message["role"] == "user":
-            message["content"] += f"\n\n{request}"
+            message["content"] = f"{request}\n\n{message['content']}"
             return messages
     return [*messages, {"role": "user", "content": request}]

@@ -32,7 +32,7 @@ def rank_answers(
     for answer in answers:
         prefix = context
         for token in prompter.encode_text(answer.decode(errors="ignore")):
-            prefix = reader.contexts.extend(prefix, [token])
+            prefix = reader.contexts.child(prefix, token)
             usual[prefix] = None
     own: list[_Entry] = [(0.0, context, b"")]
     others: list[_Entry] = []
@@ -62,7 +62,7 @@ def rank_answers(
             if logprob > NEVER:
                 longer = data + prompter.vocabulary.spell([token])
                 best[longer] = max(best.get(longer, NEVER), logprob - cost)
-                entry = cost - logprob, reader.contexts.extend(context, [token]), longer
+                entry = cost - logprob, reader.contexts.child(context, token), longer
                 if entry[1] in usual:
                     own.append(entry)
                 else:

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,14 +59,13 @@ class Row(ABC):
 
 
 class ArrayRow(Row):
-    def __init__(self, logits: Any, shaping: Shaping) -> None:
+    """Takes `logits` over, and changes them in place."""
+
+    def __init__(self, logits: NDArray[np.float32], shaping: Shaping) -> None:
         self._shaping = shaping
-        # A copy: the caller may reuse its buffer, and a view would keep a whole batch alive.
-        self._scores = np.empty(shaping.size, np.float32)
-        given = min(len(logits), shaping.size)
-        with np.errstate(over="ignore"):
-            self._scores[:given] = logits[:given]
-        self._scores[given:] = NEVER
+        self._scores = logits[: shaping.size]
+        if len(logits) < shaping.size:
+            self._scores = np.pad(logits, (0, shaping.size - len(logits)), constant_values=NEVER)
 
     @cached_property
     def likeliest(self) -> int:

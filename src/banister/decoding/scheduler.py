@@ -16,6 +16,7 @@ from banister.decoding.task import Steps
 
 # A pass waits for decoders that are still working for at most this share of the last one's time.
 _PATIENCE = 0.25
+_LONGEST_WAIT = 0.05
 
 
 @dataclass(eq=False)
@@ -86,9 +87,10 @@ class Scheduler:
 
     def _lead(self) -> None:
         tickets: list[_Ticket] = []
+        patience = min(_PATIENCE * self._last_pass, _LONGEST_WAIT)
         try:
             with self._changed:
-                self._changed.wait_for(lambda: not self._expected, _PATIENCE * self._last_pass)
+                self._changed.wait_for(lambda: not self._expected, patience)
                 tickets, self._waiting = self._waiting, []
             started = time.perf_counter()
             answers = iter(self._pass([query for each in tickets for query in each.queries]))

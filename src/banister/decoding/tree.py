@@ -47,7 +47,7 @@ class Tree:
         node.width = int(np.count_nonzero(allowed))
         node.shape = hash(np.packbits(allowed).tobytes())
         node.add(row.top(allowed, _LISTED))
-        node.expanded = True
+        node.expanded, node.likeliest = True, row.likeliest
         self.expansions += 1
         self.lookahead.learn(node)
         if isinstance(node.cursor, HealingCursor):

@@ -90,7 +90,7 @@ class Walk:
             self.refused(node, index)
             return
         self.path.append(child)
-        if not (child.expanded or child.cursor.done or child.toll == NEVER):
+        if not (child.expanded or child.cursor.done):
             yield from self._expand()
         self.arrived(child, child.total() - node.bounds[index])
 
@@ -131,7 +131,7 @@ class Walk:
 
     def arrived(self, node: Node, loss: float) -> None:
         """The path reached `node`, whose bound is `loss` below what its parent assumed."""
-        if node.toll > NEVER:
+        if node.total() > NEVER:
             self.floor = len(self.path) - 1
 
     def refused(self, node: Node, index: int) -> None:

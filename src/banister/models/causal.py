@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Sequence
+from contextlib import nullcontext
 from itertools import chain
 from types import MethodType
 from typing import Any
@@ -16,9 +17,16 @@ from banister.decoding.causal import CausalModel
 from banister.decoding.rows import Row, Shaping
 from banister.engine.vocabulary import Vocabulary
 from banister.models.tensor_rows import rows_of
-from banister.models.tree_cache import Packing, Segment, UnsupportedAttention, tree_attention
+from banister.models.tree_cache import (
+    Packing,
+    RecentPrompts,
+    Segment,
+    UnsupportedAttention,
+    tree_attention,
+)
 
 _ATTENTION = "banister_tree"
+_PROMPT_BYTES = 256 << 20
 # Not cuDNN: it builds a new plan for every length of the cache.
 _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 AttentionInterface.register(_ATTENTION, tree_attention)
@@ -92,6 +100,8 @@ class TreeBackend(_NetworkBackend):
         ):
             raise UnsupportedAttention
         self._windows = [window or None if kind == "sliding_attention" else None for kind in kinds]
+        # In half precision, reading a prompt in two parts would visibly change a seeded answer.
+        self._recent = RecentPrompts(_PROMPT_BYTES if network.dtype == torch.float32 else 0)
         self.network.config._attn_implementation = _ATTENTION
         contexts = Contexts()
         try:
@@ -101,7 +111,7 @@ class TreeBackend(_NetworkBackend):
 
     @torch.inference_mode()
     def rows(self, queries: Sequence[Query]) -> list[list[Row]]:
-        packing = Packing([Segment(query) for query in queries], self._windows)
+        packing = Packing([Segment(query, self._recent) for query in queries], self._windows)
         tokens: list[int] = []
         positions: list[int] = []
         wanted: list[int] = []
@@ -110,7 +120,7 @@ class TreeBackend(_NetworkBackend):
             tokens += segment.tokens
             positions += segment.positions
         inputs = self._tensor([tokens, positions])
-        with sdpa_kernel(_KERNELS):
+        with sdpa_kernel(_KERNELS) if inputs.is_cuda else nullcontext():
             logits = self.network(
                 input_ids=inputs[:1],
                 position_ids=inputs[1:],

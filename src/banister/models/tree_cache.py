@@ -5,7 +5,9 @@ the slots of its ancestors. So a backtrack recomputes nothing, one pass can exte
 and the tasks of a pass are packed into one sequence with no padding.
 """
 
+from collections import deque
 from dataclasses import dataclass, field
+from itertools import accumulate, takewhile
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,9 @@ from banister.decoding.backend import EMPTY, Contexts, Query
 
 # Abandoned branches are forgotten once they hold this many slots more than the text itself.
 SPARE_SLOTS = 1024
+_PROMPTS_KEPT = 8
+
+Layers = list[tuple[torch.Tensor, torch.Tensor]]
 
 
 class UnsupportedAttention(Exception):
@@ -30,7 +35,7 @@ class Arena:
         self.slots: dict[int, int] = {}
         self.positions: NDArray[np.int64] = np.zeros(0, np.int64)
         self.trunk: NDArray[np.int64] = np.zeros(0, np.int64)
-        self.layers: list[tuple[torch.Tensor, torch.Tensor]] = []
+        self.layers: Layers = []
 
     def store(
         self, layer: int, keys: torch.Tensor, values: torch.Tensor
@@ -53,9 +58,44 @@ class Arena:
         kept = torch.from_numpy(self.trunk)
         self.layers = [(keys[:, :, kept], values[:, :, kept]) for keys, values in self.layers]
         owners = list(self.slots)
-        self.slots = {owners[slot]: index for index, slot in enumerate(self.trunk.tolist())}
-        self.positions = np.arange(len(self.trunk))
-        self.trunk = np.arange(len(self.trunk))
+        self.hold([owners[slot] for slot in self.trunk.tolist()])
+
+    def hold(self, branch: list[int]) -> None:
+        """Says that the slots hold just this branch, in order."""
+        self.slots = {context: slot for slot, context in enumerate(branch)}
+        self.positions = self.trunk = np.arange(len(branch))
+
+
+class RecentPrompts:
+    """The keys and values of the latest prompts, for a new task that starts as one of them did."""
+
+    def __init__(self, most_bytes: int) -> None:
+        self._most_bytes = most_bytes
+        self._entries: deque[tuple[list[int], Layers, int]] = deque(maxlen=_PROMPTS_KEPT)
+
+    def arena_for(self, contexts: Contexts, context: int) -> Arena:
+        """An arena that already holds as much before `context` as is known."""
+        arena = Arena()
+        tokens = contexts.tokens(context)[:-1]
+        matches = ((_common(tokens, known), layers) for known, layers, _ in self._entries)
+        length, layers = max(matches, key=lambda match: match[0], default=(0, []))
+        if length:
+            # These views end with their slots, so the first write copies them.
+            arena.layers = [(keys[:, :, :length], values[:, :, :length]) for keys, values in layers]
+            arena.hold(list(accumulate(tokens[:length], contexts.child, initial=EMPTY))[1:])
+        return arena
+
+    def remember(self, tokens: list[int], arena: Arena) -> None:
+        """`tokens` must lie in the first slots of `arena`."""
+        size = sum(keys.nbytes + values.nbytes for keys, values in arena.layers)
+        if size <= self._most_bytes and all(tokens != known for known, _, _ in self._entries):
+            self._entries.append((tokens, arena.layers.copy(), size))
+            while sum(size for _, _, size in self._entries) > self._most_bytes:
+                self._entries.popleft()
+
+
+def _common(first: list[int], second: list[int]) -> int:
+    return sum(1 for _ in takewhile(bool, map(int.__eq__, first, second)))
 
 
 def _grown(stored: torch.Tensor, used: int, needed: int) -> torch.Tensor:
@@ -67,11 +107,11 @@ def _grown(stored: torch.Tensor, used: int, needed: int) -> torch.Tensor:
 class Segment:
     """One task's share of a pass: the contexts to read, parents first, and what each may see."""
 
-    def __init__(self, query: Query) -> None:
+    def __init__(self, query: Query, recent: RecentPrompts) -> None:
         contexts = query.contexts
-        if contexts.cache is None:
-            contexts.cache = Arena()
-        self.arena: Arena = contexts.cache
+        self._recent = recent
+        self._is_first = contexts.cache is None
+        self.arena: Arena = contexts.cache or recent.arena_for(contexts, query.wanted[0])
         if len(self.arena.slots) > 2 * len(self.arena.trunk) + SPARE_SLOTS:
             self.arena.prune()
         self._contexts = contexts
@@ -109,6 +149,9 @@ class Segment:
         )
         arena.positions = np.concatenate([arena.positions, self.positions])
         arena.trunk = self._ancestry(self._first)
+        self._contexts.cache = arena
+        if self._is_first:
+            self._recent.remember(self._contexts.tokens(self._first), arena)
 
     def _visible(self) -> NDArray[np.bool_]:
         used = len(self.arena.slots)
