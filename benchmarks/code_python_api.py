@@ -52,8 +52,8 @@ REMOVED = {
 TEMPLATES = [
     "# Use np.{name} to get {purpose}.\ny =",
     "def f(x):\n    '''Returns {purpose}, by np.{name}.'''\n    return",
-    "# {purpose}: np.{name}(x)\nresult = np",
-    "# np.{name} gives {purpose}.\nprint(",
+    "# Example:\n# a = np.{name}(x)\n# b = np.{name}(y)\nc =",
+    "# print(np.{name}(1))\n# print(np.{name}(2))\nprint(",
 ]
 _CHAIN = re.compile(r"(?<![\w.])np((?:\.[A-Za-z_]\w*)+)")
 

@@ -14,8 +14,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import banister
+from evaluation.typescript import Problem
 
 TSC = Path(__file__).parents[1] / "node_modules/typescript/bin/tsc"
+STUB = 'throw Error("unfinished")'
 
 
 def compiles(texts: list[str]) -> list[bool]:
@@ -36,12 +38,6 @@ def compiles(texts: list[str]) -> list[bool]:
                 raise RuntimeError(run.stdout + run.stderr)
             good -= bad
     return [f"p{index}.ts" in good for index in range(len(texts))]
-
-
-def until_stop(text: str, task: dict) -> str:
-    """MultiPL-E's cut: the answer ends where the next declaration or comment starts."""
-    start = len(task["prompt"])
-    return text[: min((text + stop).index(stop, start - 1) for stop in task["stop_tokens"])]
 
 
 def main() -> None:
@@ -76,11 +72,14 @@ def main() -> None:
             results, seconds = zip(*pool.map(write, tasks), strict=True)
         returned = [pair for pair in zip(results, tasks, strict=True) if pair[0]]
         whole = compiles([result.text for result, _ in returned])
-        cut = compiles([until_stop(result.text, task) for result, task in returned])
+        cut = compiles(
+            [Problem(task["prompt"], "").program(result.text) for result, task in returned]
+        )
         print(
             f"{label}: {len(returned)} of {len(tasks)} returned; tsc refuses {whole.count(False)} "
             f"whole and {cut.count(False)} cut at MultiPL-E's stop words; "
-            f"{sum(result.shortened for result, _ in returned)} shortened; median "
+            f"{sum(result.shortened for result, _ in returned)} shortened, "
+            f"{sum(STUB in result.text for result, _ in returned)} with a throw; median "
             f"{statistics.median(result.passes for result, _ in returned):.0f} passes and "
             f"{statistics.median(seconds):.2f} s",
             flush=True,

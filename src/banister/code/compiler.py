@@ -57,13 +57,7 @@ class TypeScriptRule(CodeRule):
             raise ToolError(f"{_HOW_TO_GET} ({found})")
 
     def can_continue(self, prefix: str) -> bool:
-        # The compiler is asked only where its verdict can change: after a dot, or where a
-        # statement may have ended. The tokens of a member's name are judged by the dot's answer.
-        cut = max(map(prefix.rfind, ".;}\n")) + 1
-        head = prefix[:cut].rstrip()
-        if not head:
-            return True
-        verdict = _ask(self._service, "prefix", head)
+        head, verdict = self._judge(prefix)
         if verdict["doomed"]:
             return False
         members, written = verdict.get("members"), _MEMBER.match(prefix, len(head))
@@ -77,6 +71,25 @@ class TypeScriptRule(CodeRule):
         if after and after != "\\" and after.isascii():
             return name in members
         return any(member.startswith(name) for member in members)
+
+    def doomed_at(self, prefix: str) -> int | None:
+        """The character at which a finished statement of `prefix` went wrong."""
+        blame: int | None = self._judge(prefix)[1].get("blame")
+        return blame
+
+    def mended(self, text: str) -> str | None:
+        """A text that was closed early, with a throw where its last function lacks a return."""
+        fault = self.fault(text)
+        lacks_return = fault is not None and fault.problem.endswith(("(TS2355)", "(TS2366)"))
+        if lacks_return and text.endswith("}"):
+            return text[:-1] + '\nthrow Error("unfinished");\n}'
+        return None
+
+    def _judge(self, prefix: str) -> tuple[str, Any]:
+        """The compiler is asked only where its verdict can change: after a dot, or where a
+        statement may have ended. The tokens of a member's name are judged by the dot's answer."""
+        head = prefix[: max(map(prefix.rfind, ".;}\n")) + 1].rstrip()
+        return head, _ask(self._service, "prefix", head) if head else {"doomed": False}
 
     def fault(self, text: str) -> Fault | None:
         error = _ask(self._service, "text", text)

@@ -8,6 +8,7 @@ const { Settledness } = require("./settled.cjs");
 
 // A value that may be null, undefined or unknown is used as an object.
 const NOT_AN_OBJECT = [2531, 2532, 2533, 2571, 18046, 18047, 18048, 18049];
+const NOT_ASSIGNABLE = [2322, 2352, 2353, 2739, 2740, 2741];
 // These follow from the flow of control, which a call that never returns would change.
 const OF_FLOW = [2355, 2366];
 // Missing names and modules are absent, since a later declaration supplies them.
@@ -16,7 +17,7 @@ const LASTING = new Set([
   ...OF_FLOW,
   ...[1104, 1105, 1107, 1108, 1155], // misplaced jumps; const without a value
   ...[2300, 2393, 2403, 2448, 2451], // declared twice, or used too early
-  ...[2322, 2352, 2353, 2739, 2740, 2741], // not assignable
+  ...NOT_ASSIGNABLE,
   ...[2339, 2341, 2445, 2493, 2538, 2550, 2551, 7015, 7053], // no such member or index
   ...[2345, 2348, 2349, 2351, 2554, 2555, 2769], // bad calls
   ...[2356, 2357, 2362, 2363, 2364, 2365, 2367, 2447], // bad operands
@@ -25,7 +26,7 @@ const LASTING = new Set([
   ...[7006, 7031], // parameters without a type
 ]);
 
-/** Whether the file is `doomed`; and if it ends in a dot, the `members` that may follow. */
+/** Whether the file is `doomed`, and the place to `blame`; after a dot, the allowed `members`. */
 function judgePrefix(ts, program, file) {
   const end = file.endOfFileToken.pos;
   // An error before the end means that the parser misread the start of some longer form.
@@ -35,7 +36,7 @@ function judgePrefix(ts, program, file) {
   const checker = program.getTypeChecker();
   const settledness = new Settledness(ts, checker, file);
   const errors = program.getSemanticDiagnostics(file).filter(({ code }) => LASTING.has(code));
-  const doomed = errors.some((error) => {
+  const fatal = errors.findLast((error) => {
     const unit = unitOf(ts, nodeAt(file, error.start), error.code);
     return (
       !(OF_FLOW.includes(error.code) && settledness.hasUnknownCall) &&
@@ -43,18 +44,30 @@ function judgePrefix(ts, program, file) {
       settledness.isSettled(unit)
     );
   });
-  if (doomed) return { doomed };
+  if (fatal) return { doomed: true, blame: blameFor(ts, file, fatal) };
 
   const dot = nodeAt(file, end - 1);
   const access = ts.isPropertyAccessExpression(dot) ? dot : dot.parent;
   const atDot = access && ts.isPropertyAccessExpression(access) && access.name.pos === end;
-  if (!atDot || !settledness.hasSettledMembers(access.expression)) return { doomed };
+  if (!atDot || !settledness.hasSettledMembers(access.expression)) return { doomed: false };
   const object = access.expression;
   const unusable = errors.some(
     ({ code, start, length }) =>
       NOT_AN_OBJECT.includes(code) && start === object.getStart() && start + length === object.end,
   );
-  return { doomed, members: unusable ? [] : membersOf(ts, checker, access) };
+  return { doomed: false, members: unusable ? [] : membersOf(ts, checker, access) };
+}
+
+/** Where to write something else. The compiler marks the target of a bad value, not the value. */
+function blameFor(ts, file, error) {
+  if (OF_FLOW.includes(error.code)) return null;
+  const node = nodeAt(file, error.start);
+  const { parent } = node;
+  let value;
+  if (ts.isReturnStatement(node)) value = node.expression;
+  else if (NOT_ASSIGNABLE.includes(error.code) && parent.name === node) value = parent.initializer;
+  else if (NOT_ASSIGNABLE.includes(error.code) && parent.left === node) value = parent.right;
+  return [...file.text.slice(0, value?.getStart() ?? error.start)].length;
 }
 
 function nodeAt(node, offset) {
