@@ -61,7 +61,7 @@ class _Chat:
 
     def _format(self, events: Iterator[Event], function: str | None) -> Iterator[Json]:
         streaming, opened = self.call.body.stream, False
-        for event in events:
+        for event in _without_blank_start(events):
             if streaming and not opened and isinstance(event, Settled | Done):
                 opened = True
                 yield self.reply.part(delta=_message("", "", function, index=0))
@@ -77,6 +77,20 @@ class _Chat:
                 else:
                     message = _message(result.text, result.reasoning, function)
                     yield self.reply.finish(result, reason, message=message)
+
+
+def _without_blank_start(events: Iterator[Event]) -> Iterator[Event]:
+    """Leading blanks wait for what follows: OpenAI's client parses partial JSON, and not them."""
+    blanks: str | None = ""
+    for event in events:
+        if isinstance(event, Done):
+            yield from (Settled(blanks or ""), event)
+            blanks = ""
+        elif blanks is None or not isinstance(event, Settled) or event.reasoning:
+            yield event
+        elif (blanks := blanks + event.text).strip():
+            yield Settled(blanks)
+            blanks = None
 
 
 def _message(text: str, reasoning: str, function: str | None, **position: int) -> Json:

@@ -1,7 +1,7 @@
 """Compiles clients' constraints in other processes, and remembers the recent ones.
 
-On a thread, a costly schema would hold the interpreter's lock, for which a forward pass waits
-after every tensor operation. A process holds up nothing, and can be killed.
+On a thread, a costly schema would compete with every forward pass for the interpreter's lock, and
+could not be stopped. A process can be killed when its time is up or its client has left.
 """
 
 from collections import OrderedDict

@@ -1,22 +1,25 @@
 export const EXAMPLES = {
   "A record": {
-    prompt: "Ada Lovelace was born in London in 1815 and worked as a mathematician. Describe her.",
+    prompt: "Maria, 34, is a programmer from Lisbon. Describe her in JSON.",
     notation: "schema",
     constraint: `{
   "type": "object",
   "properties": {
     "name": {"type": "string"},
-    "born": {"type": "integer"},
-    "field": {"enum": ["science", "art"]}
+    "age": {"type": "integer"},
+    "job": {"enum": [
+      "program manager", "software developer",
+      "nurse"
+    ]}
   },
-  "required": ["name", "born", "field"],
+  "required": ["name", "age", "job"],
   "additionalProperties": false
 }`,
   },
-  "A misleading start": {
-    prompt: "Which black and white bear eats bamboo? Answer with one word.",
+  "A choice": {
+    prompt: "What is the capital of Australia? Answer with one word.",
     notation: "choices",
-    constraint: "Panel\nBear",
+    constraint: "Cancun\nSydney\nOslo",
   },
   "A date": {
     prompt: "When did the first people land on the Moon? Answer with the date.",
@@ -27,9 +30,9 @@ export const EXAMPLES = {
     notation: "language",
     constraint: "cpp",
     template: `int sum(const vector<int>& v) {
-    int total = <|hole|>;
+    int total =<|hole|>;
     for (<|hole|>) {
-        total += <|hole|>;
+        total +=<|hole|>;
     }
     return total;
 }

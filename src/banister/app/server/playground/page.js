@@ -89,6 +89,7 @@ function readForm() {
 function showExample() {
   const example = EXAMPLES[field("example").value];
   for (const id of ["prompt", "notation", "constraint", "template"]) field(id).value = example[id] ?? "";
+  field("constraint").rows = Math.max(3, example.constraint.split("\n").length);
   field("holes").open = "template" in example;
 }
 

@@ -91,6 +91,6 @@ export class Search {
   #drawSlot(text, at) {
     if (text === null) return span("slot mask");
     if (this.#canvas.given.includes(at)) return span("given", text);
-    return span(this.#canvas.fresh.includes(at) ? "slot fresh" : "slot", text);
+    return span(this.#canvas.fresh.includes(at) ? "slot fresh" : "slot", text.replaceAll("\n", "↵"));
   }
 }

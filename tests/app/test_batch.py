@@ -1,0 +1,161 @@
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import pytest
+from filelock import lock_descriptor
+
+from banister.app.batch.cluster import Cluster
+from banister.app.batch.rows import Job
+from banister.app.batch.run import run_batch
+from banister.app.sources import Source
+from tests.app.scripted import uniform
+
+ROOT = Path(__file__).parents[2]
+ROWS = "".join(json.dumps({"id": f"r{n}", "prompt": f"row {n}:"}) + "\n" for n in range(40))
+BATCH = ("batch", "in", "out", "--regex", "[a-z]{6}", "--temperature", "1", "--method", "mask")
+
+
+def lines(path="out"):
+    return [json.loads(line) for line in Path(path).read_bytes().splitlines()]
+
+
+def test_rows_come_back_in_order_with_their_own_draws(run):
+    assert run(*BATCH, model=uniform(), files={"in": ROWS}).status == 0
+    assert [row["id"] for row in lines()] == [f"r{n}" for n in range(40)]
+    assert all(re.fullmatch("[a-z]{6}", row["text"]) for row in lines())
+    assert len({row["text"] for row in lines()}) == 40
+
+
+def test_each_row_has_its_own_constraint_or_its_own_error(run):
+    rows = [
+        '{"prompt": "a\u2028b", "schema": {"const": {"a": 1}}}',
+        '{"messages": [{"role": "user", "content": "hi"}], "choices": ["yes"]}',
+        '{"fragments": ["a", "c"], "regex": "abc", "note": "a column of my own"}',
+        "{not json",
+        "[1]",
+        '{"id": "\\ud800", "regex": "a"}',
+        '{"prompt": "", "regex": "("}',
+        '{"prompt": "", "regex": "aaa", "max_tokens": 1}',
+        '{"prompt": "", "shema": {}}',
+        '{"prompt": 3}',
+        '{"prompt": "", "temperature": "hot"}',
+    ]
+    done = run(*BATCH, model=uniform(), files={"in": "\n".join(rows)})
+    first, second, third, *bad = lines()
+    assert (first["value"], second["text"], third["fills"]) == ({"a": 1}, "yes", ["b"])
+    assert [set(row) - {"id"} for row in bad] == [{"row", "key", "error"}] * 8
+    assert done.status == 1
+    assert "8 failed" in done.err
+
+
+def test_a_row_never_goes_unconstrained(run):
+    run("batch", "in", "out", model=uniform(), files={"in": '{"prompt": "hi"}'})
+    assert "no constraint" in lines()[0]["error"]
+
+
+def test_an_input_as_people_save_it_gives_the_same_output(run):
+    run(*BATCH, model=uniform(), files={"in": ROWS})
+    saved = "\ufeff" + ROWS.replace("\n", "\r\n \r\n\r\n").rstrip()
+    done = run("batch", "saved", "-", *BATCH[3:], model=uniform(), files={"saved": saved})
+    assert done.out == Path("out").read_bytes()
+
+
+def test_it_resumes_from_an_output_cut_at_any_byte(run):
+    three = "".join(ROWS.splitlines(keepends=True)[:3])
+    run(*BATCH, model=uniform(), files={"in": three})
+    whole = Path("out").read_bytes()
+    for cut in [*range(0, len(whole), 13), len(whole) - 1, len(whole)]:
+        asked = []
+        run(*BATCH, model=uniform(asked.append), files={"out": whole[:cut]})
+        assert Path("out").read_bytes() == whole
+        assert len({text[:6] for text in asked}) == 3 - whole[:cut].count(b"\n")
+
+
+@pytest.mark.parametrize("link", [os.symlink, os.link])
+def test_the_input_is_never_the_output(run, link):
+    Path("in").write_text(ROWS)
+    link("in", "out")
+    assert run(*BATCH, model=uniform()).status == 2
+    assert Path("in").read_text() == ROWS
+
+
+@pytest.mark.parametrize(
+    ("options", "files"),
+    [
+        (["--seed", "1"], {}),
+        (["--regex", "b"], {}),
+        ([], {"in": ROWS.replace("row 7", "row seven")}),
+        ([], {"in": ROWS.partition("\n")[0]}),
+        ([], {"out": "my notes"}),
+        ([], {"out": '{"row": 1, "text": "by another tool"}\n'}),
+    ],
+)
+def test_another_jobs_output_is_left_alone(run, options, files):
+    run(*BATCH, model=uniform(), files={"in": ROWS})
+    before = files.get("out") or Path("out").read_text()
+    done = run(*BATCH, *options, model=uniform(), files=files)
+    assert done.status == 2
+    assert "holds something else" in done.err
+    assert Path("out").read_text() == before
+
+
+def test_two_runs_cannot_write_at_once(run):
+    with open("out", "wb") as held:
+        lock_descriptor(held.fileno())
+        done = run(*BATCH, model=uniform(), files={"in": ROWS})
+    assert done.status == 2
+    assert "another job" in done.err
+
+
+def mortal_model(folder):
+    """Kills its process the first time that any process reaches row 25."""
+    (folder / f"worker-{os.getpid()}").touch()
+
+    def die_once(text):
+        if text.startswith(b"row 25:") and not (folder / "died").exists():
+            (folder / "died").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    return uniform(die_once)
+
+
+def run_mortal_job(folder, output, on_ray=False):
+    folder = Path(folder)
+    keywords = {"temperature": 1.0, "method": "mask"}
+    job = Job(
+        "mortal", partial(mortal_model, folder), Source.of("regex", "[a-z]{6}"), keywords=keywords
+    )
+    cluster = Cluster(workers=2) if on_ray else None
+    run_batch(job, str(folder / "in"), str(folder / output), batch_size=2, cluster=cluster)
+
+
+def run_mortal_job_apart(*arguments):
+    program = f"from tests.app.test_batch import run_mortal_job; run_mortal_job(*{arguments!r})"
+    return subprocess.run(
+        [sys.executable, "-c", program], cwd=ROOT, capture_output=True, timeout=500
+    )
+
+
+def test_a_killed_job_loses_and_repeats_no_row(tmp_path):
+    (tmp_path / "in").write_text(ROWS)
+    assert run_mortal_job_apart(str(tmp_path), "resumed").returncode == -signal.SIGKILL
+    assert 0 < len(lines(tmp_path / "resumed")) < 40
+    run_mortal_job(tmp_path, "resumed")
+    run_mortal_job(tmp_path, "unbroken")
+    assert lines(tmp_path / "resumed") == lines(tmp_path / "unbroken")
+
+
+def test_ray_gives_the_same_rows_when_a_worker_dies(tmp_path):
+    (tmp_path / "in").write_text(ROWS)
+    done = run_mortal_job_apart(str(tmp_path), "on-ray", True)
+    assert (done.returncode, done.stdout) == (0, b""), done.stderr.decode()
+    assert (tmp_path / "died").exists()
+    assert len(list(tmp_path.glob("worker-*"))) >= 2
+    run_mortal_job(tmp_path, "local")
+    assert lines(tmp_path / "on-ray") == lines(tmp_path / "local")

@@ -1,0 +1,172 @@
+import json
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from banister import Grammar
+from tests.app.scripted import chooser, noisy_denoiser, reciter
+
+SCHEMA = """{
+  "type": "object",
+  "properties": {"città": {"enum": ["Roma", "東京"]}},
+  "required": ["città"],
+  "additionalProperties": false
+}
+"""
+SAVED = {
+    "clean": lambda text: text,
+    "byte-order mark": lambda text: "\ufeff" + text,
+    "CRLF": lambda text: text.replace("\n", "\r\n"),
+    "no final newline": lambda text: text.removesuffix("\n"),
+    "all three": lambda text: "\ufeff" + text.removesuffix("\n").replace("\n", "\r\n"),
+}
+saved_every_way = pytest.mark.parametrize("save", SAVED.values(), ids=SAVED.keys())
+
+
+def test_generate_prints_the_text_and_nothing_else(run):
+    model = reciter('{"città": "東京"}')
+    done = run("generate", "Where?", "--schema", "s.json", model=model, files={"s.json": SCHEMA})
+    assert (done.status, done.out.decode()) == (0, '{"città": "東京"}')
+    assert "passes" in done.err
+
+
+def test_the_method_reaches_the_decoder(run):
+    model = chooser({"panda": 0.89, "panel": 0.01, "bear": 0.1})
+    choices = ("generate", "Which?", "--choice", "panel", "--choice", "bear", "-q")
+    assert run(*choices, model=model).out == b"bear"
+    masked = run(*choices, "--method", "mask", model=model)
+    assert (masked.out, masked.err) == (b"panel", "")
+
+
+def test_generate_with_a_diffusion_model(run):
+    arguments = ("generate", "", "--schema", "s.json", "--max-tokens", "24", "--steps", "4")
+    done = run(*arguments, model=noisy_denoiser(), files={"s.json": SCHEMA})
+    assert json.loads(done.out)["città"] in ("Roma", "東京")
+
+
+def test_a_check_command_sends_the_search_back(run):
+    model = chooser({"1": 0.7, "2": 0.3})
+    done = run("generate", "?", "--regex", "[12]", "--check", "grep -q 2", model=model)
+    assert (done.status, done.out) == (0, b"2")
+
+
+def test_nothing_valid_fits(run):
+    done = run("generate", "", "--regex", "a{9}", "--max-tokens", "3", model=reciter("a"))
+    assert (done.status, done.out) == (1, b"")
+
+
+@saved_every_way
+def test_infill_saves_the_file_the_way_it_came(run, save):
+    files = {"f": save("é\n<|hole|>\nend\n"), "g.gbnf": 'root ::= "é\\n" [a-z] "\\nb\\nend" "\\n"?'}
+    done = run("infill", "f", "--grammar", "g.gbnf", model=reciter("a\nb"), files=files)
+    assert (done.status, done.out.decode()) == (0, save("é\na\nb\nend\n"))
+
+
+@saved_every_way
+@pytest.mark.parametrize(
+    ("option", "name", "grammar", "good", "bad"),
+    [
+        ("--schema", "s.json", SCHEMA, '{\n  "città": "Roma"\n}\n', '{\n  "città": "Rom"\n}\n'),
+        ("--grammar", "g.gbnf", '# é\nroot ::= ([0-9] "\\n")+\n', "1\n2\n", "1\nx\n"),
+        ("--grammar", "g.lark", '// é\nstart: N "\\n" N\nN: /[0-9]/\n', "1\n2\n", "1\nx\n"),
+    ],
+    ids=["schema", "gbnf", "lark"],
+)
+def test_check_reads_files_as_people_save_them(run, save, option, name, grammar, good, bad):
+    files = {name: save(grammar), "good": save(good), "bad": save(bad)}
+    assert run("check", "good", option, name, files=files).status == 0
+    refused = run("check", "bad", option, name)
+    assert (refused.status, refused.out) == (1, b"")
+    assert "bad: line 2" in refused.err
+    assert "^" in refused.err
+
+
+def test_a_grammar_may_want_crlf(run):
+    assert run("check", "f", "--regex", r"a\r\nb", files={"f": "a\r\nb\r\n"}).status == 0
+    assert run("check", "f", "--regex", r"a\r\nb", files={"f": "a\nb\n"}).status == 1
+
+
+def test_exact_takes_the_last_line_break_as_text(run):
+    assert run("check", "f", "--regex", "a", files={"f": "a\n"}).status == 0
+    assert run("check", "f", "--regex", "a", "--exact").status == 1
+
+
+def test_check_completes_holes_or_names_the_fragment(run):
+    files = {"f": "int ??() { return 2??", "g": "[1, ?? ]]x"}
+    done = run("check", "f", "--language", "cpp", "--hole", "??", files=files)
+    assert done.status == 0
+    assert b"() { return 2" in done.out
+    assert Grammar.builtin("cpp").accepts(done.out.decode())
+    refused = run("check", "g", "--language", "json", "--hole", "??")
+    assert (refused.status, refused.out) == (1, b"")
+    assert "]]x" in refused.err
+
+
+def test_check_with_an_api(run):
+    files = {
+        "good.py": "import json\njson.loads('1')\n",
+        "bad.py": "import json\njson.parse('1')\n",
+    }
+    assert run("check", "good.py", "--api", "json", files=files).status == 0
+    refused = run("check", "bad.py", "--api", "json", "--language", "python")
+    assert refused.status == 1
+    assert "line 2" in refused.err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("check f", "give a constraint"),
+        ("check f --regex a --language json", "one constraint"),
+        ("check missing --regex a", "missing: No such file"),
+        ("check . --regex a", ".: Is a directory"),
+        ("check latin --regex a", "latin: line 2 is not UTF-8"),
+        ("check f --regex (a", "column"),
+        ("check f --language cobol", "cobol"),
+        ("check f --schema f", "f: "),
+        ("check f --grammar bad.gbnf", "bad.gbnf: line 1"),
+        ("check f --regex a --check no-such-program", "no-such-program"),
+        ("check - --schema -", "only one input"),
+        ("infill f --regex a --model unused", "no hole"),
+        ("generate hi --regex a --model ./nowhere", "./nowhere"),
+    ],
+)
+def test_bad_input_gets_one_message(run, arguments, message):
+    files = {"f": "a", "latin": b"a\n\xe9", "bad.gbnf": "root ::= ("}
+    done = run(*arguments.split(), "-q", files=files)
+    assert (done.status, done.out) == (2, b"")
+    assert done.err.startswith("error: ")
+    assert message in done.err
+
+
+def test_a_bad_option_value_is_bad_usage(run):
+    done = run("generate", "", "--regex", "a", "--method", "best", model=reciter("a"))
+    assert done.status == 2
+    assert "adaptive" in done.err
+
+
+def test_a_busy_port_is_reported(run):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = run("serve", "--model", "unused", "--port", str(taken.getsockname()[1]))
+    assert done.status == 2
+    assert "cannot listen" in done.err
+
+
+@pytest.mark.parametrize(
+    ("module", "arguments", "extra"),
+    [("fastapi", "serve", "serve"), ("ray", "batch in out --ray", "ray")],
+)
+def test_a_missing_extra_gives_the_install_command(run, monkeypatch, module, arguments, extra):
+    monkeypatch.setitem(sys.modules, module, None)
+    done = run(*arguments.split(), "--model", "unused")
+    assert done.status == 2
+    assert f'pip install ".[{extra}]"' in done.err
+
+
+def test_check_reads_standard_input_and_needs_no_torch():
+    program = "import sys; sys.modules['torch'] = None; from banister.app.cli import main; main()"
+    command = [sys.executable, "-c", program, "check", "-", "--regex", "abc"]
+    done = subprocess.run(command, input=b"a<|hole|>c\r\n", capture_output=True)
+    assert (done.returncode, done.stdout) == (0, b"abc\r\n")

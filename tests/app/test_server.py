@@ -1,0 +1,338 @@
+"""The server over real sockets, with scripted models."""
+
+import json
+import re
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
+
+import httpx
+import openai
+import pytest
+
+from tests.app.scripted import reciter, serving, wait_until
+
+SCRIPT = "one, two. three"
+HI = [{"role": "user", "content": "hi"}]
+CHAT = "/v1/chat/completions"
+
+# The client marks /v1/completions as deprecated, but editors still call it.
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
+
+
+class Gate:
+    """Holds the pass that reads `text` until it is opened."""
+
+    def __init__(self):
+        self.text = None
+        self.reached, self.opened = threading.Event(), threading.Event()
+        self.seen = []
+
+    def close_at(self, text):
+        self.text = text
+        self.reached.clear()
+        self.opened.clear()
+
+    def __call__(self, text):
+        self.seen.append(text)
+        if self.text and text.endswith(self.text):
+            self.reached.set()
+            assert self.opened.wait(60)
+        if text.startswith(b"crash"):
+            raise RuntimeError("a secret of the server's")
+
+
+@pytest.fixture(scope="module")
+def site():
+    gate = Gate()
+    settings = {"max_active": 4, "max_queue": 1, "max_body": 20_000, "max_tokens": 300}
+    with serving(reciter(SCRIPT, gate), **settings) as address:
+        yield address, gate
+
+
+@pytest.fixture
+def gate(site):
+    site[1].seen.clear()
+    yield site[1]
+    site[1].opened.set()
+
+
+@pytest.fixture(scope="module")
+def web(site):
+    with httpx.Client(base_url=site[0], timeout=300, trust_env=False) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def client(site):
+    with openai.OpenAI(base_url=f"{site[0]}/v1", api_key="none", max_retries=0) as client:
+        yield client
+
+
+def metric(web, name):
+    return float(re.search(rf"^banister_{name} (\S+)$", web.get("/metrics").text, re.M)[1])
+
+
+def tool(name, **properties):
+    parameters = {"type": "object", "properties": properties, "required": [*properties]}
+    parameters["additionalProperties"] = False
+    return {"type": "function", "function": {"name": name, "parameters": parameters}}
+
+
+def test_models_and_health(client, web):
+    assert [model.id for model in client.models.list()] == ["test"]
+    assert client.models.retrieve("test").id == "test"
+    assert web.get("/health").json() == {"status": "ok"}
+    with pytest.raises(openai.NotFoundError):
+        client.chat.completions.create(model="other", messages=HI)
+
+
+def test_free_text_with_usage_and_finish_reasons(client):
+    whole = client.chat.completions.create(model="test", messages=HI)
+    assert (whole.choices[0].message.content, whole.choices[0].finish_reason) == (SCRIPT, "stop")
+    assert (whole.usage.prompt_tokens, whole.usage.completion_tokens) == (3, len(SCRIPT))
+    cut = client.chat.completions.create(model="test", messages=HI, max_completion_tokens=3)
+    assert (cut.choices[0].message.content, cut.choices[0].finish_reason) == ("one", "length")
+
+
+@pytest.mark.parametrize(("stop", "expected"), [("o. t", "one, tw"), ("three!", SCRIPT)])
+def test_stop_strings(client, stop, expected):
+    request = {"model": "test", "prompt": ">", "stop": stop, "n": 2, "temperature": 0}
+    assert [each.text for each in client.completions.create(**request).choices] == [expected] * 2
+    chunks = [chunk.choices[0] for chunk in client.completions.create(**request, stream=True)]
+    assert "".join(chunk.text for chunk in chunks if chunk.index == 1) == expected
+
+
+@pytest.mark.parametrize(
+    ("fields", "pattern"),
+    [
+        ({"structured_outputs": {"regex": "[0-9]{3}"}}, "[0-9]{3}"),
+        ({"structured_outputs": {"choice": ["up", "down"]}}, "up|down"),
+        ({"structured_outputs": {"json": {"const": 7}}}, r"\s*7\s*"),
+        ({"structured_outputs": {"json": '{"const": 7}'}}, r"\s*7\s*"),
+        ({"structured_outputs": {"json_object": True}}, r"(?s)\s*\{.*\}\s*"),
+        ({"structured_outputs": {"grammar": 'root ::= "g"'}}, "g"),
+        ({"structured_outputs": {"grammar": 'start: "l"'}}, "l"),
+        ({"response_format": {"type": "json_object"}}, r"(?s)\s*\{.*\}\s*"),
+        ({"guided_regex": "old"}, "old"),
+        ({"grammar": 'root ::= "g"', "frequency_penalty": 0, "user": "u", "seed": None}, "g"),
+    ],
+)
+def test_each_dialect_constrains(web, fields, pattern):
+    reply = web.post(CHAT, json={"messages": HI, "max_tokens": 12, "n": 2, **fields}).json()
+    assert [choice["index"] for choice in reply["choices"]] == [0, 1]
+    assert all(re.fullmatch(pattern, choice["message"]["content"]) for choice in reply["choices"])
+
+
+def test_a_valid_answer_that_was_closed_early_is_not_marked_as_cut_off(web):
+    body = {"messages": HI, "max_tokens": 4, "structured_outputs": {"regex": "[a-z, .]+e"}}
+    (choice,) = web.post(CHAT, json=body).json()["choices"]
+    assert (choice["finish_reason"], choice["banister"]["shortened"]) == ("stop", True)
+
+
+def test_text_is_streamed_while_the_model_is_in_its_first_quarter():
+    answer = json.dumps({"story": " ".join(map(str, range(33)))})
+    schema = {"type": "object", "properties": {"story": {"type": "string"}}}
+    gate = Gate()
+    gate.close_at(answer[: len(answer) // 4].encode())
+    with (
+        serving(reciter(answer, gate)) as address,
+        openai.OpenAI(base_url=f"{address}/v1", api_key="none", max_retries=0) as client,
+    ):
+        chunks = client.chat.completions.create(
+            model="test",
+            messages=HI,
+            response_format={"type": "json_schema", "json_schema": {"name": "s", "schema": schema}},
+            stream=True,
+            stream_options={"include_usage": True},
+        )
+        first = next(text for chunk in chunks if (text := chunk.choices[0].delta.content))
+        gate.opened.set()
+        *rest, last = chunks
+    assert first + "".join(chunk.choices[0].delta.content or "" for chunk in rest) == answer
+    assert last.usage.completion_tokens == len(answer)
+
+
+def test_tool_choice(client):
+    tools = [tool("one", a={"const": 1}), tool("zwei", b={"const": 2})]
+
+    def answer(choice, offered=tools):
+        request = {"model": "test", "messages": HI, "tools": offered, "tool_choice": choice}
+        whole = client.chat.completions.create(**request).choices[0]
+        with client.chat.completions.stream(**request) as stream:
+            streamed = stream.get_final_completion().choices[0]
+        plain = [
+            [
+                (c.function.name, json.loads(c.function.arguments))
+                for c in each.message.tool_calls or ()
+            ]
+            or each.message.content
+            for each in (whole, streamed)
+        ]
+        assert plain[0] == plain[1]
+        return plain[0], whole.finish_reason
+
+    assert answer("required") == answer("auto") == ([("one", {"a": 1})], "tool_calls")
+    assert answer({"type": "function", "function": {"name": "zwei"}})[0] == [("zwei", {"b": 2})]
+    assert answer("none") == (SCRIPT, "stop")
+    assert answer("auto", [tool("z" * 40)]) == (SCRIPT, "stop")
+
+
+def test_the_model_reads_earlier_calls_and_their_results(client, gate):
+    call = {"id": "c", "type": "function", "function": {"name": "f", "arguments": '{"a": 1}'}}
+    history = [
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "c", "content": "sunny"},
+    ]
+    client.chat.completions.create(model="test", messages=HI + history, max_tokens=1)
+    assert re.search(rb'(?s)hi.*f\(\{"a": 1\}\).*sunny', gate.seen[0])
+
+
+def test_a_suffix_gives_a_fill_that_makes_the_whole_valid(client):
+    request = {"model": "test", "prompt": "y = abs(", "suffix": ")\n", "max_tokens": 4}
+    whole = {"structured_outputs": {"regex": r"y = abs\([0-9]\)\n"}}
+    assert re.fullmatch(
+        "[0-9]", client.completions.create(**request, extra_body=whole).choices[0].text
+    )
+    alone = {"structured_outputs": {"regex": "[0-9]$"}}
+    with pytest.raises(openai.BadRequestError, match="scope"):
+        client.completions.create(**request, extra_body=alone)
+    fill = client.completions.create(**request, extra_body={**alone, "scope": "fill"})
+    assert re.fullmatch("[0-9]", fill.choices[0].text)
+
+
+def test_infill_with_one_hole_and_with_several(web):
+    one = {"input_prefix": "a", "input_suffix": "c", "grammar": 'root ::= "abc"', "n_predict": 3}
+    assert web.post("/infill", json=one).json()["content"] == "b"
+    several = {"fragments": ["a", "c", "e"], "grammar": 'root ::= "abcde"'}
+    reply = web.post("/infill", json=several).json()
+    assert (reply["fills"], reply["text"]) == (["b", "d"], "abcde")
+    lines = web.post("/infill", json={**several, "stream": True}).text.split("\n\n")
+    *pieces, last = [json.loads(line.removeprefix("data: ")) for line in lines if line]
+    assert [(piece["hole"], piece["content"]) for piece in pieces] == [(0, "b"), (1, "d")]
+    assert last["stop"]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"messages": []}, "messages"),
+        ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "messages.0"),
+        ({"temperature": "hot"}, "temperature"),
+        ({"temperature": -1}, "temperature"),
+        ({"n": 1000}, "n"),
+        ({"max_tokens": 301}, "--max-tokens"),
+        ({"method": "best"}, "adaptive"),
+        ({"logit_bias": {"1": 5}}, "logit_bias"),
+        ({"respons_format": {}}, "respons_format"),
+        ({"response_format": {"type": "json_schema"}}, "json_schema"),
+        ({"structured_outputs": {"regexp": "a"}}, "regexp"),
+        ({"structured_outputs": {"regex": "("}}, "column"),
+        ({"structured_outputs": {"regex": 1}}, "regex"),
+        ({"structured_outputs": {"regex": "a", "choice": ["a"]}}, "one constraint"),
+        ({"structured_outputs": {"regex": "a"}, "stop": "b"}, "stop"),
+        ({"structured_outputs": {"regex": "aaa"}, "max_tokens": 2}, ""),
+        ({"structured_outputs": {"json": {"type": "colour"}}}, "colour"),
+        ({"tool_choice": "required"}, "tools"),
+        ({"check": "true"}, "check"),
+        ({"api": "json"}, "api"),
+    ],
+)
+def test_bad_requests_get_openai_shaped_errors(web, fields, message, stream):
+    reply = web.post(CHAT, json={"messages": HI, "stream": stream, **fields})
+    assert reply.status_code == 400
+    assert reply.json()["error"].keys() == {"message", "type", "param", "code"}
+    assert message in reply.json()["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("path", "content", "status"),
+    [
+        (CHAT, b"{", 400),
+        (CHAT, b"[]", 400),
+        (CHAT, b"\xff", 400),
+        (CHAT, b"[" * 9000, 400),
+        (CHAT, b'{"messages": [{"role": "user", "content": "\\ud800"}]}', 400),
+        (CHAT, b" " * 20_001, 413),
+        ("/v1/completions", b'{"prompt": [999]}', 400),
+        ("/infill", b"{}", 400),
+        ("/nowhere", b"{}", 404),
+        ("/health", b"{}", 405),
+    ],
+    ids=range(10),
+)
+def test_malformed_bodies(web, path, content, status):
+    reply = web.post(path, content=content)
+    assert (reply.status_code, reply.json()["error"]["type"]) == (status, "invalid_request_error")
+
+
+def test_a_request_cannot_name_a_file(web, tmp_path):
+    (tmp_path / "s.json").write_text('{"const": 1}')
+    (tmp_path / "g.lark").write_text('A: "a"')
+    for constraint in [
+        {"json": {"$ref": (tmp_path / "s.json").as_uri()}},
+        {"json": str(tmp_path / "s.json")},
+        {"language": str(tmp_path / "g")},
+        {"lark": f"%import {str(tmp_path).replace('/', '.')}.g.A\nstart: A"},
+    ]:
+        assert (
+            web.post(CHAT, json={"messages": HI, "structured_outputs": constraint}).status_code
+            == 400
+        )
+
+
+def test_a_fault_of_the_model_is_not_told_to_the_client(web):
+    reply = web.post("/v1/completions", json={"prompt": "crash"})
+    assert (reply.status_code, reply.json()["error"]["type"]) == (500, "server_error")
+    assert "secret" not in reply.text
+
+
+def test_requests_share_passes_and_the_queue_is_bounded(web, gate):
+    passes, queries = metric(web, "passes_total"), metric(web, "pass_queries_total")
+    gate.close_at(b"hi\n")
+    with ThreadPoolExecutor(5) as pool:
+        replies = [pool.submit(web.post, CHAT, json={"messages": HI}) for _ in range(5)]
+        wait_until(lambda: metric(web, "requests_admitted") == 5)
+        assert web.post(CHAT, json={"messages": HI}).status_code == 429
+        gate.opened.set()
+    assert {each.result().json()["choices"][0]["message"]["content"] for each in replies} == {
+        SCRIPT
+    }
+    assert metric(web, "passes_total") - passes < metric(web, "pass_queries_total") - queries
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_work_stops_when_the_client_leaves(site, web, gate, stream):
+    gate.close_at(b"one,")
+    body = json.dumps({"messages": HI, "stream": stream})
+    head = f"POST {CHAT} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
+    with socket.create_connection(("127.0.0.1", urlsplit(site[0]).port)) as connection:
+        connection.sendall((head + body).encode())
+        assert gate.reached.wait(60)
+    wait_until(lambda: metric(web, "requests_admitted") == 0)
+    gate.opened.set()
+    wait_until(lambda: metric(web, "requests_running") == 0)
+    assert not any(b"two" in text for text in gate.seen)
+
+
+def test_without_a_key_other_sites_pages_are_refused(site, web):
+    assert web.get("/v1/models", headers={"Origin": site[0]}).status_code == 200
+    assert web.get("/v1/models", headers={"Origin": "https://site.example"}).status_code == 403
+    assert web.get("/v1/models", headers={"Host": "site.example:80"}).status_code == 403
+
+
+def test_the_api_key_and_the_compile_limit():
+    with (
+        serving(reciter(SCRIPT), api_key="sesame", compile_timeout=0) as address,
+        httpx.Client(base_url=address, timeout=300, trust_env=False) as web,
+    ):
+        assert web.get("/health").status_code == web.get("/").status_code == 200
+        for headers in [{}, {"Authorization": "Bearer sesam"}, {"Authorization": b"Bearer \xe9"}]:
+            assert web.get("/metrics", headers=headers).status_code == 401
+            assert web.post(CHAT, json={"messages": HI}, headers=headers).status_code == 401
+        web.headers["Authorization"] = "Bearer sesame"
+        assert web.post(CHAT, json={"messages": HI}).status_code == 200
+        refused = web.post(CHAT, json={"messages": HI, "guided_regex": "a"}).json()
+        assert "--compile-timeout" in refused["error"]["message"]
