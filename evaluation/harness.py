@@ -131,5 +131,6 @@ def attempt(call: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     """What `call` returns, or None if it finds no valid text. That counts as a wrong answer."""
     try:
         return call(*arguments, **options)
-    except (banister.LimitExceeded, banister.Unsatisfiable):
+    except (banister.LimitExceeded, banister.Unsatisfiable) as error:
+        print(f"  no answer: {error}", file=sys.stderr)
         return None
