@@ -121,16 +121,26 @@ import warnings
 from typing_extensions import deprecated
 @deprecated("no")
 def marked(): ...
-def fine(): ...
+def fine(old=None):
+    '''Notes
+    -----
+    .. deprecated:: 1.0 The `old` argument.
+    '''
+    if old: warnings.warn("old", DeprecationWarning)
+def loud(): warnings.warn("no", DeprecationWarning)
+def stubbed(): ...
 def __getattr__(name):
     if name != "moved": raise AttributeError(name)
     warnings.warn("moved is deprecated", DeprecationWarning)
 """
-    install("aging", {"__init__.py": source})
+    install(
+        "aging", {"__init__.py": source, "__init__.pyi": "@deprecated('no')\ndef stubbed(): ..."}
+    )
+    names = ["fine", "marked", "moved", "loud", "stubbed"]
     for allowed in (True, False):
         api = python_api("aging", deprecated=allowed)
-        verdicts = [api.accepts(f"aging.{name}\n") for name in ("fine", "marked", "moved")]
-        assert verdicts == [True, allowed, allowed]
+        verdicts = [api.accepts(f"aging.{name}\n") for name in names]
+        assert verdicts == [True] + [allowed] * 4
 
 
 def test_every_name_of_numpy_agrees_with_the_interpreter():

@@ -91,7 +91,7 @@ def test_a_missing_name_is_cut_at_its_first_letter(api, text):
     ],
 )
 def test_what_only_the_finished_text_shows(api, text):
-    assert "does not exist" in api.explain(HEAD + text)
+    assert "does not exist" in api.rules[0].explain(HEAD + text)
 
 
 def test_a_byte_order_mark_changes_nothing(api):

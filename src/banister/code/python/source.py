@@ -11,12 +11,12 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from banister.code.python.catalog import Name, Status
+from banister.code.python.deprecation import is_deprecated
 
 # Code that makes or removes names in ways that reading cannot follow.
 _DYNAMIC = re.compile(
     r"^\s*(def )?__getattr__\b|^del\b|\b(globals\(\)|exec\(|vars\(\)|sys\.modules\b)", re.MULTILINE
 )
-_DEPRECATED = re.compile(r"^\.\. deprecated::|\Adeprecated\b", re.MULTILINE | re.IGNORECASE)
 _MODULE_ATTRIBUTES = {
     *dir(ModuleType),
     *vars(ModuleType("")),
@@ -60,19 +60,8 @@ class Source:
         return self._readings[name]
 
     def is_deprecated(self, name: Name) -> bool:
-        """By its docstring, or by a decorator on every overload."""
         found = self._find(name)
-        if found is None:
-            return False
-        if found.docstring and _DEPRECATED.search(found.docstring.value):
-            return True
-        forms = (found.overloads if found.is_function else None) or [found]
-        return all(
-            any(
-                "deprecated" in _last_word(each).lower() for each in getattr(form, "decorators", ())
-            )
-            for form in forms
-        )
+        return found is not None and is_deprecated(found)
 
     @cached_property
     def _modules(self) -> Any:
@@ -127,7 +116,7 @@ class Source:
             plain = not found.decorators and not re.search(
                 rf"\b{found.name}\.\w+ *=", found.module.source
             )
-            return Reading(dir(_last_word), True) if plain else Reading(None, False)
+            return Reading(dir(_read_class), True) if plain else Reading(None, False)
         try:
             return Reading(dir(ast.literal_eval(str(found.value or "?"))), True)
         except (ValueError, SyntaxError, TypeError):
@@ -200,7 +189,3 @@ def _read_class(found: Any) -> Reading:
         each.decorators or "__slots__" in each.members for each in family
     ) and not re.search(rf"\b{found.name}\.\w+ *=|setattr\(", found.module.source)
     return Reading(sorted({*names, *dir(type), "__weakref__"}), sure)
-
-
-def _last_word(decorator: Any) -> str:
-    return str(decorator.callable_path).rpartition(".")[2]
