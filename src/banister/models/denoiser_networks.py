@@ -34,6 +34,9 @@ class TensorRows(Rows):
     def _to_host(self, values: torch.Tensor) -> Floats:
         return values.cpu().numpy().astype(np.float64)
 
+    def _line(self, values: torch.Tensor, row: int) -> NDArray[Any]:
+        return values[row].cpu().numpy()
+
     def _likeliest(self, logits: torch.Tensor) -> torch.Tensor:
         if logits.device.type == "cpu":  # NumPy's is vectorised, and ten times as fast.
             return torch.from_numpy(logits.numpy().argmax(-1))

@@ -3,7 +3,6 @@
 import codecs
 import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import takewhile
 from typing import Protocol, Self
 
 from banister.decoding.diffusion.layout import Layout, Slot
@@ -52,7 +51,7 @@ class Board:
         self.wary = False
         self.doubts = [0]
         """How many undecided checks this board and its forks have counted as refusals."""
-        self._last_fit: Self | None = None
+        self._last_fit: Board | None = None
 
     def fork(self) -> Self:
         twin = copy.copy(self)
@@ -60,7 +59,7 @@ class Board:
         twin.slots, twin.chances = list(self.slots), dict(self.chances)
         return twin
 
-    def adopt(self, other: Self) -> None:
+    def adopt(self, other: "Board") -> None:
         self.canvas, self.slots, self.chances = other.canvas, other.slots, other.chances
         self._last_fit = other._last_fit
         self.wary |= other.wary
@@ -85,8 +84,8 @@ class Board:
 
     def known_bytes(self) -> bytes:
         """The text up to the first mask."""
-        pieces = takewhile(lambda piece: piece is not None, self.layout.pieces(self.slots))
-        return b"".join(piece or b"" for piece in pieces)
+        pieces = self.layout.pieces(self.slots[: self.frontier()])
+        return b"".join(pieces[:-1] if self.is_open() else pieces)
 
     def known_text(self) -> str | None:
         """The whole characters of `known_bytes`, or None if they are not UTF-8."""
@@ -145,6 +144,12 @@ class Board:
         """Remasks from `start` on, except that the holes of an infilling keep their lengths."""
         ends = self.layout.alphabet.ends if self.layout.infilling else frozenset()
         self.clear(at for at in range(start, len(self.slots)) if self.slots[at] not in ends)
+
+    def cut_at_masks(self) -> None:
+        """Ends each hole at its first mask. Only for a board with no canvas."""
+        end = self.layout.alphabet.vocabulary.end_tokens[0]
+        for hole, tokens in zip(self.layout.holes, self.layout.fills(self.slots), strict=True):
+            self.place([Draw(at, end, 1.0) for at in hole[len(tokens) :][:1]])
 
     def witness(self) -> Sequence[Slot] | None:
         """A valid filling of the masks, if the grammar finds one."""

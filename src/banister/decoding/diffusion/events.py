@@ -1,12 +1,12 @@
 """Tells a stream what a run has done."""
 
 import codecs
-import os
+import operator
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import zip_longest
+from itertools import compress, count
 
 from banister.decoding.diffusion.board import Board
 from banister.decoding.diffusion.layout import Slot
@@ -49,11 +49,10 @@ class Narrator:
 
     def report(self, board: Board, passes: int, final: bool = False) -> Iterator[Event]:
         layout = board.layout
-        pairs = enumerate(zip_longest(self._slots, board.slots), 1)
-        given = frozenset({0, *(hole.stop + 1 for hole in layout.holes)})
-        fresh = frozenset(index for index, (old, new) in pairs if old != new) - given
-        if self._slots and not fresh and not final:
+        if self._slots == board.slots and not final:
             return
+        given = frozenset({0, *(hole.stop + 1 for hole in layout.holes)})
+        fresh = frozenset(compress(count(1), map(operator.ne, self._slots, board.slots)))
         self._slots = list(board.slots)
         yield Snapshot(tuple(layout.pieces(board.slots)), given, fresh, passes)
         fills = layout.fills(board.slots)
@@ -65,7 +64,9 @@ class Narrator:
             yield from self._changes(hole, prefix + text, prefix + settled)
 
     def _changes(self, hole: int, text: str, settled: str) -> Iterator[Event]:
-        kept = len(os.path.commonprefix([text, self._added[hole]]))  # noqa: RUF071
+        kept = len(self._added[hole])
+        while not text.startswith(self._added[hole][:kept]):
+            kept -= 1
         if withdrawn := self._added[hole][kept:]:
             yield Withdrawn(withdrawn, hole)
         if text[kept:]:

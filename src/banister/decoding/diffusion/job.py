@@ -90,6 +90,10 @@ class Job:
             return None
         return text
 
+    def valid_text(self, board: Board) -> str | None:
+        text = self.text_of(board)
+        return text if text is not None and self.rules_accept(text) else None
+
     def rules_accept(self, text: str) -> bool:
         return self.prefix_rules_accept(text) and self._checks_accept(text)
 
@@ -101,9 +105,7 @@ class Job:
         for rule in self.rules if self.prefix_rules_accept(text) else self.prefix_rules:
             offset = rejected_at(rule, text)
             if offset is not None and offset < len(text):
-                stops = list(
-                    accumulate(len(piece or b"") for piece in self.layout.pieces(board.slots))
-                )
+                stops = list(accumulate(map(len, self.layout.pieces(board.slots))))
                 return max(0, bisect_right(stops, len(text[:offset].encode())) - 1)
         return None
 

@@ -154,7 +154,7 @@ class Joint:
         if node < 0 and not isinstance(slot, bytes):
             return None
         matcher = self._job.start.moved_to(abs(node))
-        return matcher.state if matcher.advance_bytes(self._job.layout.spell(slot) or b"") else None
+        return matcher.state if matcher.advance_bytes(self._job.layout.spell(slot)) else None
 
     def _may_end(self, state: int) -> bool:
         return self._job.layout.infilling or self._is_final(state)

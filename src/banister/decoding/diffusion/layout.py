@@ -1,9 +1,10 @@
 """Where given text and holes lie on a canvas, and what the model reads of it."""
 
 import codecs
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import compress
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +31,10 @@ class Alphabet:
         self.is_end[[token for token in self.ends if token < width]] = True
         self.drawable = self.is_end | np.array([bool(t) for t in vocabulary.tokens[:width]])
         self.special = np.flatnonzero(~self.drawable)
+
+    @cached_property
+    def spellings(self) -> dict[Slot, bytes]:
+        return {token: data or b"" for token, data in enumerate(self.vocabulary.tokens)}
 
     @cached_property
     def unspaced(self) -> Ids:
@@ -96,18 +101,18 @@ class Layout:
 
     def used(self, slots: Sequence[Slot], hole: range) -> range:
         """The positions of `hole` before its first end token."""
-        ends = self.alphabet.ends
-        return range(hole.start, next((at for at in hole if slots[at] in ends), hole.stop))
+        part = slots[hole.start : hole.stop]
+        return hole[: min(map(part.index, self.alphabet.ends.intersection(part)), default=None)]
 
     def view(self, slots: Sequence[Slot], wanted: list[int]) -> tuple[list[int | None], list[int]]:
         """The model's input, and the index in it of each `wanted` position."""
-        middle: list[int | None] = []
+        middle: list[Any] = []
         shifts = []
         for index, hole in enumerate(self.holes):
             if index:
                 middle += self._given_tokens[index]
             shifts.append(len(middle) - hole.start)
-            middle += slots[hole.start : self.shown(slots, hole).stop]  # type: ignore[arg-type]
+            middle += slots[hole.start : self.shown(slots, hole).stop]
         before, after = self._surroundings(len(middle))
         start = len(self._prompt) + len(before)
         places = [start + at + shifts[at // (self.length + 1)] for at in wanted]
@@ -115,7 +120,11 @@ class Layout:
 
     def fills(self, slots: Sequence[Slot]) -> list[list[int]]:
         """The tokens of each hole, up to its first end token or mask."""
-        return [list(self._written(slots[hole.start : hole.stop])) for hole in self.holes]
+        fills: list[Any] = []
+        for hole in self.holes:
+            part = slots[hole.start : self.used(slots, hole).stop]
+            fills.append(part[: part.index(None) if None in part else None])
+        return fills
 
     def packed(self, slots: Sequence[Slot]) -> list[Slot]:
         """The same text, with each hole's end tokens moved behind its other tokens."""
@@ -148,22 +157,13 @@ class Layout:
                 decoder.reset()
         return texts
 
-    def spell(self, slot: Slot) -> bytes | None:
-        if slot is None or isinstance(slot, bytes):
-            return slot
-        return self.alphabet.vocabulary.tokens[slot] or b""
+    def spell(self, slot: Slot) -> bytes:
+        return slot if isinstance(slot, bytes) else self.alphabet.spellings.get(slot, b"")
 
-    def pieces(self, slots: Sequence[Slot]) -> Iterator[bytes | None]:
-        """The bytes of the first fragment, of each slot, and of the last fragment."""
-        yield self.given[0]
-        yield from map(self.spell, slots)
-        yield self.given[-1] if self.holes else b""
-
-    def _written(self, slots: Sequence[Slot]) -> Iterator[int]:
-        for slot in slots:
-            if not isinstance(slot, int) or slot in self.alphabet.ends:
-                return
-            yield slot
+    def pieces(self, slots: Sequence[Slot]) -> list[Any]:
+        """The bytes of the first fragment, of each slot (None for a mask) and of the last one."""
+        spelled = map(self.alphabet.spellings.get, slots, slots)
+        return [self.given[0], *spelled, self.given[-1] if self.holes else b""]
 
     def _surroundings(self, middle: int) -> tuple[list[int], list[int]]:
         """The outer fragments, less their far ends where a file is longer than the model reads."""

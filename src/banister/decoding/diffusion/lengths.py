@@ -14,8 +14,8 @@ import numpy as np
 
 from banister.decoding.diffusion.board import Board
 from banister.decoding.diffusion.denoiser import Passes, Request
-from banister.decoding.diffusion.job import Job
 from banister.decoding.diffusion.rows import Draw
+from banister.decoding.diffusion.stepper import Stepper
 
 # Every length up to here is tried, since the right one stands out but its neighbours do not.
 _DENSE = 16
@@ -30,25 +30,27 @@ _LENGTH_CHANCE = 0.5
 class LengthSearch:
     """Scores lengths for all the holes at once, one pass a length."""
 
-    def __init__(self, job: Job) -> None:
-        self._job = job
+    def __init__(self, stepper: Stepper) -> None:
+        self._stepper = stepper
+        self._job = job = stepper.job
         self._scores: list[dict[int, float]] = [{} for _ in job.layout.holes]
         self._ends_itself = [False] * len(job.layout.holes)
 
-    def run(self, budget: int) -> Passes[list[list[int]]]:
-        """The lengths of each hole, best first, from at most `budget` passes."""
+    def run(self) -> Passes[list[list[int]]]:
+        """The lengths of each hole, best first. It spends at most half of the passes left."""
+        budget = (self._stepper.max_passes - self._stepper.passes) // 2
         layout, given = self._job.layout, self._job.options.hole_lengths
         holes, longest = len(layout.holes), layout.length
         if given is not None:
             return [[min(length, longest)] for length in given]
-        if longest < 2 or budget < 2:
+        if longest < 2 or budget < 2 or self._stepper.is_spent():
             return [[longest]] * holes
         if layout.habits.writes_ends:
             yield from self._probe([longest])
             budget -= 1
         ladder = [n for n in range(1, longest + 1) if n % ceil(n / _DENSE) == 0][:budget]
         for start in range(0, len(ladder), _PROBES_AT_ONCE):
-            if self._job.task.out_of_time() or self._is_settled(ladder[:start]):
+            if self._stepper.is_spent() or self._is_settled(ladder[:start]):
                 break
             yield from self._probe(ladder[start : start + _PROBES_AT_ONCE])
         return self._ranked()
@@ -71,7 +73,8 @@ class LengthSearch:
         boards = [Board(layout, None) for _ in lengths]
         for board, length in zip(boards, lengths, strict=True):
             narrow(board, [[length]] * len(layout.holes))
-        answers = yield [Request(*layout.view(board.slots, board.masks())) for board in boards]
+        requests = [Request(*layout.view(board.slots, board.masks())) for board in boards]
+        answers = yield from self._stepper.ask(requests)
         greedy = dataclasses.replace(self._job.sampling, temperature=0, order="entropy")
         for length, board, rows in zip(lengths, boards, answers, strict=True):
             layout.restrict(rows, board.masks())
@@ -83,12 +86,12 @@ class LengthSearch:
                     self._ends_itself[hole] = not layout.alphabet.ends.isdisjoint(tokens[part])
 
 
-def narrow(board: Board, lengths: Sequence[Sequence[int]], start: int = 0) -> None:
+def narrow(board: Board, lengths: Sequence[Sequence[int]], start: int = 0) -> bool:
     """Ends each hole at the best of its `lengths` that leaves room for a valid text.
 
-    Slots before `start` are left alone.
+    Slots before `start` are left alone. Returns whether every hole got its first choice.
     """
-    end = board.layout.alphabet.vocabulary.end_tokens[0]
+    end, as_wished = board.layout.alphabet.vocabulary.end_tokens[0], True
     for hole, ranked in zip(board.layout.holes, lengths, strict=True):
         untried = (n for n in range(ranked[0], len(hole)) if n not in ranked) if ranked else ()
         for length in chain(ranked, untried):
@@ -96,3 +99,5 @@ def narrow(board: Board, lengths: Sequence[Sequence[int]], start: int = 0) -> No
                 break
             if board.place([Draw(hole.start + length, end, _LENGTH_CHANCE)]):
                 break
+            as_wished = False
+    return as_wished

@@ -91,8 +91,8 @@ class DiffusionModel(Model):
         if not alphabet.ends.issuperset(task.options.end_tokens):
             ends = [*vocabulary.end_tokens, *task.options.end_tokens]
             alphabet = Alphabet(Vocabulary(vocabulary.tokens, ends), len(vocabulary))
-        elif infilling and not alphabet.ends:
-            # A hole needs an end token even if the model has none, so one is made up.
+        elif not alphabet.ends and (infilling or not task.constraint.grammars):
+            # A hole, or a text that is cut short, needs an end token even if the model has none.
             longer = Vocabulary([*vocabulary.tokens, None], [len(vocabulary)])
             alphabet = Alphabet(longer, len(vocabulary))
         return partial(self._layout, task, alphabet)
@@ -124,9 +124,11 @@ def _side_by_side(runs: list[Run]) -> Steps:
                 results[run] = stop.value
         if not asked:
             break
-        yield from narrators[0].report(runs[0].board, runs[0].passes - len(asked.get(runs[0], ())))
+        yield from narrators[0].report(
+            runs[0].board, runs[0].stepper.passes - len(asked.get(runs[0], ()))
+        )
         rows = iter((yield [request for requests in asked.values() for request in requests]))
         answers = {run: list(islice(rows, len(requests))) for run, requests in asked.items()}
     for run, narrator in zip(runs, narrators, strict=True):
-        yield from narrator.report(run.board, run.passes, final=True)
+        yield from narrator.report(run.board, run.stepper.passes, final=True)
         yield Done(results[run])

@@ -31,7 +31,7 @@ class UnboundedCanvas:
 
     def place_all(self, tokens: Mapping[int, int]) -> bool:
         slots = [tokens.get(position, slot) for position, slot in enumerate(self._slots)]
-        pieces = list(self._layout.pieces(slots))
+        pieces = self._layout.pieces(slots)
         if not self._layout.infilling and slots[-1] not in self._layout.alphabet.ends:
             pieces[-1:] = [None, b""]
         runs = groupby(pieces, key=lambda piece: piece is None)

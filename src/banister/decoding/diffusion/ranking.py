@@ -19,7 +19,7 @@ def rank(
 ) -> Passes[dict[str, float]]:
     lengths = {option: len(prompter.encode_text(option)) for option in options}
     layout = lay_out(max(lengths.values()) + 1, False)
-    if layout.habits.writes_ends and layout.alphabet.ends:
+    if layout.habits.writes_ends and layout.alphabet.is_end.any():
         logs = yield from _score(options, layout, prompter.ids, sampling, ended=True)
     else:
         # Such a model cannot say where an answer stops, so each option gets its own length.

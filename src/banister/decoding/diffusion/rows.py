@@ -4,7 +4,7 @@ Copying a canvas of logits from a GPU takes several times as long as the pass th
 only a few numbers a row cross to the host, and a whole row only after a refusal.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -94,16 +94,19 @@ class Rows:
         return self._to_host(self._entropies(self._weights))
 
     def logs(self, rows: Sequence[int]) -> Floats:
-        """Log-probabilities on the host, at the temperature. What top-k or top-p cut comes last."""
-        index = self._from_host(np.asarray(rows, dtype=np.intp))
-        logs = self._to_host(self._logits[index])
-        logs -= logs.max(-1, keepdims=True)
-        np.maximum(logs, FLOOR, out=logs)
-        logs /= self._sampling.temperature or 1
-        if self._sampling.cuts:
-            logs[self._to_host(self._weights[index]) == 0] += FLOOR
+        """Log-probabilities on the host, at the temperature."""
+        logs = np.array([self.scores(row, slice(None)) for row in rows])
         logs -= np.log(np.exp(logs).sum(-1, keepdims=True))
         return logs
+
+    def scores(self, row: int, tokens: Ids | slice) -> Floats:
+        """Like `logs`, but relative to the row's likeliest token. What was cut comes last."""
+        logits = self._line(self._logits, row)
+        scores: Floats = np.maximum(logits[tokens] - logits.max(), FLOOR, dtype=np.float64)
+        scores /= self._sampling.temperature or 1
+        if self._sampling.cuts:
+            scores[self._line(self._weights, row)[tokens] == 0] += FLOOR
+        return scores
 
     def _least_kept(self, sampling: Sampling) -> Any:
         """The smallest probability in each row that top-k and top-p keep."""
@@ -123,6 +126,9 @@ class Rows:
 
     def _to_host(self, values: Any) -> Floats:
         return np.array(values, dtype=np.float64)
+
+    def _line(self, values: Any, row: int) -> NDArray[Any]:
+        return np.asarray(values[row])
 
     def _likeliest(self, logits: Any) -> Any:
         return logits.argmax(-1)
@@ -168,6 +174,49 @@ class Prediction:
         row: Floats = self.rows.logs([self.positions.index(position)])[0]
         return row
 
+    def scores(self, position: int, tokens: Ids) -> Floats:
+        return self.rows.scores(self.positions.index(position), tokens)
+
     def keys(self, logs: Floats, random: np.random.Generator) -> Floats:
         """Scores whose descending order is a draw without replacement."""
         return logs.copy() if self.greedy else logs + random.gumbel(size=len(logs))
+
+
+class Candidates:
+    """Draws indices of `scores` without replacement, each with its share of what was left."""
+
+    def __init__(self, scores: Floats, prediction: Prediction, random: np.random.Generator) -> None:
+        self._scores = scores
+        self._prediction = prediction
+        self._random = random
+        self._weights = np.exp(scores - scores.max())
+        self._mass = float(self._weights.sum())
+        self._left = np.ones(len(scores), dtype=bool)
+
+    def __iter__(self) -> Iterator[tuple[int, float]]:
+        # The first one nearly always fits, and needs neither a sort nor noise for every token.
+        if self._prediction.greedy:
+            first = self._scores.argmax()
+        else:
+            sums = self._weights.cumsum()
+            first = sums.searchsorted(self._random.random() * sums[-1], side="right")
+        yield self._take(int(first))
+        rest = np.flatnonzero(self._left)
+        rest = rest[np.argsort(-self._prediction.keys(self._scores[rest], self._random))]
+        while len(rest):
+            if self._left[rest[0]]:
+                yield self._take(int(rest[0]))
+                rest = rest[1:]
+            else:
+                rest = rest[self._left[rest]]
+
+    def drop(self, which: NDArray[np.bool_]) -> None:
+        self._left &= ~which
+        self._mass = float(self._weights @ self._left)
+
+    def _take(self, index: int) -> tuple[int, float]:
+        weight = float(self._weights[index])
+        share = weight / max(self._mass, weight, 1e-300)
+        self._left[index] = False
+        self._mass -= weight
+        return index, share

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from banister.decoding.comments import in_comment
 from banister.decoding.diffusion.board import DOUBTS_AT_ONCE, Board
 from banister.decoding.diffusion.job import Job
-from banister.decoding.diffusion.rows import Draw, Floats, Ids, Prediction
+from banister.decoding.diffusion.joint import Joint
+from banister.decoding.diffusion.rows import Candidates, Draw, Ids, Prediction
 
 if TYPE_CHECKING:
     from banister.engine.matcher import Matcher
@@ -36,7 +37,9 @@ class Verdict(Enum):
 
 
 class Steering:
-    def __init__(self, job: Job, board: Board, random: np.random.Generator) -> None:
+    def __init__(
+        self, job: Job, board: Board, random: np.random.Generator, joint: Joint | None
+    ) -> None:
         self.job = job
         self.board = board
         self.random = random
@@ -51,12 +54,15 @@ class Steering:
         self.in_order = False
         """Commit only at the first mask, where rules about prefixes can judge a token."""
         self.bars_comments = False
+        self._joint = joint
         self._ends = job.layout.alphabet.ends
         self._read: tuple[bytes, Matcher] | None = None
 
     def commit(self, prediction: Prediction, quota: int, may_remask: bool) -> bool:
         """Fills up to `quota` masks. False at a dead end."""
         board = self.board
+        if self._joint is not None and not (board.careful or self.in_order):
+            self._joint.revise(board, prediction, self.random)
         if self.refused and self._first_draw_is_hopeless(prediction):
             if not self.fill_first(prediction):
                 return False
@@ -76,7 +82,7 @@ class Steering:
             if not self.fill_first(prediction):
                 return False
             quota -= 1
-        return True
+        return not self.is_weary()
 
     def is_weary(self) -> bool:
         """Whether so many checks were undecided that the grammar should finish the text."""
@@ -95,9 +101,8 @@ class Steering:
             self.refused.add((position, own.token))
         allowed = self._allowed(position)
         allowed[[own.token, *barred]] = False
-        logs = prediction.logs(position)
         for tokens in self._by_preference(own, allowed):
-            if self._search(position, tokens, logs[tokens], prediction):
+            if self._search(position, tokens, prediction):
                 return True
         if self.job.layout.infilling and self._has_text_after(position):
             # The canvas lets any slot of a hole stay empty, but here only the last ones can.
@@ -160,35 +165,35 @@ class Steering:
         self.remaskings += 1
         return True
 
-    def _search(self, position: int, tokens: Ids, logs: Floats, prediction: Prediction) -> bool:
+    def _search(self, position: int, tokens: Ids, prediction: Prediction) -> bool:
         """Places the first of `tokens` that fits, in the order of a draw."""
-        keys = prediction.keys(logs, self.random)
-        weights = np.exp(logs - logs.max())
-        tries = {
-            Verdict.CANVAS: _CANVAS_TRIES,
-            Verdict.ENDING: _ENDING_TRIES,
-            Verdict.RULE: len(tokens) + 1,
-        }
-        states, enough = None, self.board.doubts[0] + DOUBTS_AT_ONCE
-        while keys[index := int(keys.argmax())] > -np.inf:
-            chance = float(weights[index] / max(weights.sum(), 1e-300))
+        is_end, doubts = self.job.layout.alphabet.is_end, self.board.doubts
+        candidates = Candidates(prediction.scores(position, tokens), prediction, self.random)
+        tries = {Verdict.CANVAS: _CANVAS_TRIES, Verdict.ENDING: _ENDING_TRIES, Verdict.RULE: -1}
+        states, enough = None, doubts[0] + DOUBTS_AT_ONCE
+        for index, chance in candidates:
             verdict = self._try(Draw(position, int(tokens[index]), chance))
             if verdict is Verdict.FITS:
                 return True
             tries[verdict] -= 1
-            if not tries[verdict] or self.board.doubts[0] >= enough or self.job.task.out_of_time():
+            if not tries[verdict] or doubts[0] >= enough or self.job.task.out_of_time():
                 self.exhaustive = False
                 break
-            out: int | NDArray[np.bool_] = index
-            if verdict is Verdict.CANVAS and not self.job.layout.alphabet.is_end[tokens[index]]:
+            if verdict is Verdict.CANVAS:
                 # Tokens that lead to one parser state fit or fail together.
                 if states is None:
-                    states = self._matcher().successors()[tokens]
-                    states[self.job.layout.alphabet.is_end[tokens]] = -1
-                out = states == states[index]
-                self.exhaustive &= not self.job.has_late_rule
-            keys[out], weights[out] = -np.inf, 0
+                    states = np.where(is_end[tokens], -1, self._matcher().successors()[tokens])
+                if not self._broke_late_rule(position, int(states[index])):
+                    candidates.drop(states == states[index])
         return False
+
+    def _broke_late_rule(self, position: int, state: int) -> bool:
+        """Whether the rules alone would have taken a token that leads to `state` as the last."""
+        rest = self.job.layout.pieces(self.board.slots)[position + 2 :]
+        if not self.job.has_late_rule or state < 0 or None in rest:
+            return False
+        matcher = self._matcher().moved_to(state)
+        return matcher.advance_bytes(b"".join(rest)) and matcher.is_valid()
 
     def _force(self, position: int, barred: Collection[int]) -> bool:
         witness = self.board.witness()
@@ -254,7 +259,7 @@ class Steering:
         is_end, is_hollow = layout.alphabet.is_end, layout.alphabet.is_hollow
         position = refused.position
         last: NDArray[np.bool_] | None = None
-        if not any((layout.spell(slots[at]) or b"").strip() for at in layout.hole_at(position)):
+        if not any(layout.spell(slots[at]).strip() for at in layout.hole_at(position)):
             last = is_end if self._rest_of_hole(position) else is_hollow
         elif not layout.habits.writes_ends and not (allowed & ~is_hollow).any():
             last = ~is_end
@@ -284,7 +289,7 @@ class Steering:
         if not self.bars_comments:
             return False
         after = self._matcher().fork()
-        data = self.job.layout.spell(token) or b""
+        data = self.job.layout.spell(token)
         return after.advance_bytes(data) and in_comment(after) and not in_comment(self._matcher())
 
     def _matcher(self) -> "Matcher":
