@@ -10,6 +10,7 @@ import json
 import multiprocessing
 import random
 import re
+import signal
 import socket
 import statistics
 import sys
@@ -45,6 +46,7 @@ def serve(model_name: str | None, listener: socket.socket) -> None:
         if model_name
         else reciter('{"name": "Bo", "age": 9, "city": "Oslo"}')
     )
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     create_server(model, Settings()).run([listener])
 
 
@@ -141,8 +143,11 @@ class Load:
             f"(status {reply.status_code})"
         )
 
-    def first_text(self) -> str:
-        schema = {"type": "object", "properties": {"story": {"type": "string", "minLength": 80}}}
+    def first_text(self, characters: int) -> str:
+        schema = {
+            "type": "object",
+            "properties": {"story": {"type": "string", "minLength": characters}},
+        }
         body = chat(
             "Tell a long story about a lighthouse keeper.",
             json_schema=schema | {"required": ["story"], "additionalProperties": False},
@@ -165,7 +170,7 @@ class Load:
         )
 
 
-def measure(load: Load, requests: int, clients: int) -> bool:
+def measure(load: Load, requests: int, clients: int, scripted: bool) -> bool:
     load.run(range(1000, 1004), 4, mixed=False)
     _, alone, _ = load.run(range(2000, 2008), 1, mixed=False)
     print(f"1 client: {alone:.2f} answers a second")
@@ -176,7 +181,7 @@ def measure(load: Load, requests: int, clients: int) -> bool:
     print("outcomes:", dict(outcomes))
     print("memory after each quarter, MB:", *(f"{megabytes:.0f}" for megabytes in memory))
     print("one request:", load.beside_costly_schema())
-    print("stream:", load.first_text())
+    print("stream:", load.first_text(80 if scripted else 400))
     faults = 'status="500"' in load.web.get("/metrics").text
     print("still admitted:", load.metric("banister_requests_admitted"), "any 500:", faults)
     return not faults and not any(outcome.startswith("FAILED") for outcome in outcomes)
@@ -195,7 +200,7 @@ def main() -> None:
         )
         server.start()
     try:
-        sys.exit(not measure(load, arguments.requests, arguments.clients))
+        sys.exit(not measure(load, arguments.requests, arguments.clients, not arguments.model))
     finally:
         server.terminate()
         server.join()

@@ -19,7 +19,7 @@ PERSON = {
     "properties": {
         "name": {"type": "string"},
         "age": {"type": "integer"},
-        "job": {"enum": ["program manager", "software developer", "nurse"]},
+        "job": {"enum": ["computer salesperson", "programmer", "nurse"]},
     },
     "required": ["name", "age", "job"],
     "additionalProperties": False,
@@ -43,7 +43,7 @@ def show_search(events: Iterable[Event]) -> banister.Result:
 
 def fill_a_schema(model: banister.Model) -> None:
     console.rule("1. A schema, left to right")
-    prompt = "Maria, 34, is a programmer from Lisbon. Describe her in JSON."
+    prompt = "Maria, 34, is a computer programmer from Lisbon. Describe her in JSON."
     console.print(f"prompt     {prompt}")
     console.print(f"jobs       {', '.join(PERSON['properties']['job']['enum'])}")
     masked = model.generate(prompt, PERSON, method="mask", max_tokens=48)
@@ -71,8 +71,8 @@ def fill_three_holes(model: banister.Model) -> None:
 def fill_a_canvas(model: banister.Model) -> None:
     console.rule("3. A diffusion canvas")
     prompt = (
-        "Tom, 51, is a software developer. "
-        '{"name": "Tom", "age": 51, "job": "software developer"}\n'
+        "Tom, 51, is a programmer. "
+        '{"name": "Tom", "age": 51, "job": "programmer"}\n'
         "Maria, 34, is a nurse."
     )
     with CanvasView(console, keep=True) as canvas:

@@ -4,7 +4,9 @@ On a thread, a costly schema would compete with every forward pass for the inter
 could not be stopped. A process can be killed when its time is up or its client has left.
 """
 
+import os
 from collections import OrderedDict
+from functools import cache
 
 import anyio
 import anyio.to_process
@@ -15,6 +17,17 @@ from banister.errors import LimitExceeded
 
 _REMEMBERED = 32
 _PROCESSES = 4
+
+
+def _compile_politely(source: Source) -> Grammar:
+    _give_way_to_the_model()
+    return source.compile()
+
+
+@cache
+def _give_way_to_the_model() -> None:
+    if hasattr(os, "nice"):
+        os.nice(5)
 
 
 class Compiler:
@@ -38,7 +51,7 @@ class Compiler:
         try:
             with anyio.fail_after(self._timeout):
                 return await anyio.to_process.run_sync(
-                    source.compile, cancellable=True, limiter=self._processes
+                    _compile_politely, source, cancellable=True, limiter=self._processes
                 )
         except TimeoutError:
             raise LimitExceeded(

@@ -1,6 +1,6 @@
 export const EXAMPLES = {
   "A record": {
-    prompt: "Maria, 34, is a programmer from Lisbon. Describe her in JSON.",
+    prompt: "Maria, 34, is a computer programmer from Lisbon. Describe her in JSON.",
     notation: "schema",
     constraint: `{
   "type": "object",
@@ -8,7 +8,7 @@ export const EXAMPLES = {
     "name": {"type": "string"},
     "age": {"type": "integer"},
     "job": {"enum": [
-      "program manager", "software developer",
+      "computer salesperson", "programmer",
       "nurse"
     ]}
   },
