@@ -45,8 +45,14 @@ def measure(
 ) -> Iterator[Scores]:
     grammar = Grammar.from_gbnf(problem.gbnf, undefined="empty")
     samplers = Samplers(model, problem.prompt, model.prompter.starting_with(b"\n"), options)
+    size = options.per_call or options.draws
     for method in methods:
-        results = samplers.draw(method, grammar, n=options.draws, seed=seed)
+        calls = [
+            samplers.draw(method, grammar, n=min(size, options.draws - start), seed=seed + start)
+            for start in range(0, options.draws, size)
+        ]
+        # Leaving out only the failed calls would favour the answers that are cheap to find.
+        results = None if None in calls else [result for call in calls for result in call]
         answers = results and [tuple(result.tokens) for result in results]
         yield {
             "KL": answers and divergence(answers, samplers.logprob),
@@ -66,6 +72,7 @@ EXPERIMENT = Experiment(
 def main(arguments: Sequence[str] | None = None):
     parser = EXPERIMENT.parser(__doc__, max_tokens=128)
     add_sampling_options(parser, draws=2000)
+    parser.add_argument("--per-call", type=positive, help="draws that share a tree (default: all)")
     parser.add_argument("--repeats", type=positive, default=1, help="runs of each problem")
     return EXPERIMENT.run(parser.parse_args(arguments))
 

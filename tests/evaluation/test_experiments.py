@@ -3,7 +3,6 @@
 import json
 import math
 import shutil
-from statistics import fmean
 
 import numpy as np
 import pytest
@@ -44,23 +43,20 @@ def answering(after: str, answers: dict[str, float]) -> banister.Model:
     return banister.Model.from_causal(next_logprobs, toys.BYTES)
 
 
-def test_divergence_reaches_its_least_value_only_without_distortion(run):
+@pytest.mark.parametrize(
+    ("per_call", "distorted"), [(300, ["mask"]), (1, ["mask", "asap"])], ids=["shared", "fresh"]
+)
+def test_divergence_is_least_only_without_distortion(run, per_call, distorted):
     model = answering("Go\n", {"panda": 0.89, "panel": 0.01, "bear": 0.1})
     problem = {"split": "CP", "id": "a", "prompt": "Go", "grammar": 'root ::= "panel" | "bear"'}
-    files = {"gad/problems.jsonl": [problem]}
-    found = run(divergence, model, files, "--settings CP --draws 300")("KL")
-    for method in "exact", "default", "asap":
-        assert found[method] == [pytest.approx(-math.log(0.11), abs=0.05)]
-    assert found["mask"] == [pytest.approx(0.9 * math.log(90), abs=0.25)]
-
-
-def test_asap_masks_in_its_first_draw(run):
-    model = answering("Go\n", {"panda": 0.89, "panel": 0.01, "bear": 0.1})
-    problem = {"split": "CP", "id": "a", "prompt": "Go", "grammar": 'root ::= "panel" | "bear"'}
-    files = {"gad/problems.jsonl": [problem]}
-    found = run(divergence, model, files, "--settings CP --draws 1 --repeats 20")("KL")
-    assert found["asap"] == found["mask"]
-    assert fmean(found["default"]) < fmean(found["asap"]) - 1
+    arguments = f"--settings CP --draws 300 --per-call {per_call}"
+    found = run(divergence, model, {"gad/problems.jsonl": [problem]}, arguments)("KL")
+    assert len(found) == 5
+    for method, [value] in found.items():
+        if method in distorted:
+            assert value == pytest.approx(0.9 * math.log(90), abs=0.25)
+        else:
+            assert value == pytest.approx(-math.log(0.11), abs=0.05)
 
 
 def test_completion_needs_a_backtrack_that_is_long_enough(run):
