@@ -17,6 +17,7 @@ from banister.decoding.cutting import SCORED_TOKENS, CuttingWalk
 from banister.decoding.fim import find_format
 from banister.decoding.infilling import FimPlan, Holes, PlainPlan
 from banister.decoding.json_fields import scalars
+from banister.decoding.mending import MendingWalk
 from banister.decoding.model import Model
 from banister.decoding.node import Node
 from banister.decoding.options import BadArgument, Options, require_text
@@ -157,6 +158,8 @@ class CausalModel(Model):
                 reasoning, longer = yield from reason(task, prompt, budget, prompter, reader, rng)
                 tree = self._answer_tree(replace(task, open_ended=False), longer, prompter, reader)
             walk = self._walk(tree, task, rng, options.prefix)
+            if options.max_passes:
+                walk.max_passes -= reader.passes - passes
             yield from walk.run()
             result = _result(walk, task, reader.passes - passes)
             yield Done(replace(result, reasoning=reasoning, exact=result.exact and not reasons))
@@ -204,6 +207,7 @@ class CausalModel(Model):
                 walk = yield from self._free_fill(task, fragments, reader, rng)
             if walk is None:
                 walk = self._walk(tree, task, rng)
+                walk.max_passes -= reader.passes - passes
                 yield from walk.run()
             yield Done(_result(walk, task, reader.passes - passes))
 
@@ -263,6 +267,8 @@ class CausalModel(Model):
     ) -> Walk:
         options = task.options
         kind = _WALKS[options.method or "adaptive"]
+        if kind is AdaptiveWalk and tree.plan.constraint.rules:
+            kind = MendingWalk
         if isinstance(tree.plan, PlainPlan) and self._cuts(options):
             kind = CuttingWalk
         return kind(tree, task, rng, options.passes_for(tree.plan.budget), lead)

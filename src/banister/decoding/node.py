@@ -35,6 +35,7 @@ class Node:
         "tokens",
         "toll",
         "width",
+        "work",
     )
 
     def __init__(self, cursor: Cursor, token: int = END, index: int = -1, context: int = 0) -> None:
@@ -58,6 +59,7 @@ class Node:
         # The mask as packed bits, kept only once refusals have narrowed it.
         self.open_tokens: NDArray[np.uint8] | None = None
         self.refusals = 0
+        self.work = 0
         # The constraint, or the token budget, forbids what the model wants most.
         self.thwarted = False
         self.cramped = False

@@ -90,7 +90,8 @@ def reason(
     plan.root.cursor = _ReasoningCursor(
         plan.root.cursor, prompter.vocabulary, marker.encode(), special, b""
     )
-    walk = Walk(Tree(plan, reader), task, rng, 2 * budget + 2)
+    passes = (task.options.max_passes or 4 * budget + 4) // 2
+    walk = Walk(Tree(plan, reader), task, rng, passes)
     held = ""
 
     def without_marker(event: TextEvent) -> list[TextEvent]:

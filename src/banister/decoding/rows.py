@@ -88,12 +88,12 @@ class ArrayRow(Row):
                 scores *= np.float32(1 / shaping.temperature)
         if shaping.truncates:
             self._truncate()
-        return math.log(_weights(scores).sum())
+        return math.log(np.exp(scores).sum())
 
     def _truncate(self) -> None:
         scores, shaping = self._scores, self._shaping
         ranked = np.sort(scores)[::-1][: shaping.top_k]
-        mass = np.cumsum(_weights(ranked), dtype=np.float64)
+        mass = np.cumsum(np.exp(ranked), dtype=np.float64)
         least = ranked[np.searchsorted(mass, shaping.top_p * mass[-1])]
         scores[scores < least] -= CUT_OFF
 
@@ -119,7 +119,7 @@ class ArrayRow(Row):
         tokens, scores, peak = self._restrict(allowed)
         if peak == NEVER:
             return Listing([], [], NEVER)
-        mass = np.cumsum(_weights(scores - peak), dtype=np.float64)
+        mass = np.cumsum(np.exp(scores - peak), dtype=np.float64)
         return self._listing(tokens, scores, mass.searchsorted([uniform * mass[-1]], "right"))
 
     def _restrict(self, allowed: Mask) -> tuple[NDArray[np.intp], NDArray[np.float32], float]:
@@ -136,14 +136,8 @@ class ArrayRow(Row):
         rest = float(scores.max())
         if rest > NEVER:
             scores -= rest
-            rest += math.log(_weights(scores).sum()) - self._log_total
+            rest += math.log(np.exp(scores, out=scores).sum()) - self._log_total
         return Listing(tokens[chosen].tolist(), logprobs, rest)
-
-
-def _weights(scores: NDArray[np.float32]) -> NDArray[np.float32]:
-    """exp of scores whose peak is 0. The clamp keeps it off its slow path for tiny results."""
-    weights = np.maximum(scores, np.float32(-80.0))
-    return np.exp(weights, out=weights)
 
 
 def log_sum(logs: Iterable[float]) -> float:

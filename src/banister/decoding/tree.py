@@ -19,9 +19,13 @@ from banister.decoding.plan import Plan, whole_characters
 from banister.decoding.rows import NEVER, Listing, Mask, log_sum
 
 _LISTED = 12
-# Refusals at one node before its tokens are ruled out in groups, and before only the closing stays.
+# Refusals at one node before its tokens are ruled out in groups.
 _SINGLE_REFUSALS = 3
-_MOST_REFUSALS = 200
+# What the grammar's refusals at one node may cost, in rough units of work, before only the known
+# closing stays open there. A node with few tokens is spared, since trying them all is cheap.
+_MOST_WORK = 192
+_WORK = {Refusal.INVALID: 1, Refusal.TOO_LONG: 8, Refusal.UNDECIDED: 96}
+_FEW_TOKENS = 400
 
 
 class Tree:
@@ -80,7 +84,7 @@ class Tree:
         if isinstance(cursor, Refusal):
             self._refuse(node, index, cursor)
             if cursor is not Refusal.INVALID or node.refusals > _SINGLE_REFUSALS:
-                yield from self._ban(node, self._doomed_with(node, token))
+                yield from self._ban(node, self._doomed_with(node, token, cursor))
             return cursor
         child = Node(cursor, token, index)
         if (cursor.done or self.plan.has_prefix_rules) and not self.obeys([*path, child]):
@@ -126,9 +130,10 @@ class Tree:
             return self.plan.allowed(node)
         return np.unpackbits(node.open_tokens, count=len(self.plan.vocabulary)).view(np.bool_)
 
-    def _doomed_with(self, node: Node, token: int) -> NDArray[np.intp] | None:
+    def _doomed_with(self, node: Node, token: int, why: Refusal) -> NDArray[np.intp] | None:
         """Tokens to give up along with one that the cursor refused."""
-        if node.refusals < _MOST_REFUSALS or node.width < 2 * _MOST_REFUSALS:
+        node.work += _WORK[why]
+        if node.work < _MOST_WORK or (node.width < _FEW_TOKENS and why is not Refusal.UNDECIDED):
             return node.cursor.alike(token) if token >= 0 else None
         self.complete = False
         doomed = np.ones(len(self.plan.vocabulary), np.bool_)
