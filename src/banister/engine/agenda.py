@@ -3,13 +3,13 @@
 They live in a scratch heap, by convention named `s`, that each search starts afresh.
 """
 
-from banister.engine.heap import MISSING, allocate, recall, remember
+from banister.engine.heap import FREE_HEADER, MISSING, allocate, recall, remember
 from banister.engine.jit import Words, kernel
 from banister.engine.nodes import ALL
 
-# The scratch heap's header goes on with the search's settings and progress.
-STEPS, STEP_COUNT, TRIE, STARTERS, RELAXED, SWALLOW_LIMIT = range(10, 16)
-WORK, SOLUTION, GAVE_UP = range(16, 19)
+# The scratch heap's header goes on with the search's settings, and then its progress.
+TRIE, GRAMMAR, RELAXED, SWALLOW_PRICE, SWALLOW_LIMIT, FOCUS = range(FREE_HEADER, FREE_HEADER + 6)
+STEPS, WORK, REACHED, SOLUTION, GAVE_UP = range(FOCUS + 1, FOCUS + 6)
 
 # A step of the input is a byte or one of these. OPTIONAL + i is a slot that may instead be
 # skipped, with all steps up to step i. FILLER is a token that leaves the lexer state as it is, and
@@ -18,17 +18,18 @@ HOLE, END, FILLER, SLOT, OPTIONAL = range(256, 261)
 
 # A site is a place where a terminal can start: before a step or in its hole, or in a fan of its
 # slot; the text from there must match the guard. Each step has one site without fan or guard,
-# which also holds the step's kind and its queue.
-STEP, FAN, SITE_GUARD, KIND_OF_STEP, QUEUE, SITE_SIZE = range(6)
+# which also holds the step's kind, its queue, and where it stands among the holes and slots.
+STEP, FAN, SITE_GUARD, KIND_OF_STEP, QUEUE, GAPS_LEFT, NEXT_GAP, SITE_SIZE = range(8)
 
 # An origin is a symbol predicted at a site, or a sequel from before the input. OUTER is the least
-# cost of all that stands around the symbol.
-OUTER, WAITERS, RETURNS, SEQUEL, ORIGIN_SIZE = range(5)
+# cost of all that stands around the symbol, and FOLLOW holds the bytes that can come after it.
+# SIGNATURE is a hash of the stack of points by which it was reached most cheaply.
+OUTER, FOLLOW, SIGNATURE, WAITERS, RETURNS, SEQUEL, ORIGIN_SIZE = range(7)
 
 # A task is an Earley item, whose core is a point, or a thread, whose core is a lexer state. SPENT
 # counts from its origin. It grew from the task BEFORE, by the LABEL and VALUE.
 CORE, ORIGIN, SITE, SPENT, SORT, SWALLOWED, BEFORE, LABEL, VALUE = range(9)
-PRIORITY, DONE, _CHILD, _SIBLING, TASK_SIZE = range(9, 14)
+PRIORITY, DONE, RANKED, _CHILD, _SIBLING, TASK_SIZE = range(9, 15)
 ITEM, THREAD, BOUND_THREAD = range(3)  # A bound thread may not end before it has read more.
 
 # What a label's value is.
@@ -42,6 +43,8 @@ SPACED = 6  # SPACED + b stands for the blank b, needed unless what follows matc
 
 # A link of a list of waiting items, each with its edge, or of ended tasks, each with its site.
 TASK, DETAIL, NEXT_LINK, LINK_SIZE = range(4)
+
+_TWIN_PENALTY = 20
 
 
 @kernel
@@ -111,8 +114,23 @@ def offer(s: Words, sort: int, core: int, origin: int, site: int, spent: int, le
     task = remember(s, core, origin, site + sort, new_task(s, sort, core, origin, site, spent))
     s[task + PRIORITY] = priority
     queue = step_site(s, s[site + STEP]) + QUEUE
-    s[queue] = _meld(s, task, s[queue])
+    s[queue], s[REACHED] = _meld(s, task, s[queue]), max(s[REACHED], s[site + STEP])
     return task
+
+
+@kernel
+def put_back(s: Words, queue: int, task: int) -> bool:
+    """Requeue a task, once, if it differs from earlier ones only in where its symbols began."""
+    if s[task + RANKED]:
+        return False
+    core, signature = s[task + CORE], -3 - s[s[task + ORIGIN] + SIGNATURE]
+    site = -1 - s[s[task + SITE] + STEP] if s[task + SORT] == THREAD else s[task + SITE]
+    twins = remember(s, core, site, signature, recall(s, core, site, signature) + 1)
+    if twins > 0:
+        s[task + PRIORITY] += _TWIN_PENALTY * twins
+        s[task + RANKED], s[task + _CHILD] = 1, 0
+        s[queue] = _meld(s, task, s[queue])
+    return twins > 0
 
 
 @kernel

@@ -3,14 +3,17 @@
 import copy
 import operator
 import random
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from banister.engine.board import Board, Slot, Witness
 from banister.engine.matcher import Matcher
 from banister.engine.parser import Parser
-from banister.engine.repair import Board, Slot, Witness
+from banister.engine.repair import mend, solve
 from banister.engine.search import Verdict, out_of_work, work_limit
+from banister.engine.states import NO_STATE
 from banister.engine.vocabulary import Vocabulary
 from banister.errors import LimitExceeded, Unsatisfiable
 
@@ -41,11 +44,12 @@ class Canvas:
             slot if slot is None or isinstance(slot, bytes) else operator.index(slot)
             for slot in slots
         ]
-        found = self._judge(self._slots, None, range(0))
-        if found is Verdict.IMPOSSIBLE:
+        found = solve(self._board, self._slots, work_limit() // 8)
+        if found is Verdict.IMPOSSIBLE or self._fails_check(self._slots, found):
             raise Unsatisfiable(f"no valid text fits these {len(slots)} slots")
-        # A full, valid filling that agrees with the slots, while one is known.
+        # The last valid filling found. It agrees with all slots but those that are `_unproved`.
         self._witness = None if isinstance(found, Verdict) else found
+        self._unproved: tuple[int, ...] = ()
 
     @property
     def slots(self) -> list[Slot]:
@@ -54,7 +58,7 @@ class Canvas:
     @property
     def undecided(self) -> bool:
         """Whether the work limit was reached before a filling of these slots was found."""
-        return self._witness is None
+        return self._witness is None or bool(self._unproved)
 
     def fork(self) -> "Canvas":
         return copy.copy(self)
@@ -65,24 +69,21 @@ class Canvas:
 
     def place_all(self, tokens: Mapping[int, int]) -> bool:
         """Put each token at its position, or none of them."""
-        slots, witness = list(self._slots), self._witness
-        for position in tokens:
-            slots[self._checked(position)] = None
-        # One at a time, since the witness is mended locally. Without one, only the last counts.
-        for count, (position, token) in enumerate(sorted(tokens.items()), 1):
-            slots[position] = operator.index(token)
-            if witness is not None or count == len(tokens):
-                found = self._judge(slots, witness, range(position, position + 1))
-                if found is Verdict.IMPOSSIBLE:
-                    return False
-                witness = None if isinstance(found, Verdict) else found
-        self._slots, self._witness = slots, witness
+        slots = list(self._slots)
+        for position, token in tokens.items():
+            slots[self._checked(position)] = operator.index(token)
+        found, unproved = self._prove(slots, sorted(tokens))
+        if found is Verdict.IMPOSSIBLE or (not unproved and self._fails_check(slots, found)):
+            return False
+        self._slots, self._unproved = slots, unproved
+        self._witness = None if isinstance(found, Verdict) else found
         return True
 
     def clear(self, position: int) -> None:
         """Make the slot a mask again."""
         self._slots = list(self._slots)
         self._slots[self._checked(position)] = None
+        self._unproved = tuple(other for other in self._unproved if other != position)
 
     def finish(self) -> list[int] | None:
         """A token for every slot, spelling a valid text; None if there is none.
@@ -90,14 +91,15 @@ class Canvas:
         A slot of given bytes comes back as it is.
         """
         board = self._board
-        witness = self._witness or board.solve(self._slots, work_limit())
+        known = None if self._unproved else self._witness
+        witness = known or solve(board, self._slots, work_limit())
         if witness is Verdict.UNDECIDED:
             raise out_of_work("whether the canvas can be filled")
         if isinstance(witness, Verdict):
             return None
         if board.objection(witness) is not None:
             witness = self._passing_check(witness)
-        self._witness = witness
+        self._witness, self._unproved = witness, ()
         return list(witness.tokens)  # type: ignore[arg-type]
 
     def _checked(self, position: int) -> int:
@@ -105,35 +107,78 @@ class Canvas:
             raise IndexError(f"position {position} is outside the {len(self._slots)} slots")
         return position
 
-    def _judge(self, slots: list[Slot], witness: Witness | None, at: range) -> Witness | Verdict:
-        board = self._board
+    def _prove(
+        self, slots: list[Slot], changed: list[int]
+    ) -> tuple[Witness | Verdict, tuple[int, ...]]:
+        """Mend the witness slot by slot, and return it with the slots that it does not cover."""
+        board, witness, work = self._board, self._witness, work_limit() // 8
         if witness is None:
-            found = board.solve(slots, work_limit() // 8)
-        else:
-            found = board.mend(slots, witness, at.start, work_limit() // 8)
-        if not isinstance(found, Verdict) and board.is_settled(slots) and board.objection(found):
-            return Verdict.IMPOSSIBLE
-        return found
+            return solve(board, slots, work), ()
+        if not board.is_well_formed(slots, changed):
+            return Verdict.IMPOSSIBLE, ()
+        pending = [*changed, *(old for old in self._unproved if old not in changed)]
+        proved, unproved = list(slots), []
+        for position in pending:
+            proved[position] = None
+        for position in pending:
+            proved[position] = slots[position]
+            # A slot that has had its full share of work gets a little more each time.
+            share = work if position in changed else work // 32
+            found = mend(board, proved, witness, position, share)
+            if found is Verdict.IMPOSSIBLE:
+                return found, ()
+            if isinstance(found, Verdict):
+                proved[position] = None
+                unproved.append(position)
+            else:
+                witness = found
+        if unproved and None not in slots:
+            return solve(board, slots, work), ()
+        return witness, tuple(unproved)
+
+    def _fails_check(self, slots: list[Slot], found: Witness | Verdict) -> bool:
+        """Whether no mask can change the text, and the late check refuses it."""
+        board = self._board
+        if board.parser.check is None or isinstance(found, Verdict):
+            return False
+        return None not in slots[: board.length(slots)] and board.objection(found) is not None
 
     def _passing_check(self, witness: Witness) -> Witness:
         """Vary the masks' tokens at random until the late check passes too."""
-        board, rng = self._board, random.Random(0)
-        matcher = Matcher(board.parser, self.vocabulary)
-        masks = [position for position, slot in enumerate(self._slots) if slot is None]
+        board, rng, slots = self._board, random.Random(0), self._slots
+        masks = [at for at, slot in enumerate(slots[: board.length(slots)]) if slot is None]
         for _ in range(_FINISHING_ATTEMPTS if masks else 0):
-            varied = board.reworded(witness, masks, rng)
-            if board.objection(varied) is None:
-                return varied
-            position = rng.choice(masks)
-            after = matcher.moved_to(witness.states[position]).successors()
-            options = np.unique(after, return_index=True)[1].tolist()
-            slots = list(self._slots)
-            slots[position] = rng.choice(options)
-            found = board.mend(slots, witness, position, work_limit() // 100)
-            witness = witness if isinstance(found, Verdict) else found
+            witness = self._reworded(witness, masks, rng)
+            if board.objection(witness) is None:
+                return witness
+            witness = self._restructured(witness, masks, rng)
             if board.objection(witness) is None:
                 return witness
         raise LimitExceeded(
             f"none of {2 * _FINISHING_ATTEMPTS} fillings met a rule that no grammar can express "
             f"({board.objection(witness)}); fill or clear some slots and try again"
         )
+
+    def _reworded(self, witness: Witness, masks: list[int], rng: random.Random) -> Witness:
+        """The witness with random tokens in the masks, wherever they lead to the same state."""
+        tokens, states, read = list(witness.tokens), witness.states, self._board.parser.read
+        for at in masks[: bisect_left(masks, witness.length)]:
+            for token in rng.choices(range(len(self.vocabulary)), k=8):
+                text = self._board.spell(token)
+                if text and text.isascii() and read(states[at], text) == states[at + 1]:
+                    tokens[at] = token
+                    break
+        return witness._replace(tokens=tokens)
+
+    def _restructured(self, witness: Witness, masks: list[int], rng: random.Random) -> Witness:
+        """The witness, mended around a mask's token that leads to another state."""
+        board, slots = self._board, list(self._slots)
+        at = rng.choice(masks[: bisect_right(masks, witness.length)] or masks)
+        after = Matcher(board.parser, self.vocabulary).moved_to(witness.states[at]).successors()
+        states, tokens = np.unique(after, return_index=True)
+        options = tokens[states != NO_STATE].tolist()
+        if not options:
+            return witness
+        slots[at] = rng.choice(options)
+        found = mend(board, slots, witness, at, work_limit() // 100)
+        return witness if isinstance(found, Verdict) else found

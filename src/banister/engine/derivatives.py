@@ -6,19 +6,23 @@ its rival's longer matches (Miyazaki and Minamide, 2019). The loose form matches
 without the counts and exclusions of the part being read, so that many states share one.
 """
 
-from banister.engine.bytesets import has_byte
+from banister.engine.bytesets import ALL_BYTES, has_byte
 from banister.engine.heap import (
     FAR,
     MISSING,
+    PASSING,
     STACK,
     allocate,
+    empty_if_crowded,
     end_of,
     keep,
+    look_up,
     new_stamp,
     push_pair,
     recall,
     remember,
     sort_rows,
+    store,
 )
 from banister.engine.jit import Words, kernel
 from banister.engine.nodes import (
@@ -32,6 +36,7 @@ from banister.engine.nodes import (
     EDGE_WORDS,
     EDGES_AT,
     EPSILON,
+    EXCEPTIONS,
     FIRST,
     GUARD,
     HIGH,
@@ -72,7 +77,6 @@ from banister.engine.nodes import (
 )
 
 # An operation is a byte, for the derivative by it, or the field that keeps the result.
-_DERIVATIVE, _MOVES = range(2)
 
 
 @kernel
@@ -90,7 +94,7 @@ def _known(m: Words, node: int, operation: int) -> int:
     elif kind == NOT and not has_byte(m, m[m[node + BODY] + FIRST], operation):
         result = ALL
     else:
-        result = recall(m, node, operation, _DERIVATIVE)
+        result = look_up(m, PASSING, node, operation, 0)
     if result == MISSING:
         push_pair(m, node, operation)
     return result
@@ -175,6 +179,7 @@ def _attempt(m: Words, node: int, operation: int) -> int:
 
 @kernel
 def evaluate(m: Words, node: int, operation: int) -> int:
+    empty_if_crowded(m, PASSING)
     base = m[STACK]
     result = _known(m, node, operation)
     # Each task on the stack waits only for tasks above it; the first one is finished last.
@@ -186,7 +191,7 @@ def evaluate(m: Words, node: int, operation: int) -> int:
             if task_operation < 0:
                 m[task + task_operation] = result
             else:
-                remember(m, task, task_operation, _DERIVATIVE, result)
+                store(m, PASSING, task, task_operation, 0, result)
     return result
 
 
@@ -197,7 +202,7 @@ def guard_of(m: Words, node: int) -> int:
 
 
 @kernel
-def _class_end(m: Words, node: int, byte: int) -> int:
+def class_end(m: Words, node: int, byte: int) -> int:
     """The first byte above `byte` that may have another derivative, or 256."""
     cuts = m[node + CUTS]
     byte += 1
@@ -231,7 +236,7 @@ def _leads_to_a_match(m: Words, start: int) -> bool:
                 return True
             if m[after + LIVENESS] != LIFELESS:
                 push_pair(m, -m[after + SHORTEST], after)
-            byte = _class_end(m, node, byte)
+            byte = class_end(m, node, byte)
         sort_rows(m, top, 2)
     return False
 
@@ -248,15 +253,16 @@ def if_live(m: Words, node: int) -> int:
 
 @kernel
 def _first_step(m: Words, node: int, byte: int) -> int:
-    if not has_byte(m, m[node + FIRST], byte):
-        return DEAD
+    if m[node + EXCEPTIONS] != ALL_BYTES:
+        evaluate(m, node, LOOSE)
     after = if_live(m, evaluate(m, node, byte))
-    # The states of a literal are many and have one way on each, so they get no row.
-    if m[node + KIND] != CONCAT or m[m[node + BODY] + KIND] != ONE_BYTE:
+    # The states of literals and exclusions are many and have few ways of their own: no rows.
+    literal = m[node + KIND] == CONCAT and m[m[node + BODY] + KIND] == ONE_BYTE
+    if not literal and m[node + EXCEPTIONS] == ALL_BYTES:
         if m[node + ROW] == 0:
             m[node + ROW] = allocate(m, 256)
         row = m[node + ROW]
-        for same in range(row + byte, row + _class_end(m, node, byte)):
+        for same in range(row + byte, row + class_end(m, node, byte)):
             m[same] = after
     return after
 
@@ -264,10 +270,12 @@ def _first_step(m: Words, node: int, byte: int) -> int:
 @kernel
 def step(m: Words, node: int, byte: int) -> int:
     """The state after `byte`; DEAD unless it can still reach a match."""
+    if m[node + ROW] == 0 and m[node + LOOSE] != 0 and not has_byte(m, m[node + EXCEPTIONS], byte):
+        node = m[node + LOOSE]
     row = m[node + ROW]
     if row != 0 and m[row + byte] != 0:
         return m[row + byte]
-    return _first_step(m, node, byte)
+    return _first_step(m, node, byte) if has_byte(m, m[node + FIRST], byte) else DEAD
 
 
 @kernel
@@ -288,7 +296,7 @@ def guard_before(m: Words, guard: int, byte: int) -> int:
 @kernel
 def moves(m: Words, node: int) -> int:
     """A list of (state, byte): every state one byte on, by a byte that is pleasant to read."""
-    found = recall(m, node, 0, _MOVES)
+    found = recall(m, node, 0, 0)
     if found != MISSING:
         return found
     for byte in range(256):
@@ -301,4 +309,4 @@ def moves(m: Words, node: int) -> int:
         if after != DEAD and m[after + MARK] != stamp:
             m[after + MARK] = stamp
             push_pair(m, after, byte)
-    return remember(m, node, 0, _MOVES, keep(m, base, 0))
+    return remember(m, node, 0, 0, keep(m, base, 0))

@@ -20,12 +20,14 @@ TOP = 1
 STACK_BASE = 2
 STACK = 3
 SIZE = 4
-TABLE = 5
-TABLE_SLOTS = 6
-TABLE_USED = 7
-LAST_STAMP = 8
-EXHAUSTED = 9
+LAST_STAMP = 5
+EXHAUSTED = 6
+LASTING = 7  # Two hash tables, of three fields each. The second may be emptied at any time.
+PASSING = 10
+FREE_HEADER = 13
 HEADER_WORDS = 32
+
+SLOTS_AT, SLOT_COUNT, SLOTS_USED = range(3)
 
 MISSING = -1
 FAR = 1 << 29  # A distance or count without bound. Three of them still fit a word.
@@ -112,47 +114,65 @@ def keep(m: Words, base: int, fields: int) -> int:
 
 
 @kernel
-def start_table(m: Words, slots: int) -> None:
-    m[TABLE] = allocate(m, 4 * slots)
-    m[TABLE_SLOTS] = slots
+def start_table(m: Words, table: int, slots: int) -> None:
+    m[table + SLOTS_AT] = allocate(m, 4 * slots)
+    m[table + SLOT_COUNT], m[table + SLOTS_USED] = slots, 0
 
 
 @kernel
-def _slot(m: Words, a: int, b: int, c: int) -> int:
-    """The table slot that holds the key, or the empty one where it belongs."""
-    table, last = m[TABLE], m[TABLE_SLOTS] - 1
+def _slot(m: Words, table: int, a: int, b: int, c: int) -> int:
+    """The slot that holds the key, or the empty one where it belongs."""
+    slots, last = m[table + SLOTS_AT], m[table + SLOT_COUNT] - 1
     index = (a * 0x1F3D5B79A4C1E87 + b * 0x2545F4914F6CDD1 + c * 0x369DEA0F31A53F9) >> 29
     while True:
-        slot = table + 4 * (index & last)
+        slot = slots + 4 * (index & last)
         if m[slot] == 0 or (m[slot] == a and m[slot + 1] == b and m[slot + 2] == c):
             return slot
         index += 1
 
 
 @kernel
-def recall(m: Words, a: int, b: int, c: int) -> int:
-    """What was remembered under the key, or MISSING. `a` is never zero."""
-    slot = _slot(m, a, b, c)
+def look_up(m: Words, table: int, a: int, b: int, c: int) -> int:
+    """What was stored under the key, or MISSING. `a` is never zero."""
+    slot = _slot(m, table, a, b, c)
     return MISSING if m[slot] == 0 else m[slot + 3]
 
 
 @kernel
-def _grow_table(m: Words) -> None:
-    old, slots = m[TABLE], m[TABLE_SLOTS]
-    start_table(m, 4 * slots)
-    for slot in range(old, old + 4 * slots, 4):
+def _grow_table(m: Words, table: int) -> None:
+    old, count, used = m[table + SLOTS_AT], m[table + SLOT_COUNT], m[table + SLOTS_USED]
+    start_table(m, table, 2 * count)
+    m[table + SLOTS_USED] = used
+    for slot in range(old, old + 4 * count, 4):
         if m[slot] != 0:
-            copy(m, slot, _slot(m, m[slot], m[slot + 1], m[slot + 2]), 4)
+            copy(m, slot, _slot(m, table, m[slot], m[slot + 1], m[slot + 2]), 4)
+
+
+@kernel
+def store(m: Words, table: int, a: int, b: int, c: int, value: int) -> int:
+    if 2 * m[table + SLOTS_USED] > m[table + SLOT_COUNT]:
+        _grow_table(m, table)
+    slot = _slot(m, table, a, b, c)
+    m[table + SLOTS_USED] += m[slot] == 0
+    m[slot], m[slot + 1], m[slot + 2], m[slot + 3] = a, b, c, value
+    return value
+
+
+@kernel
+def empty_if_crowded(m: Words, table: int) -> None:
+    if 3 * m[table + SLOTS_USED] > m[table + SLOT_COUNT]:
+        clear(m, m[table + SLOTS_AT], 4 * m[table + SLOT_COUNT])
+        m[table + SLOTS_USED] = 0
+
+
+@kernel
+def recall(m: Words, a: int, b: int, c: int) -> int:
+    return look_up(m, LASTING, a, b, c)
 
 
 @kernel
 def remember(m: Words, a: int, b: int, c: int, value: int) -> int:
-    if 2 * m[TABLE_USED] > m[TABLE_SLOTS]:
-        _grow_table(m)
-    slot = _slot(m, a, b, c)
-    m[TABLE_USED] += m[slot] == 0
-    m[slot], m[slot + 1], m[slot + 2], m[slot + 3] = a, b, c, value
-    return value
+    return store(m, LASTING, a, b, c, value)
 
 
 @kernel

@@ -3,14 +3,25 @@
 import random
 from collections.abc import Iterator, Sequence
 
-from banister.engine.heap import FAR
 from banister.engine.parser import Parser
-from banister.engine.search import HOLE, Template, Verdict, out_of_work, refutes, search, work_limit
+from banister.engine.search import (
+    HOLE,
+    Effort,
+    Template,
+    Verdict,
+    out_of_work,
+    refutes,
+    search,
+    work_limit,
+)
 from banister.errors import LimitExceeded
 
-# A terminal that is finished in a hole may take this much given punctuation, as in `"a□":`.
-TIDY = 2
 _RANDOM_ATTEMPTS = 200
+
+
+def tidily(work: int) -> Effort:
+    """Lets a terminal written in a hole take only a little given punctuation, as in `"a□":`."""
+    return Effort(work, swallow_limit=2)
 
 
 def quick_work(template: Template) -> int:
@@ -30,13 +41,13 @@ def fill_holes(
         return [] if parser.is_accepting(state) else None
     template = [piece for fragment in fragments for piece in (HOLE, fragment)]
     work = quick_work(template)
-    found = search(parser, state, template, 4 * work, 0, TIDY) if tidy else Verdict.UNDECIDED
+    found = search(parser, state, template, tidily(4 * work)) if tidy else Verdict.UNDECIDED
     if found is Verdict.UNDECIDED:
-        found = search(parser, state, template, work, 0, FAR)
+        found = search(parser, state, template, Effort(work, swallow_price=0))
     if found is Verdict.UNDECIDED:
         if any(refutes(parser, state, part, work_limit() // 8) for part in _looser(template)):
             return None
-        found = search(parser, state, template, work_limit())
+        found = search(parser, state, template, Effort(work_limit()))
     if found is Verdict.UNDECIDED:
         raise out_of_work("whether the text can be completed")
     return None if isinstance(found, Verdict) else [bytes(fill) for fill in found]
@@ -101,7 +112,7 @@ def checked_fillings(
         objection = parser.objection(text)
         if objection is None:
             yield fills
-        if not fragments or (objection and not any(fills) and _is_sealed(parser, state)):
+        if not fragments or (len(fragments) == 1 and _is_sealed(parser, state, fills[0])):
             return
     raise LimitExceeded(
         f"none of {_RANDOM_ATTEMPTS} completions met a rule that no grammar can express"
@@ -109,5 +120,6 @@ def checked_fillings(
     )
 
 
-def _is_sealed(parser: Parser, state: int) -> bool:
-    return not parser.next_states(state)
+def _is_sealed(parser: Parser, state: int, fill: bytes) -> bool:
+    """Whether the rules allow no text but `fill` after `state`."""
+    return parser.forced(state) == fill and not parser.next_states(parser.read(state, fill))

@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from banister.engine.heap import FAR
-from banister.engine.holes import TIDY, quick_work
+from banister.engine.holes import quick_work, tidily
 from banister.engine.matcher import Matcher
 from banister.engine.parser import Parser
 from banister.engine.search import (
     HOLE,
+    Effort,
     Slots,
     Template,
     Verdict,
@@ -153,13 +154,13 @@ class Infiller:
         window = self._fragments[self.hole][:_WINDOW]
         anchor = self._parser.read(self._parsed, self.vocabulary.spell(own) + window)
         template = [_gap(room), window + (shortest_ending(self._parser, anchor) or b"")]
-        found = fill_slots(self._parser, self._trie, state, template, quick_work(template), TIDY)
+        found = fill_slots(self._parser, self._trie, state, template, tidily(quick_work(template)))
         if not isinstance(found, Verdict):
             yield found[0]
 
     def _follow(self, state: int, witness: _Witness) -> _Witness | None:
         """The witness if it works from `state`, read only until it meets one that is known to."""
-        passed = []
+        passed: list[tuple[int, int, int]] = []
         for hole, tokens in enumerate(witness, self.hole):
             state = self._parser.read(state, self.vocabulary.spell(tokens))
             fragment, offset, size = self._fragments[hole], 0, 8
@@ -190,13 +191,13 @@ class Infiller:
             for piece in (_gap(self._max_tokens if index else room), fragment)
         ]
         work = quick_work(template)
-        found = fill_slots(parser, self._trie, state, template, 4 * work, TIDY)
+        found = fill_slots(parser, self._trie, state, template, tidily(4 * work))
         if found is Verdict.UNDECIDED:
-            found = fill_slots(parser, self._trie, state, template, work)
+            found = fill_slots(parser, self._trie, state, template, Effort(work, swallow_price=0))
         if found is Verdict.UNDECIDED:
             if refutes(parser, state, [HOLE, fragments[0], *[HOLE][: len(fragments) - 1]], work):
                 return Verdict.IMPOSSIBLE
-            found = fill_slots(parser, self._trie, state, template, work_limit())
+            found = fill_slots(parser, self._trie, state, template, Effort(work_limit()))
         return found if isinstance(found, Verdict) else tuple(found)
 
 

@@ -1,4 +1,4 @@
-"""The two decorators that compile the engine with Numba.
+"""The decorators that compile the engine with Numba.
 
 A kernel has one signature, read from its annotations, and allocates nothing itself: its only
 compound type is a bare pointer, so it pays for no reference counts or wrapped indices. With
@@ -20,9 +20,10 @@ import numba
 import platformdirs
 from llvmlite import ir
 from numba import types
-from numba.core import caching
-from numba.core.registry import CPUDispatcher
-from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.core import caching, compiler
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global, make_concrete_template
 from numba.extending import NativeValue, lower_builtin, models, register_model, unbox
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -37,7 +38,28 @@ class Words(Protocol):
 
 def kernel(function: Function) -> Function:
     """Compile `function` for use by other kernels."""
-    return cast(Function, _compile(function, no_cpython_wrapper=True))
+    signature = _signature(function)
+
+    @functools.cache
+    def compiled() -> Any:
+        flags = compiler.Flags()
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        flags.nrt, flags.error_model = False, "numpy"
+        typing, target = cpu_target.typing_context, cpu_target.target_context
+        library = _LinkedOnly(target.codegen(), function.__name__)
+        arguments, result = signature.args, signature.return_type
+        return compiler.compile_extra(
+            typing, target, function, arguments, result, flags, {}, library
+        )
+
+    def call(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        context.add_linking_libs([compiled().library])
+        return context.call_internal(builder, compiled().fndesc, signature, arguments)
+
+    template = make_concrete_template(function.__name__, function, [signature])
+    infer_global(function, types.Function(template))
+    lower_builtin(function, *signature.args)(call)
+    return function
 
 
 def entry(function: Function) -> Function:
@@ -123,23 +145,27 @@ _TYPES = {
     None: types.none,
     Words: _Pointer(32),
     bytes: _Pointer(8),
+    tuple[int, int]: types.UniTuple(types.int64, 2),
 }
 
 
-class _Kernel(CPUDispatcher):  # type: ignore[misc]
-    """A function compiled once, on first use, whatever literals and widths its callers pass."""
-
-    def compile(self, _: Any = None) -> Any:
-        declared = inspect.signature(self.py_func)
-        arguments = [_TYPES[parameter.annotation] for parameter in declared.parameters.values()]
-        return super().compile(_TYPES[declared.return_annotation](*arguments))
+def _signature(function: Callable[..., Any]) -> Any:
+    declared = inspect.signature(function)
+    arguments = [_TYPES[parameter.annotation] for parameter in declared.parameters.values()]
+    return _TYPES[declared.return_annotation](*arguments)
 
 
-def _compile(function: Callable[..., Any], **options: bool) -> Any:
-    if numba.config.DISABLE_JIT:
-        return function
-    options |= {"nopython": True, "_nrt": False, "no_cfunc_wrapper": True}
-    return _Kernel(function, targetoptions={"error_model": "numpy", **options})
+class _LinkedOnly(JITCodeLibrary):  # type: ignore[misc]
+    """Code that is optimised and emitted only as part of an entry.
+
+    Numba would do both again at every level of the call graph, which doubles the compile time.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
 
 
 @functools.cache
@@ -176,7 +202,8 @@ class _Entry(functools.partial[Any]):
         # Where no folder is writable there is no locator, and each process compiles.
         with contextlib.suppress(RuntimeError):
             compiled._cache = _Cache(compiled.py_func)
-        self.__setstate__((compiled.compile(), (), None, None))  # type: ignore[attr-defined]
+        machine_code = compiled.compile(_signature(compiled.py_func))
+        self.__setstate__((machine_code, (), None, None))  # type: ignore[attr-defined]
 
 
 _unprepared: list[_Entry] = []
@@ -185,5 +212,6 @@ _unprepared: list[_Entry] = []
 def _enter(function: Function, nogil: bool) -> Function:
     if numba.config.DISABLE_JIT:
         return function
-    _unprepared.append(_Entry(_compile(function, nogil=nogil)))
+    jit = numba.njit(nogil=nogil, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
+    _unprepared.append(_Entry(jit(function)))
     return cast(Function, _unprepared[-1])

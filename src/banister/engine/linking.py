@@ -2,20 +2,35 @@
 
 from banister.engine.bytesets import NO_BYTES, join_sets
 from banister.engine.derivatives import if_live, moves
-from banister.engine.heap import FAR, STACK, allocate, copy, end_of, keep, push, push_pair
+from banister.engine.heap import (
+    FAR,
+    MISSING,
+    STACK,
+    allocate,
+    copy,
+    end_of,
+    keep,
+    push,
+    push_pair,
+    recall,
+    remember,
+)
 from banister.engine.jit import Words, entry, kernel
 from banister.engine.nodes import DEAD, FIRST, KIND, NULLABLE, RULE, SHORTEST, has
 from banister.engine.points import (
+    BAG,
     EDGE_SIZE,
     EDGES,
     FINAL,
     IN_BAG,
+    MEMBERS,
     NEXT,
     OPENED,
     OWNER,
     POINT_FIELDS,
     RULE_FIELDS,
     RULE_WORDS,
+    SEPARATOR,
     START,
     SYMBOL,
     cost,
@@ -23,9 +38,7 @@ from banister.engine.points import (
     unseen_bag_point,
 )
 
-# A loaded grammar.
-ROOT_RULE = 0
-STARTERS = 1  # The bytes that some terminal starts with.
+ROOT_RULE = 0  # The one field of a loaded grammar.
 
 
 @kernel
@@ -35,7 +48,6 @@ def _symbol(m: Words, grammar: int, code: int) -> int:
         return m[grammar + ROOT_RULE] + RULE_WORDS * (-1 - code)
     if if_live(m, code) == DEAD or (has(m, code, NULLABLE) and m[moves(m, code)] == 0):
         return DEAD
-    m[grammar + STARTERS] = join_sets(m, m[grammar + STARTERS], m[code + FIRST])
     return code
 
 
@@ -84,14 +96,50 @@ def _cut_dead_edges(m: Words, edges: int) -> None:
     m[edges] = kept - edges - 1
 
 
+@kernel
+def follow_of(m: Words, grammar: int, symbol: int) -> int:
+    """The bytes that can come right after the symbol, anywhere in the grammar."""
+    follow = recall(m, grammar, symbol, 0)
+    return NO_BYTES if follow == MISSING else follow
+
+
+@kernel
+def _add_follow(m: Words, grammar: int, symbol: int, first: int, ended_rule: int) -> bool:
+    """Let `first` follow the symbol, and all that follows `ended_rule`; True if that is news."""
+    known = follow_of(m, grammar, symbol)
+    follow = join_sets(m, join_sets(m, known, first), follow_of(m, grammar, ended_rule))
+    return follow != known and remember(m, grammar, symbol, 0, follow) != 0
+
+
+@kernel
+def _find_follows(m: Words, grammar: int, rule_count: int, points: int, point_count: int) -> None:
+    rules, changed = m[grammar + ROOT_RULE], True
+    while changed:
+        changed, point = False, points
+        for rule in range(rules, rules + RULE_WORDS * rule_count, RULE_WORDS):
+            while point < points + POINT_FIELDS * point_count and m[point + OWNER] == rule:
+                for edge in range(m[point + EDGES] + 1, end_of(m, m[point + EDGES]), EDGE_SIZE):
+                    after = m[edge + NEXT]
+                    ended = rule if m[after + SHORTEST] == 0 else DEAD
+                    changed |= _add_follow(m, grammar, m[edge + SYMBOL], m[after + FIRST], ended)
+                point += POINT_FIELDS
+            if m[m[rule + START] + IN_BAG]:
+                bag = m[m[rule + START] + BAG]
+                separator = m[bag + SEPARATOR]
+                changed |= _add_follow(m, grammar, separator, m[rule + FIRST], DEAD)
+                for member in range(bag + MEMBERS, end_of(m, bag)):
+                    if m[member] != DEAD:
+                        changed |= _add_follow(m, grammar, m[member], m[separator + FIRST], rule)
+
+
 @entry
 def link(m: Words, image: Words) -> int:
     """Load a grammar. The image holds the three counts, each rule's start, points, then bags."""
     rule_count, point_count, bag_count = image[0], image[1], image[2]
-    grammar = allocate(m, 2)
+    grammar = allocate(m, 1)
     rules = allocate(m, RULE_WORDS * rule_count) + RULE_FIELDS
     points = allocate(m, POINT_FIELDS * point_count) + POINT_FIELDS
-    m[grammar + ROOT_RULE], m[grammar + STARTERS] = rules, NO_BYTES
+    m[grammar + ROOT_RULE] = rules
     for number in range(rule_count):
         rule = rules + RULE_WORDS * number
         m[rule + KIND], m[rule + FIRST], m[rule + SHORTEST] = RULE, NO_BYTES, FAR
@@ -116,4 +164,5 @@ def link(m: Words, image: Words) -> int:
     _measure(m, rules, rule_count, points, point_count)
     for point in range(points, points + POINT_FIELDS * point_count, POINT_FIELDS):
         _cut_dead_edges(m, m[point + EDGES])
+    _find_follows(m, grammar, rule_count, points, point_count)
     return grammar

@@ -17,7 +17,7 @@ from banister.engine.heap import (
 )
 from banister.engine.jit import Words, kernel
 from banister.engine.nodes import FIRST
-from banister.engine.scans import EXITS, MASK, SCAN_STAMP, TOKENS, scan_of
+from banister.engine.scans import EXITS, MASK, SCAN_STAMP, TOKENS, exits_of, scan_of
 from banister.engine.trie import MASK_WORDS, ROOT_FAN
 
 _RECIPE = 0
@@ -35,7 +35,8 @@ def _scans_after(m: Words, trie: int, column: int, guard: int, fan: int) -> int:
         terminal = m[m[index] + AWAITED]
         if overlap(m, m[terminal + FIRST], m[fan + FIRST]):
             scan = scan_of(m, trie, fan, under_guard(m, guard, terminal), False)
-            push_pair(m, scan, sequel_of(m, column, terminal) if m[m[scan + EXITS]] else 0)
+            stays = m[scan + EXITS] != 0 and m[m[scan + EXITS]] == 0
+            push_pair(m, scan, 0 if stays else sequel_of(m, column, terminal))
     return remember(m, column, fan, guard, keep(m, base, 1))
 
 
@@ -49,8 +50,11 @@ def _recipe(m: Words, trie: int, state: int) -> int:
     # one before, so it ends.
     at = base
     while at < m[STACK]:
-        exits, sequel = m[m[at] + EXITS], m[at + 1]
+        scan, sequel = m[at], m[at + 1]
         at += 2
+        exits = m[scan + EXITS]
+        if exits == 0:
+            exits = exits_of(m, trie, scan, m[m[column_after(m, sequel) + SHAPE_OF] + FIRST])
         for exit_ in range(exits + 1, end_of(m, exits), 2):
             column, fan = column_after(m, sequel), m[exit_ + 1]
             if overlap(m, m[m[column + SHAPE_OF] + FIRST], m[fan + FIRST]):

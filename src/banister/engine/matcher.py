@@ -1,114 +1,113 @@
-"""Left-to-right matching: masks, and the tokens that close a text."""
+"""Left-to-right matching: which tokens can come next."""
 
 from collections.abc import Sequence
-from itertools import islice
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from banister.engine import reading
-from banister.engine.holes import checked_fillings
+from banister.engine.closing import checked_closing, closing_by_rules
 from banister.engine.parser import Parser
-from banister.engine.search import Slots, Verdict, out_of_work, search, shortest_ending, work_limit
+from banister.engine.search import shortest_ending
 from banister.engine.states import NO_STATE
 from banister.engine.vocabulary import Vocabulary
-from banister.errors import LimitExceeded
 
-_CHECKED_ENDINGS = 20
-
-
-# (state, the bytes just read, whether an end token was read, the history before). Forks share it.
-_History = tuple[int, bytes | None, bool, "_History | None"]
+# A step of the history, which forks share: the state; the bytes just read, or None if the text is
+# forgotten; whether an end token was read; the watch's position, or None; and the step before.
+_Step = tuple[int, bytes | None, bool, Any, "_Step | None"]
 
 
 class Matcher:
     """Follows one text, token by token. Forks are independent; one matcher is for one thread."""
 
-    __slots__ = ("_end_bits", "_history", "_parser", "_trie", "_words", "vocabulary")
+    __slots__ = ("_checked_mask", "_last", "_parser", "_spelled", "_trie", "vocabulary")
 
     def __init__(self, parser: Parser, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
         self._parser = parser
+        self._checked_mask: Any = None  # Callers mostly pass the same array each time.
         self._trie = parser.trie(vocabulary)
-        self._words = vocabulary.mask_words
-        self._end_bits = [(end >> 5, _signed_bit(end)) for end in vocabulary.end_tokens]
-        self._history: _History = (self._if_live(parser.start), b"", False, None)
+        position = parser.watch.start if parser.watch else None
+        self._last: _Step = (self._if_live(parser.start), b"", False, position, None)
+        # The last step whose whole text was put together.
+        self._spelled: tuple[_Step, bytes] = self._last, b""
 
     @property
     def state(self) -> int:
         """Equal for forks that the rules treat alike from here on; 0 if nothing can follow."""
-        return self._history[0]
+        return self._last[0]
 
     def fork(self) -> "Matcher":
         fork = object.__new__(Matcher)
         fork.vocabulary, fork._parser, fork._trie = self.vocabulary, self._parser, self._trie
-        fork._words, fork._end_bits, fork._history = self._words, self._end_bits, self._history
+        fork._last, fork._spelled, fork._checked_mask = self._last, self._spelled, None
         return fork
 
     def moved_to(self, state: int) -> "Matcher":
         """A fork in another of its states. It forgets the text, so it cannot judge late rules."""
         fork = self.fork()
-        fork._history = (int(state), None, False, None)
+        fork._last = (int(state), None, False, None, None)
         return fork
 
     def fill_mask(self, out: NDArray[np.int32]) -> None:
         """Set bit i % 32 of `out[i // 32]` for each token i that can come next; clear the rest."""
-        words: Any = memoryview(cast(Any, out))
-        if words.format != "i" or words.strides != (4,) or words.readonly:
-            raise ValueError("the mask must be a writable, contiguous, 1-D int32 array")
-        if len(words) < self._words:
-            raise ValueError(f"the mask needs {self._words} words, not {len(words)}")
-        parser, (state, _, ended, _) = self._parser, self._history
+        vocabulary, parser, words = self.vocabulary, self._parser, self._checked_mask
+        if words is None or words.obj is not out:
+            words = self._checked_mask = _words_of(out, vocabulary.mask_words)
+        state, _, ended, position, _ = self._last
         if state == NO_STATE or ended:
             out[:] = 0
             may_end = ended
         else:
             may_end = parser.workspace.call(reading.fill_mask, self._trie, state, words, len(words))
             if parser.has_dead_ends:
-                out[: self._words] = self._live_mask(out)
-            if may_end and parser.check:
-                may_end = self._passes_check()
-        if may_end:
-            for word, bit in self._end_bits:
-                words[word] |= bit
+                out[: vocabulary.mask_words] = self._live_mask(out)
+            if position is not None and parser.watch:
+                for token in parser.watch.barred(position, vocabulary):
+                    words[token >> 5] &= ~_signed_bit(token)
+        if may_end and self._passes_check():
+            for token in vocabulary.end_tokens:
+                words[token >> 5] |= _signed_bit(token)
 
     def advance(self, token: int) -> bool:
         """Read a token. If it cannot come next, return False and change nothing."""
-        history, parser, tokens = self._history, self._parser, self.vocabulary.tokens
+        tokens = self.vocabulary.tokens
         spelling = tokens[token] if 0 <= token < len(tokens) else None
-        if spelling is None:
-            if token not in self.vocabulary.end_tokens or not self.is_valid():
-                return False
-            self._history = (history[0], b"", True, history)
-            return True
-        if history[2] or history[0] == NO_STATE:
+        if spelling is not None:
+            return self.advance_bytes(spelling)
+        if token not in self.vocabulary.end_tokens or not self.is_valid():
             return False
-        state = parser.workspace.call(reading.read, history[0], spelling, len(spelling))
-        if state <= NO_STATE or (parser.has_dead_ends and self._if_live(state) == NO_STATE):
-            return False
-        self._history = (state, spelling, False, history)
+        self._last = (self.state, b"", True, None, self._last)
         return True
 
     def advance_bytes(self, text: bytes) -> bool:
         """Read text that need not be a token. For `rollback` it counts as one."""
-        state, _, ended, _ = self._history
-        state = NO_STATE if ended else self._if_live(self._parser.read(state, bytes(text)))
-        if state != NO_STATE:
-            self._history = (state, bytes(text), False, self._history)
-        return state != NO_STATE
+        parser, last = self._parser, self._last
+        state, _, ended, position, _ = last
+        if ended or state == NO_STATE:
+            return False
+        state = parser.workspace.call(reading.read, state, text, len(text))
+        if state <= NO_STATE or (parser.has_dead_ends and self._if_live(state) == NO_STATE):
+            return False
+        if position is not None and parser.watch:
+            position = parser.watch.after(position, text)
+            if position is None:
+                return False
+        self._last = (state, text, False, position, last)
+        return True
 
     def allows(self, token: int) -> bool:
         return self.fork().advance(token)
 
     def rollback(self, count: int) -> None:
         """Take back the last `count` tokens."""
-        history: _History | None = self._history if count >= 0 else None
+        step: _Step | None = self._last if count >= 0 else None
         for _ in range(count):
-            history = history and history[3]
-        if history is None:
+            step = step and step[-1]
+        if step is None:
             raise ValueError(f"cannot roll back {count} tokens: there are not that many")
-        self._history = history
+        self._last = step
 
     def is_valid(self) -> bool:
         """Whether the text may end here."""
@@ -116,76 +115,51 @@ class Matcher:
 
     def forced(self) -> bytes:
         """The bytes that every valid continuation starts with."""
-        return b"" if self._history[2] else self._parser.forced(self.state)
+        return b"" if self._last[2] else self._parser.forced(self.state)
 
     def closing(self, budget: int | None = None) -> list[int] | None:
         """A few tokens, at most `budget`, after which the text is valid; None if there are none.
 
         Raises LimitExceeded if it finds none but cannot rule them out.
         """
-        if self._history[2]:
+        if self._last[2]:
             return []
-        tokens = self._closing_by_rules(budget)
-        if tokens is None or self._passes_check(self.vocabulary.spell(tokens)):
-            return None if tokens is None else list(tokens)
-        if budget == 0:
-            return None
-        endings = checked_fillings(self._parser, self._text() or b"", self.state, [b""])
-        found = False
-        for [ending] in islice(endings, _CHECKED_ENDINGS):
-            tokens, found = self._parser.tokenise(self._trie, ending), True
-            if tokens is not None and (budget is None or len(tokens) <= budget):
-                return tokens
-        if found:
-            raise LimitExceeded(f"no valid ending was found within {budget} tokens; allow more")
-        return None
+        parser, trie = self._parser, self._trie
+        tokens = closing_by_rules(parser, trie, self.state, budget)
+        text = self._text() if parser.check else None
+        if tokens is None or text is None:
+            return tokens
+        if parser.objection(text + self.vocabulary.spell(tokens)) is None:
+            return tokens
+        return checked_closing(parser, trie, text, self.state, budget)
 
     def successors(self) -> NDArray[np.int32]:
         """The state after each text token; 0 where it cannot come next."""
-        mask = np.zeros(self._words, np.int32)
+        mask = np.zeros(self.vocabulary.mask_words, np.int32)
         self.fill_mask(mask)
         return self._successors(mask)
 
     def _successors(self, mask: NDArray[np.int32]) -> NDArray[np.int32]:
         states = np.zeros(len(self.vocabulary), np.int32)
-        self._parser.workspace.call(
-            reading.successors, self._trie, self.state, mask.data, states.data
-        )
+        call = self._parser.workspace.call
+        call(reading.successors, self._trie, self.state, mask.data, states.data)
         return states
 
-    def _closing_by_rules(self, budget: int | None) -> list[int] | None:
-        parser, state = self._parser, self.state
-        ending = shortest_ending(parser, state)
-        if ending is None or (budget is not None and budget < 0):
-            return None
-        known = cast(_Closing | None, parser.memory.get((self._trie, state)))
-        known = known or _Closing(parser.tokenise(self._trie, ending), too_few=-1)
-        if known.tokens is None or (budget is not None and len(known.tokens) > budget):
-            room = 4 * len(ending) + 64 if budget is None else budget
-            if room > known.too_few:
-                found = search(parser, state, [Slots(room, True)], work_limit() // 8, self._trie)
-                if found is Verdict.UNDECIDED or (found is Verdict.IMPOSSIBLE and budget is None):
-                    raise out_of_work(f"whether the text can end within {room} tokens")
-                known = (
-                    _Closing(known.tokens, room)
-                    if isinstance(found, Verdict)
-                    else _Closing(found[0], known.too_few)
-                )
-        parser.memory[self._trie, state] = known
-        return None if budget is not None and budget <= known.too_few else known.tokens
-
     def _text(self) -> bytes | None:
-        pieces, history = [], cast(_History | None, self._history)
-        while history is not None:
-            if history[1] is None:
+        known, start = self._spelled
+        pieces, step = [], cast(_Step | None, self._last)
+        while step is not None and step is not known:
+            if step[1] is None:
                 return None
-            pieces.append(history[1])
-            history = history[3]
-        return b"".join(reversed(pieces))
+            pieces.append(step[1])
+            step = step[-1]
+        text = b"".join([start if step else b"", *reversed(pieces)])
+        self._spelled = self._last, text
+        return text
 
-    def _passes_check(self, ending: bytes = b"") -> bool:
+    def _passes_check(self) -> bool:
         text = self._text() if self._parser.check else None
-        return text is None or self._parser.objection(text + ending) is None
+        return text is None or self._parser.objection(text) is None
 
     def _if_live(self, state: int) -> int:
         stuck = self._parser.has_dead_ends and shortest_ending(self._parser, state) is None
@@ -197,17 +171,10 @@ class Matcher:
         if key not in self._parser.memory:
             states = self._successors(mask)
             live = [state for state in np.unique(states).tolist() if self._if_live(state)]
-            bits = np.zeros(32 * self._words, np.bool_)
+            bits = np.zeros(32 * self.vocabulary.mask_words, np.bool_)
             bits[: len(states)] = np.isin(states, live)
             self._parser.memory[key] = np.packbits(bits, bitorder="little").view("<i4")
         return cast(NDArray[np.int32], self._parser.memory[key])
-
-
-class _Closing(NamedTuple):
-    """The fewest tokens known to end a text, and the largest budget known to be too small."""
-
-    tokens: list[int] | None
-    too_few: int
 
 
 def fill_masks(matchers: Sequence[Matcher], out: NDArray[np.int32]) -> None:
@@ -216,6 +183,15 @@ def fill_masks(matchers: Sequence[Matcher], out: NDArray[np.int32]) -> None:
         raise ValueError(f"{len(matchers)} masks need as many rows, not {len(out)}")
     for matcher, row in zip(matchers, out, strict=False):
         matcher.fill_mask(row)
+
+
+def _words_of(mask: Any, least: int) -> memoryview:
+    words = memoryview(mask)
+    if words.format != "i" or words.strides != (4,) or words.readonly:
+        raise ValueError("the mask must be a writable, contiguous, 1-D int32 array")
+    if len(words) < least:
+        raise ValueError(f"the mask needs {least} words, not {len(words)}")
+    return words
 
 
 def _signed_bit(index: int) -> int:

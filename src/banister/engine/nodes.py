@@ -37,7 +37,8 @@ LOOSE = -7
 ROW = -8
 LIVENESS = -9
 MARK = -10
-_FIELDS = 10
+EXCEPTIONS = -11  # On every other byte, the node and its loose form have the same derivative.
+_FIELDS = 11
 
 NULLABLE = 1  # Matches no bytes, whatever follows.
 ENDS = 2  # Matches no bytes at the end of the text.
@@ -69,6 +70,7 @@ def _inherit(m: Words, node: int, part: int) -> None:
 def _describe_pair(m: Words, node: int) -> int:
     head, tail = m[node + BODY], m[node + TAIL]
     _inherit(m, node, head)
+    m[node + EXCEPTIONS] = m[head + EXCEPTIONS]
     if m[node + KIND] == LONGEST:
         m[node + CUTS] = join_sets(m, m[head + CUTS], m[tail + CUTS])
         return (m[head + FLAGS] & ENDS) | LOOKS
@@ -77,6 +79,14 @@ def _describe_pair(m: Words, node: int) -> int:
         m[node + CUTS] = join_sets(m, m[head + CUTS], m[tail + CUTS])
     m[node + SHORTEST] = min(m[head + SHORTEST] + m[tail + SHORTEST], FAR - 1)
     return (m[head + FLAGS] & m[tail + FLAGS]) | ((m[head + FLAGS] | m[tail + FLAGS]) & LOOKS)
+
+
+@kernel
+def _describe_exclusion(m: Words, node: int, kept: int, other: int) -> None:
+    """Note where "any word but these" differs from "any word"."""
+    any_number = m[kept + KIND] == REPEAT and m[kept + LEAST] == 0 and m[kept + MOST] == FAR
+    if any_number and m[other + KIND] == NOT and has(m, other, NULLABLE):
+        m[node + EXCEPTIONS] = m[m[other + BODY] + FIRST]
 
 
 @kernel
@@ -97,6 +107,9 @@ def _describe_set(m: Words, node: int) -> int:
             m[node + FIRST] = meet_sets(m, m[node + FIRST], m[part + FIRST])
             m[node + SHORTEST] = max(m[node + SHORTEST], m[part + SHORTEST])
             m[node + HORIZON] = 0
+    if not union and m[node] == 3:
+        _describe_exclusion(m, node, m[node + BODY], m[node + BODY + 1])
+        _describe_exclusion(m, node, m[node + BODY + 1], m[node + BODY])
     if union:
         return in_some & ~PLAIN if in_some & LOOKS else in_some
     return (in_all & (NULLABLE | ENDS)) | (in_some & LOOKS)
@@ -121,7 +134,7 @@ def _describe(m: Words, node: int) -> int:
     """Fill in what follows from the node's operands, and return its flags."""
     kind = m[node + KIND]
     m[node + FIRST] = m[node + CUTS] = NO_BYTES
-    m[node + HORIZON] = FAR
+    m[node + HORIZON], m[node + EXCEPTIONS] = FAR, ALL_BYTES
     if kind == EMPTY:
         return NULLABLE | ENDS | PLAIN
     if kind == CONCAT or kind == LONGEST:

@@ -4,12 +4,13 @@ from array import array
 from itertools import accumulate
 from typing import cast
 
-from banister.engine import reading
+from banister.engine import prose, reading
 from banister.engine.heap import FAR
 from banister.engine.linking import ROOT_RULE
 from banister.engine.network import load_rules
 from banister.engine.rules import Rules
 from banister.engine.states import NO_STATE
+from banister.engine.terminals import load_terminals
 from banister.engine.trie import build_trie, tokenise
 from banister.engine.vocabulary import Vocabulary
 from banister.engine.workspace import Workspace, current_workspace
@@ -22,7 +23,7 @@ class Parser:
 
     def __init__(self, rules: Rules, workspace: Workspace) -> None:
         self.workspace = workspace
-        self.check = rules.check
+        self.check, self.watch = rules.check, rules.watch
         self.grammar, looks = load_rules(workspace, rules)
         # Whether a state with threads left may still have no way to end.
         self.has_dead_ends = looks and not rules.separable
@@ -75,9 +76,12 @@ class Parser:
                 ends = array("i", accumulate(map(len, spellings), initial=0))
                 order = sorted(range(len(spellings)), key=spellings.__getitem__)
                 spelled = array("i", order[spellings.count(b"") :])
-                workspace.loaded[vocabulary] = workspace.call(
+                trie = workspace.call(
                     build_trie, b"".join(spellings), ends, len(spellings), spelled, len(spelled)
                 )
+                load_terminals(workspace, [prose.CHARACTER])
+                workspace.call(prose.mark_prose, trie, workspace.nodes[prose.CHARACTER])
+                workspace.loaded[vocabulary] = trie
             return cast(int, workspace.loaded[vocabulary])
 
     def tokenise(self, trie: int, text: bytes) -> list[int] | None:

@@ -63,11 +63,6 @@ def _after_token(m: Words, trie: int, state: int, token: int) -> int:
 
 
 @entry
-def read_token(m: Words, trie: int, state: int, token: int) -> int:
-    return _after_token(m, trie, state, token)
-
-
-@entry
 def successors(m: Words, trie: int, state: int, mask: Words, out: Words) -> None:
     """Write the state after each token of the mask."""
     for token in range(m[trie + TOKEN_COUNT]):

@@ -122,24 +122,35 @@ def not_followed_by(body: Regex) -> Regex:
 
 def one_of(options: Iterable[bytes]) -> Regex:
     """Exactly these byte strings, in time linear in their total length."""
-    edges: list[tuple[int, int, int, int]] = []
-    finals = []
-    path, previous = [0], b""
+    sources, heads, tails = [], [], []
+    # The path of the previous option, in runs of consecutive states: (depth, state less depth).
+    runs, previous, count = [(-1, 0)], b"", 0
     for option in sorted(set(options)):
         shared = 0
         while shared < len(previous) and previous[shared] == option[shared]:
             shared += 1
-        del path[shared + 1 :]
-        for byte in option[shared:]:
-            edges.append((path[-1], byte, byte, len(edges) + 1))
-            path.append(len(edges))
-        finals.append(path[-1])
+        while runs[-1][0] >= shared:
+            runs.pop()
+        if option:
+            sources.append(runs[-1][1] + shared)
+            heads.append(count)
+            tails.append(option[shared:])
+            runs.append((shared, count - shared))
+            count += len(option) - shared
+        else:
+            heads.append(-1)
         previous = option
-    if not finals:
+    if not heads:
         return NOTHING
-    table = np.array(edges, np.int32).reshape(-1, 4)
-    final = np.zeros(len(edges) + 1, np.bool_)
-    final[finals] = True
+    final = np.zeros(count + 1, np.bool_)
+    final[0] = heads[0] < 0
+    heads = heads[int(final[0]) :]
+    final[[*heads[1:], count]] = True
+    table = np.empty((count, 4), np.int32)
+    table[:, 0] = np.arange(count)
+    table[:, 3] = table[:, 0] + 1
+    table[heads, 0] = sources
+    table[:, 1] = table[:, 2] = np.frombuffer(b"".join(tails), np.uint8)
     return Automaton(table[np.argsort(table[:, 0], kind="stable")], final)
 
 

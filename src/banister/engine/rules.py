@@ -4,10 +4,12 @@ There is no separate lexer. A text is valid when it can be cut into terminals th
 derive; longest match and ignored blanks are written into the terminals themselves.
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Protocol
 
 from banister.engine.regex import Regex
+from banister.engine.vocabulary import Vocabulary
 
 
 @dataclass(eq=False, slots=True)
@@ -57,6 +59,19 @@ class Bag:
 Body = Regex | Call | Chain | Choice | Loop | Bag
 
 
+class Watch(Protocol):
+    """Follows a text from left to right, to stop early some of what the late check would refuse."""
+
+    @property
+    def start(self) -> Any: ...
+
+    def after(self, position: Any, data: bytes, /) -> Any:
+        """The immutable position after bytes that the rules allow; None to refuse them."""
+
+    def barred(self, position: Any, vocabulary: Vocabulary, /) -> Iterable[int]:
+        """The tokens that `after` would refuse."""
+
+
 @dataclass(eq=False, frozen=True)
 class Rules:
     """A language: what `start` derives and `check` has no objection to.
@@ -73,3 +88,28 @@ class Rules:
     bodies: Mapping[Hashable, Body]
     check: Callable[[str], str | None] | None = None
     separable: bool = False
+    watch: Watch | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # With each node pickled before its parent, no depth of nesting overflows the stack.
+        nodes = _children_first([self.start, *self.bodies.values()])
+        return _unpickled, (nodes, self.start, self.bodies, self.check, self.separable, self.watch)
+
+
+def _unpickled(_: object, *arguments: Any) -> Rules:
+    return Rules(*arguments)
+
+
+def _children_first(roots: list[Body]) -> list[Body]:
+    ordered: dict[Body, None] = {}
+    pending = [(root, False) for root in roots]
+    while pending:
+        node, expanded = pending.pop()
+        if expanded:
+            ordered[node] = None
+        elif node not in ordered:
+            pending.append((node, True))
+            for value in (getattr(node, field.name) for field in fields(node)):
+                parts = value if isinstance(value, list | tuple) else [value]
+                pending += [(part, False) for part in parts if isinstance(part, Body)]
+    return list(ordered)

@@ -9,7 +9,6 @@ from typing import NamedTuple, cast
 from banister.engine import agenda, chart, reading
 from banister.engine.agenda import BAG_ENDS, BAG_OPENS, PLACED, SPACED, WROTE
 from banister.engine.heap import EXHAUSTED, FAR, Full
-from banister.engine.linking import STARTERS
 from banister.engine.nodes import ENDS, FLAGS, SHORTEST
 from banister.engine.parser import Parser
 from banister.engine.points import (
@@ -29,21 +28,34 @@ HOLE = None
 
 
 class Slots(NamedTuple):
-    """A run of `count` tokens, or of at most that many."""
+    """A run of `size` tokens, or of at most that many."""
 
-    count: int
+    size: int
     optional: bool = False
 
 
 class Filler(NamedTuple):
-    """A run of `count` copies of one token that changes nothing: a cheap guess at a long run."""
+    """A run of `size` copies of one token that changes nothing: a cheap guess at a long run."""
 
-    count: int
+    size: int
 
 
 Template = Sequence[bytes | Slots | Filler | None]
 # For each hole, its bytes; for each run of slots, its tokens.
 Filling = list[list[int]]
+
+
+class Effort(NamedTuple):
+    """How hard to search, and for what.
+
+    A terminal that a filling has written in swallows the given punctuation that it goes on over.
+    Making that dear, or limiting it, keeps given code out of new comments and strings.
+    """
+
+    work: int
+    swallow_price: int = 2
+    swallow_limit: int = FAR
+    focus: int = FAR  # The number of the gap near which the difficulty is known to lie.
 
 
 class Verdict(enum.Enum):
@@ -58,26 +70,18 @@ def work_limit() -> int:
 
 def out_of_work(question: str) -> LimitExceeded:
     return LimitExceeded(
-        f"could not decide {question} within {work_limit():,} chart entries; "
-        "raise the limit with BANISTER_WORK_LIMIT"
+        f"could not decide {question} within the work limit of {work_limit():,}; "
+        "raise it with BANISTER_WORK_LIMIT"
     )
 
 
 def search(
-    parser: Parser,
-    state: int,
-    template: Template,
-    work: int,
-    trie: int = 0,
-    swallow_limit: int = FAR,
+    parser: Parser, state: int, template: Template, effort: Effort, trie: int = 0
 ) -> Filling | Verdict:
-    """A filling that takes the text from `state` to a valid end.
-
-    A terminal that a filling has written in may go on over at most `swallow_limit` marks of given
-    punctuation, which keeps given code out of new comments and strings.
-    """
+    """A filling that takes the text from `state` to a valid end."""
     steps, gap_at = _steps(template)
-    trace = _run(parser, state, steps, work, trie, swallow_limit, relaxed=False)
+    focus = next((step for step, gap in gap_at.items() if gap >= effort.focus), -1)
+    trace = _run(parser, state, steps, effort._replace(focus=focus), trie, relaxed=False)
     if isinstance(trace, Verdict):
         return trace
     gaps = [piece for piece in template if not isinstance(piece, bytes)]
@@ -88,7 +92,7 @@ def search(
         step, label, value = trace[row : row + 3]
         if label == WROTE:
             gap = gaps[gap_at[step]]
-            filling[gap_at[step]] += [value] * (gap.count if isinstance(gap, Filler) else 1)
+            filling[gap_at[step]] += [value] * (gap.size if isinstance(gap, Filler) else 1)
         elif label == BAG_OPENS:
             owed.append(_placeholder_texts(parser, value))
         elif label == PLACED:
@@ -112,7 +116,7 @@ def search(
 
 def refutes(parser: Parser, state: int, template: Template, work: int, trie: int = 0) -> bool:
     """Whether the template has no filling even with counts and seen members forgotten."""
-    trace = _run(parser, state, _steps(template)[0], work, trie, FAR, relaxed=True)
+    trace = _run(parser, state, _steps(template)[0], Effort(work, focus=-1), trie, relaxed=True)
     return trace is Verdict.IMPOSSIBLE
 
 
@@ -120,7 +124,7 @@ def shortest_ending(parser: Parser, state: int) -> bytes | None:
     """A short text that the rules let end the text so far, or None if there is none."""
     key = (shortest_ending, state)
     if key not in parser.memory:
-        found = search(parser, state, [HOLE], work_limit())
+        found = search(parser, state, [HOLE], Effort(work_limit()))
         if found is Verdict.UNDECIDED:
             raise out_of_work("how the text can end")
         parser.memory[key] = None if isinstance(found, Verdict) else bytes(found[0])
@@ -142,21 +146,15 @@ def _steps(template: Template) -> tuple["array[int]", dict[int, int]]:
         elif isinstance(piece, Filler):
             steps.append(agenda.FILLER)
         else:
-            kind = agenda.OPTIONAL + start + piece.count if piece.optional else agenda.SLOT
-            steps.extend([kind] * piece.count)
+            kind = agenda.OPTIONAL + start + piece.size if piece.optional else agenda.SLOT
+            steps.extend([kind] * piece.size)
         gap_at.update(dict.fromkeys(range(start, len(steps)), gap))
         gap += 1
     return steps, gap_at
 
 
 def _run(
-    parser: Parser,
-    state: int,
-    steps: "array[int]",
-    work: int,
-    trie: int,
-    swallow_limit: int,
-    relaxed: bool,
+    parser: Parser, state: int, steps: "array[int]", effort: Effort, trie: int, relaxed: bool
 ) -> list[int] | Verdict:
     if state == NO_STATE:
         return Verdict.IMPOSSIBLE
@@ -164,8 +162,8 @@ def _run(
     with workspace.lock:
         while True:
             s = workspace.scratch.words
-            s[agenda.TRIE], s[agenda.STARTERS] = trie, workspace.words[parser.grammar + STARTERS]
-            s[agenda.RELAXED], s[agenda.SWALLOW_LIMIT] = int(relaxed), swallow_limit
+            s[agenda.TRIE], s[agenda.GRAMMAR], s[agenda.RELAXED] = trie, parser.grammar, relaxed
+            work, s[agenda.SWALLOW_PRICE], s[agenda.SWALLOW_LIMIT], s[agenda.FOCUS] = effort
             s[EXHAUSTED] = 0
             try:
                 trace = workspace.call(chart.search, s, state, steps, len(steps), work)

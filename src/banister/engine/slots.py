@@ -1,24 +1,23 @@
 """Fills templates whose gaps are counted in tokens."""
 
-from banister.engine.heap import FAR
 from banister.engine.parser import Parser
-from banister.engine.search import HOLE, Filling, Slots, Template, Verdict, search
+from banister.engine.search import HOLE, Effort, Filling, Slots, Template, Verdict, search
 
 # From this many slots on, an optional run is first tried as a hole, which is far cheaper.
 _ROOMY = 6
 
 
 def fill_slots(
-    parser: Parser, trie: int, state: int, template: Template, work: int, swallow_limit: int = FAR
+    parser: Parser, trie: int, state: int, template: Template, effort: Effort
 ) -> Filling | Verdict:
     """Tokens for every gap of the template, holes included."""
     opened = [
-        HOLE if isinstance(piece, Slots) and piece.optional and piece.count >= _ROOMY else piece
+        HOLE if isinstance(piece, Slots) and piece.optional and piece.size >= _ROOMY else piece
         for piece in template
     ]
     # Each round turns the holes whose text needs too many tokens back into slots.
     while True:
-        found = search(parser, state, opened, work, trie, swallow_limit)
+        found = search(parser, state, opened, effort, trie)
         if isinstance(found, Verdict):
             return found
         gaps = [index for index, piece in enumerate(template) if not isinstance(piece, bytes)]
@@ -27,7 +26,7 @@ def fill_slots(
             if opened[index] is HOLE:
                 tokens, piece = parser.tokenise(trie, bytes(found[gap])), template[index]
                 if tokens is not None and (
-                    not isinstance(piece, Slots) or len(tokens) <= piece.count
+                    not isinstance(piece, Slots) or len(tokens) <= piece.size
                 ):
                     found[gap] = tokens
                 elif piece is HOLE:

@@ -21,11 +21,13 @@ from banister.engine.jit import Words, entry, kernel
 from banister.engine.nodes import FIRST
 
 # A trie. TWINS holds, for each token, the next one with the same bytes.
-TOKEN_COUNT, MASK_WORDS, LONGEST_TOKEN, ROOT_FAN, TWINS, SPELLINGS, TRIE_SIZE = range(7)
+TOKEN_COUNT, MASK_WORDS, LONGEST_TOKEN, ROOT_FAN, TWINS, SPELLINGS = range(6)
+PROSE_CHARACTER, PROSE_MASKS, TRIE_SIZE = range(6, 9)
 NO_TOKEN = -1
 
-# A trie node. SKIP is the node after its subtree, and HEIGHT the most bytes below it.
-BYTE, DEPTH, HEIGHT, SKIP, TOKEN, TRIE_NODE_SIZE = range(6)
+# A trie node. SKIP is the node after its subtree, and HEIGHT the most bytes below it. If every
+# token in the subtree is prose, PROSE_LENGTH is the most characters in one; otherwise FAR.
+BYTE, DEPTH, HEIGHT, PROSE_LENGTH, SKIP, TOKEN, TRIE_NODE_SIZE = range(7)
 
 # A fan is a sorted list of (byte, trie node). It has a FIRST, and a list of where each byte ends.
 RUN_ENDS = -2

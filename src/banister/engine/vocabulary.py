@@ -17,6 +17,8 @@ class Vocabulary:
         if not set(map(type, spellings)) <= {bytes, type(None)}:
             raise TypeError("each token must be bytes, or None for a special token")
         self.tokens = tuple(spellings)
+        # The length of an int32 array that holds one bit per token.
+        self.mask_words = (len(spellings) + 31) // 32
 
     @classmethod
     def from_tokenizer(cls, tokenizer: Any, end_tokens: Iterable[int] = ()) -> "Vocabulary":
@@ -28,11 +30,6 @@ class Vocabulary:
 
     def __len__(self) -> int:
         return len(self.tokens)
-
-    @property
-    def mask_words(self) -> int:
-        """The length of an int32 array that holds one bit per token."""
-        return (len(self.tokens) + 31) // 32
 
     def spell(self, tokens: Iterable[int]) -> bytes:
         """The bytes of `tokens`. Special tokens spell nothing."""

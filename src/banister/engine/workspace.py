@@ -1,12 +1,12 @@
 """The heap that all grammars share, so that what one has worked out serves the next."""
 
+import mmap
 import os
 import threading
+from array import array
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
-
-import numpy as np
 
 from banister.engine import heap, jit
 from banister.engine.heap import EXHAUSTED, HEADER_WORDS, SIZE, STACK, STACK_BASE, TOP, Full
@@ -28,30 +28,31 @@ class Heap:
     """A growing array of words. Its pages take memory only once they are written."""
 
     def __init__(self, megabytes: int) -> None:
-        self._array = np.zeros(HEADER_WORDS, np.int32)
-        self._array[TOP] = HEADER_WORDS
+        self._memory = memoryview(array("i", [0] * HEADER_WORDS))
+        self._memory[TOP] = HEADER_WORDS
         self._resize(megabytes * _WORDS_PER_MB)
 
     def _resize(self, size: int) -> None:
-        used = self._array[: self._array[TOP]]
-        self._array = np.zeros(size, np.int32)
-        self._array[: len(used)] = used
-        self.words = cast(Words, memoryview(self._array))
+        used = self._memory[: self._memory[TOP]]
+        # Not NumPy, which asks for huge pages: the first touch of one can stall a mask for 4 ms.
+        self._memory = memoryview(mmap.mmap(-1, 4 * size, access=mmap.ACCESS_COPY)).cast("i")
+        self._memory[: len(used)] = used
+        self.words = cast(Words, self._memory)
         self.words[SIZE] = size
         self.words[STACK] = self.words[STACK_BASE] = size - size // 8
 
     def grow(self) -> None:
         limit = min(int(os.environ.get("BANISTER_MEMORY_MB", _DEFAULT_LIMIT_MB)), _ADDRESSABLE_MB)
-        if len(self._array) >= limit * _WORDS_PER_MB:
+        if len(self._memory) >= limit * _WORDS_PER_MB:
             raise LimitExceeded(
                 f"the automata and charts for this input need more than {limit} MB; "
                 "simplify the constraint, or raise the limit with BANISTER_MEMORY_MB"
             )
-        self._resize(min(2 * len(self._array), limit * _WORDS_PER_MB))
+        self._resize(min(2 * len(self._memory), limit * _WORDS_PER_MB))
 
     def read(self, record: int) -> list[int]:
         """The words of a list."""
-        return cast(list[int], self._array[record + 1 : record + 1 + self.words[record]].tolist())
+        return self._memory[record + 1 : record + 1 + self.words[record]].tolist()
 
 
 class Workspace(Heap):
@@ -97,7 +98,8 @@ def current_workspace() -> Workspace:
 def _start(m: Words) -> None:
     # The constants need fixed addresses and a table to be interned in, so the table comes second.
     m[TOP] = HEADER_WORDS + 256
-    heap.start_table(m, 1 << 16)
+    heap.start_table(m, heap.LASTING, 1 << 18)
+    heap.start_table(m, heap.PASSING, 1 << 14)
     after_table, m[TOP] = m[TOP], HEADER_WORDS
     make_constants(m)
     m[TOP] = after_table

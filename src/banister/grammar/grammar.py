@@ -1,16 +1,15 @@
 """`Grammar`: a language, from any notation, and every question that can be asked of it."""
 
-import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from banister.engine.board import Slot
 from banister.engine.canvas import Canvas
 from banister.engine.holes import checked_fillings, fill_holes
 from banister.engine.infiller import Infiller
 from banister.engine.matcher import Matcher
 from banister.engine.parser import parser_for
-from banister.engine.repair import Slot
 from banister.engine.rules import Rules
 from banister.engine.vocabulary import Vocabulary
 from banister.grammar.diagnosis import diagnose
@@ -32,8 +31,8 @@ class Grammar:
         """JSON that meets a schema: a dict or bool, JSON text, or a type that Pydantic takes."""
         from banister.grammar.schema import compile_schema, read_schema
 
-        plain, read_value = read_schema(schema)
-        return cls(compile_schema(schema, **options), plain, _read_value=read_value)
+        rules, (plain, read_value) = compile_schema(schema, **options), read_schema(schema)
+        return cls(rules, plain, _read_value=read_value)
 
     @classmethod
     def from_regex(cls, pattern: str) -> "Grammar":
@@ -80,9 +79,9 @@ class Grammar:
     def builtin(cls, name: str) -> "Grammar":
         """One of "json", "cpp", "python", "rust", "smiles", "sql" and "typescript"."""
         if name == "json":
-            from banister.grammar.schema import json_rules
+            from banister.grammar.schema import json_rules, parse_json
 
-            return cls(json_rules(), language=name, _read_value=json.loads)
+            return cls(json_rules(), language=name, _read_value=parse_json)
         from banister.grammar.languages import load_language
 
         return cls(load_language(name), language=name)
@@ -91,12 +90,12 @@ class Grammar:
         """A valid text as parsed JSON or a Pydantic object; None if the grammar is not JSON."""
         return self._read_value(text) if self._read_value else None
 
-    def accepts(self, text: str) -> bool:
+    def accepts(self, text: str | bytes) -> bool:
         [data] = _encoded([text])
         parser = parser_for(self.rules)
         return parser.is_accepting(parser.read(parser.start, data)) and not parser.objection(data)
 
-    def completable(self, fragments: Sequence[str]) -> bool:
+    def completable(self, fragments: Sequence[str | bytes]) -> bool:
         """Whether some text in a hole between each two neighbouring fragments makes all valid."""
         head, *rest = _encoded(fragments)
         if not rest:
@@ -136,10 +135,12 @@ class Grammar:
         return Canvas(parser_for(self.rules), vocabulary, slots, prefix, suffix, optional)
 
 
-def _encoded(fragments: Sequence[str]) -> list[bytes]:
-    if isinstance(fragments, str) or not all(isinstance(text, str) for text in fragments):
+def _encoded(fragments: Sequence[str | bytes]) -> list[bytes]:
+    if isinstance(fragments, str) or not all(isinstance(text, str | bytes) for text in fragments):
         raise TypeError("expected a text, or for holes a list of texts")
     if not fragments:
         raise ValueError("there must be at least one fragment")
     # A lone surrogate becomes bytes that no grammar accepts.
-    return [text.encode(errors="surrogatepass") for text in fragments]
+    return [
+        text.encode(errors="surrogatepass") if isinstance(text, str) else text for text in fragments
+    ]

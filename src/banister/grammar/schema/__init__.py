@@ -63,8 +63,8 @@ def compile_schema(
     typed = parser if isinstance(parser, TypedParser) else None
     watch = KeyWatch(frozenset(writer.keys)) if writer.has_free_keys else None
     needs_check = definitions or typed or watch
-    check = LateCheck(definitions, document.draft, typed, watch) if needs_check else None
-    return Rules(start, writer.bodies, check, separable=True)
+    check = LateCheck(definitions, document.draft, typed) if needs_check else None
+    return Rules(start, writer.bodies, check, separable=True, watch=watch)
 
 
 @cache

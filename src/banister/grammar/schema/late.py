@@ -13,7 +13,6 @@ from typing import Any
 from banister.errors import LimitExceeded
 from banister.grammar.schema.document import REFERENCES, Place
 from banister.grammar.schema.formats import FORMATS
-from banister.grammar.schema.repeats import KeyWatch
 from banister.grammar.schema.source import TypedParser, whole_number
 from banister.grammar.schema.traits import PASSAGE_KEYWORD, format_trait, pattern_trait
 
@@ -33,15 +32,11 @@ class _RepeatedKey(Exception):
 
 @dataclass(frozen=True)
 class LateCheck:
-    """Refuses repeated keys, what `definitions["0"]` does not allow, and what `parser` refuses.
-
-    `watch` lets a matcher find repeated keys as they are written.
-    """
+    """Refuses repeated keys, what `definitions["0"]` does not allow, and what `parser` refuses."""
 
     definitions: dict[str, Any] | None = None
     draft: int = 2020
     parser: TypedParser | None = None
-    watch: KeyWatch | None = None
 
     def __call__(self, text: str) -> str | None:
         keys: set[str] = set()

@@ -1,0 +1,221 @@
+"""The lexer's half of a chart search: threads, which run one terminal along the input.
+
+A thread reads given bytes, wanders freely in a hole, and jumps by whole tokens in a slot. So a
+terminal can start, end or go on in any gap, and no lexing of the text is ever listed.
+"""
+
+from banister.engine.agenda import (
+    BEFORE,
+    BOUND_THREAD,
+    CORE,
+    END,
+    FAN,
+    FILLER,
+    FOLLOW,
+    GAVE_UP,
+    HOLE,
+    LABEL,
+    OPTIONAL,
+    ORIGIN,
+    RELAXED,
+    SITE,
+    SLOT,
+    SORT,
+    SPACED,
+    SPENT,
+    SWALLOW_LIMIT,
+    SWALLOW_PRICE,
+    SWALLOWED,
+    THREAD,
+    TRIE,
+    VALUE,
+    WORK,
+    WROTE,
+    derive,
+    new_task,
+    offer,
+    site_at,
+    step_kind,
+    step_site,
+)
+from banister.engine.bytesets import has_byte, overlap
+from banister.engine.derivatives import evaluate, guard_before, guard_of, moves, step
+from banister.engine.heap import (
+    MISSING,
+    end_of,
+    recall,
+    remember,
+)
+from banister.engine.items import end_symbol
+from banister.engine.jit import Words, kernel
+from banister.engine.landings import landings_of
+from banister.engine.nodes import ALL, DEAD, ENDS, FIRST, LOOSE, SHORTEST, has
+from banister.engine.scans import exits_of, scan_of
+from banister.engine.trie import ROOT_FAN
+
+_HARMLESS = 2  # Sets this key apart from the others of a node.
+_ROOM_BONUS = 8  # A string or comment survives most given text, so slots try it early.
+
+
+@kernel
+def _takes_any_text(m: Words, state: int) -> bool:
+    """A guess at whether the state is in a string or comment: it takes "?" and accented letters."""
+    return has_byte(m, m[state + FIRST], 0x3F) and has_byte(m, m[state + FIRST], 0xC3)
+
+
+@kernel
+def _move(m: Words, s: Words, thread: int, sort: int, state: int, at: int, price: int) -> int:
+    """Offer the thread in a new state before step `at`."""
+    origin, spent = s[thread + ORIGIN], s[thread + SPENT] + price
+    left = m[state + SHORTEST]
+    if step_kind(s, at) > END and _takes_any_text(m, state):
+        left -= _ROOM_BONUS
+    moved = offer(s, sort, state, origin, step_site(s, at), spent, left)
+    if moved != 0:
+        s[moved + BEFORE], s[moved + SWALLOWED] = thread, s[thread + SWALLOWED]
+    return moved
+
+
+@kernel
+def _write(m: Words, s: Words, thread: int, choices: int, at: int, price: int) -> None:
+    """Offer the thread in each state of a list of (state, what to write to get there)."""
+    byte = step_kind(s, at)
+    for choice in range(choices + 1, end_of(m, choices), 2):
+        state = m[choice]
+        stuck = byte < HOLE and not has_byte(m, m[state + FIRST], byte)
+        if stuck and _guard_to_end(m, s, thread, state, byte) == DEAD:
+            continue
+        moved = _move(m, s, thread, THREAD, state, at, price)
+        if moved != 0:
+            s[moved + LABEL], s[moved + VALUE], s[moved + SWALLOWED] = WROTE, m[choice + 1], 1
+
+
+@kernel
+def _is_punctuation(byte: int) -> bool:
+    return 32 < byte < 128 and not (48 <= byte <= 57 or 97 <= byte | 32 <= 122 or byte == 95)
+
+
+@kernel
+def _guard_to_end(m: Words, s: Words, thread: int, state: int, byte: int) -> int:
+    """The guard under which the thread, in `state`, can end before `byte`; or DEAD."""
+    if not has_byte(m, s[s[thread + ORIGIN] + FOLLOW], byte):
+        return DEAD
+    return guard_before(m, guard_of(m, state), byte)
+
+
+@kernel
+def _read_text(m: Words, s: Words, thread: int, at: int) -> None:
+    """Run the thread along given bytes, until it dies or could end."""
+    # SWALLOWED is 0 until the thread writes something, then 1 + the given punctuation it has read.
+    state, swallowed, start = s[thread + CORE], s[thread + SWALLOWED], at
+    while step_kind(s, at) < HOLE:
+        byte = step_kind(s, at)
+        if at > start and _guard_to_end(m, s, thread, state, byte) != DEAD:
+            break
+        state = step(m, state, byte)
+        if state == DEAD:
+            return
+        swallowed += swallowed > 0 and _is_punctuation(byte)
+        if swallowed > s[SWALLOW_LIMIT] + 1:
+            s[GAVE_UP] = 1
+            return
+        at += 1
+    s[WORK] += (at - start) >> 4
+    moved = _move(
+        m, s, thread, THREAD, state, at, s[SWALLOW_PRICE] * (swallowed - s[thread + SWALLOWED])
+    )
+    if moved != 0:
+        s[moved + SWALLOWED] = swallowed
+
+
+@kernel
+def _is_harmless(m: Words, guard: int, follow: int) -> bool:
+    """Whether the guard lets all those bytes follow, and the end of the text."""
+    if guard == ALL or guard == DEAD:
+        return guard == ALL
+    verdict = recall(m, guard, follow, _HARMLESS)
+    if verdict == MISSING:
+        harmless = has(m, guard, ENDS)
+        for byte in range(256):
+            harmless = harmless and (not has_byte(m, follow, byte) or step(m, guard, byte) == ALL)
+        verdict = remember(m, guard, follow, _HARMLESS, int(harmless))
+    return verdict == 1
+
+
+@kernel
+def _end_in_hole(m: Words, s: Words, thread: int, at: int) -> None:
+    state = s[thread + CORE]
+    guard, follow = guard_of(m, state), s[s[thread + ORIGIN] + FOLLOW]
+    if guard == DEAD:
+        return
+    if _is_harmless(m, guard, follow):
+        end_symbol(m, s, thread, step_site(s, at))
+        return
+    # Where one more blank lifts the guard, all guards share the hole's one site.
+    for blank in (32, 10):
+        if _is_harmless(m, guard_of(m, step(m, state, blank)), follow):
+            spaced = new_task(s, THREAD, state, s[thread + ORIGIN], 0, s[thread + SPENT])
+            derive(s, spaced, thread, SPACED + blank, guard)
+            end_symbol(m, s, spaced, step_site(s, at))
+            return
+    end_symbol(m, s, thread, site_at(s, at, 0, guard))
+
+
+@kernel
+def _do_thread_in_hole(m: Words, s: Words, thread: int, at: int) -> None:
+    state = s[thread + CORE]
+    if s[RELAXED] and evaluate(m, state, LOOSE) != state:
+        _move(m, s, thread, s[thread + SORT], evaluate(m, state, LOOSE), at, 0)
+        return
+    _write(m, s, thread, moves(m, state), at, 1)
+    # What ends where the hole does, ends in the hole: so the thread leaves it bound.
+    if step_kind(s, at + 1) < HOLE:
+        _read_text(m, s, thread, at + 1)
+    elif step_kind(s, at + 1) != END:
+        _move(m, s, thread, BOUND_THREAD, state, at + 1, 0)
+    if s[thread + SORT] == THREAD:
+        _end_in_hole(m, s, thread, at)
+
+
+@kernel
+def _do_thread_in_slot(m: Words, s: Words, thread: int, at: int) -> None:
+    state, fan, trie = s[thread + CORE], s[s[thread + SITE] + FAN], s[TRIE]
+    optional = step_kind(s, at) >= OPTIONAL
+    if optional and fan == 0:
+        _move(m, s, thread, s[thread + SORT], state, step_kind(s, at) - OPTIONAL, 0)
+    if fan == 0:
+        fan = m[trie + ROOT_FAN]
+    scan = scan_of(m, trie, fan, state, s[thread + SORT] == THREAD)
+    _write(m, s, thread, landings_of(m, trie, scan), at + 1, int(optional))
+    follow = s[s[thread + ORIGIN] + FOLLOW]
+    exits = exits_of(m, trie, scan, follow)
+    for exit_ in range(exits + 1, end_of(m, exits), 2):
+        if overlap(m, follow, m[m[exit_ + 1] + FIRST]):
+            end_symbol(m, s, thread, site_at(s, at, m[exit_ + 1], m[exit_]))
+
+
+@kernel
+def _do_filler(m: Words, s: Words, thread: int, at: int) -> None:
+    state, trie = s[thread + CORE], s[TRIE]
+    landings = landings_of(m, trie, scan_of(m, trie, m[trie + ROOT_FAN], state, True))
+    for landing in range(landings + 1, end_of(m, landings), 2):
+        if m[landing] == state:
+            derive(s, _move(m, s, thread, THREAD, state, at + 1, 0), thread, WROTE, m[landing + 1])
+
+
+@kernel
+def do_thread(m: Words, s: Words, thread: int, at: int) -> None:
+    kind, state, may_end = step_kind(s, at), s[thread + CORE], s[thread + SORT] == THREAD
+    if kind == HOLE:
+        _do_thread_in_hole(m, s, thread, at)
+    elif kind >= SLOT:
+        _do_thread_in_slot(m, s, thread, at)
+    elif kind == FILLER:
+        _do_filler(m, s, thread, at)
+    elif kind != END:
+        _read_text(m, s, thread, at)
+        guard = _guard_to_end(m, s, thread, state, kind) if may_end else DEAD
+        if guard != DEAD:
+            end_symbol(m, s, thread, site_at(s, at, 0, guard))
+    elif may_end and has(m, state, ENDS):
+        end_symbol(m, s, thread, step_site(s, at))
