@@ -1,0 +1,104 @@
+"""Canvases: one placement beside the recorded peers, and whole decodes in random order."""
+
+import json
+import random
+import statistics
+from collections import defaultdict
+
+from banister import Grammar
+from benchmarks.speed.inputs import Table, encode_small, small_vocabulary, summary
+
+WRONG_SHARE = 0.2
+
+
+def grammar_of(row):
+    source = row["grammar"]
+    return Grammar.builtin(source) if isinstance(source, str) else Grammar.from_json_schema(source)
+
+
+def token_ids(row):
+    vocabulary, _ = small_vocabulary()
+    ids = {token: index for index, token in enumerate(vocabulary.tokens)}
+    return [ids.get(piece.encode(), piece.encode()) for piece in row["tokens"]]
+
+
+def recorded(settings):
+    vocabulary, clock = small_vocabulary()[0], settings.clock
+    cells = defaultdict(list)
+    for row in settings.rows("canvases.jsonl")[: settings.most]:
+        tokens, hidden = token_ids(row), {*row["masked"], row["last"]}
+        slots = [None if index in hidden else token for index, token in enumerate(tokens)]
+        grammar = grammar_of(row)
+        start = clock()
+        canvas = grammar.canvas(vocabulary, slots)
+        built = clock()
+        placed = canvas.place(row["last"], tokens[row["last"]])
+        end = clock()
+        assert placed, f"a feasible token was refused in {row['source']}"
+        cell = (end - built, built - start, canvas.undecided, row["epic_ms"])
+        cells[row["group"], row["holes"]].append(cell)
+    rows = []
+    for (group, holes), runs in sorted(cells.items()):
+        place, build, undecided, epic = zip(*runs, strict=True)
+        ours, known = 1e3 * statistics.median(place), [ms for ms in epic if ms is not None]
+        theirs = statistics.median(known) if known else None
+        peer = [theirs, theirs / ours] if theirs else ["not recorded", ""]
+        building = 1e3 * statistics.median(build)
+        rows.append([group, holes, len(runs), building, ours, *peer, sum(undecided)])
+    columns = ["Text", "Holes", "Canvases", "Build", "Place", "EPIC", "EPIC / place", "Undecided"]
+    return [Table("One placement (median ms)", columns, rows)]
+
+
+def decode(grammar, tokens, rng, clock):
+    """Reveal `tokens` in random order, with wrong proposals between; returns times and outcomes.
+
+    A wrong token that fits is replaced by the right one, so the true text always stays a filling.
+    """
+    vocabulary = small_vocabulary()[0]
+    start = clock()
+    canvas = grammar.canvas(vocabulary, [None] * len(tokens))
+    times, undecided = [clock() - start], 0
+    for position in rng.sample(range(len(tokens)), len(tokens)):
+        token = None
+        while token != tokens[position]:
+            token = rng.choice(tokens) if rng.random() < WRONG_SHARE else tokens[position]
+            start = clock()
+            placed = canvas.place(position, token)
+            times.append(clock() - start)
+            undecided += placed and canvas.undecided
+            assert placed or token != tokens[position], "a feasible token was refused"
+    start = clock()
+    finished = canvas.finish()
+    times.append(clock() - start)
+    assert finished == tokens
+    return times, undecided
+
+
+def texts(settings, language, slots=256):
+    """Grammars with a valid text that nearly fills the slots, padded with end tokens."""
+    if language == "C++":
+        rows = settings.rows("humaneval_x_cpp.jsonl")
+        pairs = (("cpp", row["declaration"] + row["canonical_solution"]) for row in rows)
+    else:
+        rows = settings.rows("json_mode_eval.jsonl")
+        pairs = ((row["schema"], json.dumps(row["tests"][0]["data"], indent=2)) for row in rows)
+    end = small_vocabulary()[0].end_tokens[0]
+    for source, text in pairs:
+        tokens = encode_small(text)
+        if slots // 3 <= len(tokens) <= slots:
+            yield grammar_of({"grammar": source}), tokens + [end] * (slots - len(tokens))
+
+
+def whole_decodes(settings):
+    rows = []
+    for language in ("C++", "JSON"):
+        times, undecided, rng = [], 0, random.Random(0)
+        cases = list(texts(settings, language))[: settings.most or 20]
+        for grammar, tokens in cases:
+            own_times, own_undecided = decode(grammar, tokens, rng, settings.clock)
+            times += own_times
+            undecided += own_undecided
+        share = f"{undecided / len(times):.2%}"
+        rows.append([language, len(cases), len(times), *summary(times, 1e-3), share])
+    columns = ["Language", "Decodes", "Calls", "Median", "Mean", "p99", "Undecided"]
+    return [Table("Whole decodes of 256 slots (ms a call)", columns, rows)]
