@@ -4,7 +4,7 @@ The engine has no lexer, so each keyword and operator carries the lookahead that
 apply. Equal terminals and equal lookaheads are one object, which keeps the automaton small.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import groupby
 
@@ -32,6 +32,18 @@ _SCRIPTS = (
     (0x3400, 0x9FFF),
     (0xAC00, 0xD7FF),
 )
+
+
+@cache
+def _foreign(after: str) -> Regex:
+    """A character beyond ASCII that may stand in an identifier after the text `after`."""
+    ranges = []
+    for low, high in _SCRIPTS:
+        runs = groupby(range(low, high + 1), lambda point: (after + chr(point)).isidentifier())
+        allowed = [list(run) for is_allowed, run in runs if is_allowed]
+        ranges += [(run[0], run[-1]) for run in allowed]
+    return regex.characters(tuple(ranges))
+
 
 _BUILT_IN: dict[str, Callable[..., Regex]] = {
     "EMPTY": lambda: regex.EMPTY,
@@ -62,7 +74,7 @@ class Tokens:
 
     def terminal(self, options: Iterable[Node], gap: str) -> Regex:
         """One of the tokens in `options`, and then the terminal named `gap`."""
-        parts = [part for option in options for part in self._quoted(option) or [option]]
+        parts = [part for option in options for part in self._listed(option)]
         key = frozenset(parts), gap
         if key not in self._terminals:
             token = self._token(parts)
@@ -95,6 +107,9 @@ class Tokens:
         } - {""}
         shortest = [rest for rest in rests if not rest.startswith(tuple(rests - {rest}))]
         return Alternatives(tuple(map(Quoted, sorted(shortest)))) if shortest else None
+
+    def _listed(self, node: Node) -> Sequence[Node]:
+        return self._quoted(node) or (node,)
 
     def _quoted(self, node: Node) -> list[Quoted] | None:
         """The strings that `node` lists, or None if it is more than a list of strings."""
@@ -133,22 +148,11 @@ class Tokens:
             case Repeated(body, least, most):
                 return regex.Repeat(self._regex(body), least, most)
             case Name("token", (listed,)):
-                return self._token(self._quoted(listed) or [listed])
+                return self._token(self._listed(listed))
             case Name(name, arguments) if name in _BUILT_IN:
                 return _BUILT_IN[name](*map(self._regex, arguments))
             case Name(name, arguments):
                 return self._regex(self._definitions[name].applied_to(arguments))
-
-
-@cache
-def _foreign(after: str) -> Regex:
-    """A character beyond ASCII that may stand in an identifier after the text `after`."""
-    ranges = []
-    for low, high in _SCRIPTS:
-        runs = groupby(range(low, high + 1), lambda point: (after + chr(point)).isidentifier())
-        allowed = [list(run) for is_allowed, run in runs if is_allowed]
-        ranges += [(run[0], run[-1]) for run in allowed]
-    return regex.characters(tuple(ranges))
 
 
 def _union(parts: list[Regex]) -> Regex:
