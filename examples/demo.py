@@ -9,7 +9,7 @@ from rich.text import Text
 import banister
 from banister import Grammar
 from banister.app.canvas_view import CanvasView
-from banister.app.progress import printable
+from banister.app.files import printable
 from banister.decoding.result import Added, Done, Event, Withdrawn
 
 console = Console(markup=False, highlight=False)

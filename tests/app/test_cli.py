@@ -32,6 +32,13 @@ def test_generate_prints_the_text_and_nothing_else(run):
     assert "passes" in done.err
 
 
+def test_control_characters_reach_a_pipe_but_not_a_terminal(run, monkeypatch):
+    arguments, model = ("generate", "", "--regex", ".*"), reciter("a\x1b[2J")
+    assert run(*arguments, model=model).out == b"a\x1b[2J"
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert run(*arguments, model=model).out.decode() == "a\ufffd[2J\n"
+
+
 def test_the_method_reaches_the_decoder(run):
     model = chooser({"panda": 0.89, "panel": 0.01, "bear": 0.1})
     choices = ("generate", "Which?", "--choice", "panel", "--choice", "bear", "-q")

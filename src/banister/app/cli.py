@@ -11,7 +11,14 @@ from typer import Argument, Option
 
 from banister import Model
 from banister.app.extras import require_extra
-from banister.app.files import STANDARD_STREAM, Template, display_name, read_text, write_text
+from banister.app.files import (
+    STANDARD_STREAM,
+    Template,
+    display_name,
+    printable,
+    read_text,
+    write_text,
+)
 from banister.app.options import (
     CodeOptions,
     DecodingOptions,
@@ -19,7 +26,7 @@ from banister.app.options import (
     ModelOptions,
     with_groups,
 )
-from banister.app.progress import Progress, console, printable, watch
+from banister.app.progress import Progress, console, watch
 from banister.app.server.settings import LOOPBACK, Settings
 from banister.decoding.constraint import AllOf
 from banister.decoding.options import BadArgument

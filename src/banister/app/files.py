@@ -9,6 +9,7 @@ from banister.decoding.options import BadArgument
 
 STANDARD_STREAM = "-"
 _BYTE_ORDER_MARK = "\ufeff"
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def display_name(path: str) -> str:
@@ -33,10 +34,15 @@ def read_text(path: str, *, verbatim: bool = False) -> str:
         ) from None
 
 
+def printable(text: str) -> str:
+    """A model's or a file's text must not steer the terminal."""
+    return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
 def write_text(text: str) -> None:
-    """Exactly `text` to standard output. Only a terminal gets a line break after it."""
-    if sys.stdout.isatty() and not text.endswith("\n"):
-        text += "\n"
+    """Exactly `text` to standard output, unless that is a terminal."""
+    if sys.stdout.isatty():
+        text = printable(text).removesuffix("\n") + "\n"
     sys.stdout.buffer.write(text.encode())
     sys.stdout.flush()
 

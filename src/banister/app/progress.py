@@ -14,6 +14,7 @@ from rich.text import Text
 
 from banister import Result
 from banister.app.canvas_view import CanvasView
+from banister.app.files import printable
 from banister.decoding.diffusion import Snapshot
 from banister.decoding.result import Added, Done, Event, Withdrawn
 
@@ -98,11 +99,6 @@ def summary(result: Result, seconds: float) -> str:
         f"backtracks: {result.backtracks}, seconds: {seconds:.1f}"
     )
     return line + ("; closed early to fit --max-tokens or --timeout" if result.shortened else "")
-
-
-def printable(text: str) -> str:
-    """A model's text must not steer the terminal."""
-    return "".join(char if char.isprintable() or char in "\n\t" else "\ufffd" for char in text)
 
 
 def _draft(text: str, last: Added | Withdrawn) -> Text:

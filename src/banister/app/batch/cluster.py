@@ -13,9 +13,6 @@ from banister.app.batch.local import answer_rows
 from banister.app.batch.rows import Answerer, Job, Row
 from banister.errors import BanisterError
 
-# Ray would retry for ever rows that kill every worker, as by running out of memory.
-_RETRIES = 20
-
 
 @dataclass(frozen=True)
 class Cluster:
@@ -61,7 +58,6 @@ def answer_on_ray(
             fn_constructor_args=(job, batch_size),
             batch_size=None,
             compute=ray.data.ActorPoolStrategy(size=cluster.workers),
-            max_task_retries=_RETRIES,
             **_worker_resources(cluster, ray.cluster_resources()),
         )
         try:
