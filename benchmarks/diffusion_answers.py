@@ -57,17 +57,22 @@ def grammar_of(language: str) -> banister.Grammar:
     return banister.Grammar.builtin(language)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def common_options(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--model", default="answerdotai/ModernBERT-base")
     parser.add_argument("--dtype")
     parser.add_argument("--problems", type=int, default=10)
+    parser.add_argument("--timeout", type=float, default=120)
+    parser.add_argument("--show", action="store_true", help="print what the model wrote")
+    return parser
+
+
+def main():
+    parser = common_options(__doc__)
     parser.add_argument("--languages", nargs="+", default=list(TASKS), choices=TASKS)
     parser.add_argument("--methods", nargs="+", default=["free", "splice", "adaptive"])
     parser.add_argument("--steps", type=int)
-    parser.add_argument("--timeout", type=float, default=120)
-    parser.add_argument("--show", action="store_true", help="print each answer")
     arguments = parser.parse_args()
     model = banister.load(arguments.model, dtype=arguments.dtype)
     for language in arguments.languages:

@@ -6,7 +6,6 @@ A hole hides one to five lexemes, and the model is not told its length. Valid te
 with g++ and run against the problem's tests. An error or a time-out counts as a failure.
 """
 
-import argparse
 import copy
 import json
 import random
@@ -14,10 +13,10 @@ import re
 import time
 from collections import Counter, defaultdict
 from functools import cache
-from pathlib import Path
 
 import banister
 from benchmarks.decoding_infill import hides_given_code
+from benchmarks.diffusion_answers import common_options
 from evaluation.running import cpp_passes
 
 
@@ -48,14 +47,7 @@ def cut_lexemes(problem: dict, holes: int, rng: random.Random) -> list[str]:
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--model", default="answerdotai/ModernBERT-base")
-    parser.add_argument("--dtype")
-    parser.add_argument("--problems", type=int, default=10)
-    parser.add_argument("--timeout", type=float, default=120)
-    parser.add_argument("--show", action="store_true", help="print each fill")
-    arguments = parser.parse_args()
+    arguments = common_options(__doc__).parse_args()
     lines = (arguments.data / "humaneval_x_cpp.jsonl").read_text(encoding="utf-8").splitlines()
     model = banister.load(arguments.model, dtype=arguments.dtype)
     model.denoiser = memory = Remembering(model.denoiser)

@@ -8,10 +8,11 @@ import pytest
 from banister import BanisterError, Grammar, LimitExceeded, Model, Unsatisfiable, Vocabulary
 from banister.decoding.diffusion import Snapshot
 from banister.decoding.diffusion.options import ORDERS
-from banister.decoding.result import Added, Done, Settled, Withdrawn
+from banister.decoding.result import Done, Settled
 from benchmarks.diffusion_hostile import LANGUAGES, hostile_run
 from tests.decoding.diffusion import toys
 from tests.decoding.diffusion.toys import PIECES
+from tests.decoding.test_streams import replay
 from tests.decoding.toys import distance, frequencies, noise, vocabulary_of
 
 NESTED = Grammar.from_gbnf('root ::= item+\nitem ::= "a" | "b" | "(" root ")"')
@@ -233,18 +234,7 @@ def test_a_request_can_name_more_end_tokens():
 def test_stream_events_add_up_to_the_result(seed, constraint):
     model = toys.hostile("noise", PIECES, seed)
     events = list(model.stream([], constraint, prefix="é", max_tokens=24, block_length=4))
-    shown = settled = ""
-    for event in events:
-        if isinstance(event, Added):
-            shown += event.text
-        elif isinstance(event, Withdrawn):
-            assert shown.endswith(event.text)
-            shown = shown.removesuffix(event.text)
-        elif isinstance(event, Settled):
-            settled += event.text
-        assert shown.startswith(settled)
-    assert isinstance(events[-1], Done)
-    assert shown == settled == events[-1].result.text
+    replay(events)
     snapshots = [event for event in events if isinstance(event, Snapshot)]
     for old, new in pairwise(snapshots):
         changed = {at for at, piece in enumerate(new.pieces) if piece != old.pieces[at]}

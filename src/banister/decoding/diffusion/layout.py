@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from banister.decoding.diffusion.denoiser import Habits
-from banister.decoding.diffusion.rows import Ids, Rows
+from banister.decoding.diffusion.rows import Rows
 from banister.decoding.prompts import Prompter
 from banister.engine.vocabulary import Vocabulary
 from banister.errors import LimitExceeded
@@ -37,10 +37,10 @@ class Alphabet:
         return {token: data or b"" for token, data in enumerate(self.vocabulary.tokens)}
 
     @cached_property
-    def unspaced(self) -> Ids:
+    def is_unspaced(self) -> NDArray[np.bool_]:
         """The tokens that do not start with a space."""
         tokens = self.vocabulary.tokens[: self.width]
-        return np.flatnonzero([not (data or b"").startswith(b" ") for data in tokens])
+        return np.array([not (data or b"").startswith(b" ") for data in tokens])
 
     @cached_property
     def is_hollow(self) -> NDArray[np.bool_]:
@@ -134,11 +134,15 @@ class Layout:
             packed[part] = sorted(packed[part], key=lambda slot: slot in self.alphabet.ends)
         return packed
 
+    def owes_space(self, position: int) -> bool:
+        hole, offset = divmod(position, self.length + 1)
+        return not offset and self.borrows[hole]
+
     def restrict(self, rows: Rows, positions: list[int]) -> None:
         """Makes the holes that borrowed a space start with it."""
-        for hole, borrows in zip(self.holes, self.borrows, strict=True):
-            if borrows and hole.start in positions:
-                rows.bar(positions.index(hole.start), self.alphabet.unspaced)
+        for hole in compress(self.holes, self.borrows):
+            if hole.start in positions:
+                rows.bar(positions.index(hole.start), np.flatnonzero(self.alphabet.is_unspaced))
 
     def repays(self, slots: Sequence[Slot]) -> bool:
         """Whether each hole that borrowed a space starts with one."""

@@ -266,9 +266,11 @@ class Steering:
         if not is_hollow[refused.token] and self.board.known_bytes()[-1:].isspace():
             # The model wants to say something. One more blank would only put off the question.
             last = (is_hollow & ~is_end) | (False if last is None else last)
-        for group in (allowed,) if last is None else (allowed & ~last, allowed & last):
-            if len(tokens := np.flatnonzero(group)):
-                yield tokens
+        groups = [allowed] if last is None else [allowed & ~last, allowed & last]
+        if layout.owes_space(position):
+            unspaced = layout.alphabet.is_unspaced
+            groups = [*(group & ~unspaced for group in groups), allowed & unspaced]
+        return (tokens for tokens in map(np.flatnonzero, groups) if len(tokens))
 
     def _rest_of_hole(self, position: int) -> range:
         layout = self.job.layout
