@@ -23,7 +23,7 @@ import httpx
 import jsonschema
 
 import banister
-from banister.app.server.application import address_of, create_server, listen
+from banister.app.server.application import address_of, listen, serve_on
 from banister.app.server.settings import Settings
 from tests.app.scripted import reciter
 
@@ -47,7 +47,7 @@ def serve(model_name: str | None, listener: socket.socket) -> None:
         else reciter('{"name": "Bo", "age": 9, "city": "Oslo"}')
     )
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    create_server(model, Settings()).run([listener])
+    serve_on(listener, model, Settings())
 
 
 def chat(prompt: str, **fields) -> dict:

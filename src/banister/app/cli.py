@@ -195,18 +195,18 @@ def batch(
 def serve(model: ModelOptions, settings: Settings) -> None:
     """Serve a model with OpenAI's API, and a playground."""
     require_extra("serve")
-    from banister.app.server.application import address_of, create_server, listen
+    from banister.app.server.application import address_of, listen, serve_on
 
     if settings.api_key == "":
         raise BadArgument("--api-key is empty; give a key, or leave the option out")
     with listen(settings) as listener:
         settings = replace(settings, served_name=settings.served_name or model.model)
-        server = create_server(_load(model, quiet=False), settings)
+        loaded = _load(model, quiet=False)
         if settings.host not in LOOPBACK and not settings.api_key:
             console.print("warning: anyone who can reach this address can use it; set --api-key")
         address = address_of(listener)
         console.print(f"API at {address}/v1 and playground at {address}/")
-        server.run([listener])
+        serve_on(listener, loaded, settings)
 
 
 def _constraint(grammar: GrammarOptions, code: CodeOptions, other_input: str) -> AllOf:

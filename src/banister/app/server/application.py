@@ -1,5 +1,7 @@
 """The routes, and running them on Uvicorn."""
 
+import asyncio
+import gc
 import socket
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -33,10 +35,11 @@ def create_app(model: Model, settings: Settings | None = None) -> FastAPI:
     card = {"id": service.name, "object": "model", "created": int(time.time()), "owned_by": "user"}
 
     @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        # The first request should find a compiling process, the engine and the vocabulary ready.
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        # Readies the engine, the vocabulary and two compiling processes: one may get a costly job.
+        sources = [Source.of("schema", {"type": kind}) for kind in ("object", "array")]
         with suppress(BanisterError):
-            grammar = await service.compiler.compile(Source.of("schema", {"type": "object"}))
+            grammar, _ = await asyncio.gather(*map(service.compiler.compile, sources))
             grammar.matcher(model.vocabulary)
         yield
         service.threads.shutdown(wait=False, cancel_futures=True)
@@ -114,8 +117,16 @@ def address_of(listener: socket.socket) -> str:
 
 
 def create_server(model: Model, settings: Settings) -> uvicorn.Server:
-    """Start it with `run([listener])`."""
     config = uvicorn.Config(
         create_app(model, settings), log_level="warning", timeout_graceful_shutdown=5
     )
     return uvicorn.Server(config)
+
+
+def serve_on(listener: socket.socket, model: Model, settings: Settings) -> None:
+    """Gives this process to the server, until it is told to stop."""
+    server = create_server(model, settings)
+    # A full garbage collection pauses every request, and would mostly rescan the libraries.
+    gc.collect()
+    gc.freeze()
+    server.run([listener])
