@@ -35,11 +35,12 @@ ITEM, THREAD, BOUND_THREAD = range(3)  # A bound thread may not end before it ha
 # What a label's value is.
 NO_LABEL = 0
 SUBTASK = 1  # The task that ended the symbol.
-WROTE = 2  # A byte written in a hole, or a token in a slot.
+WROTE = 2  # A token written in a slot.
 PLACED = 3  # Nothing: the label is a bag's placeholder.
 BAG_OPENS = 4  # Only in a trace: the last point of the bag whose placeholders follow.
 BAG_ENDS = 5
-SPACED = 6  # SPACED + b stands for the blank b, needed unless what follows matches this guard.
+WALKED = 6  # The way, in a closure, whose bytes were written in a hole.
+SPACED = 7  # SPACED + b stands for the blank b, needed unless what follows matches this guard.
 
 # A link of a list of waiting items, each with its edge, or of ended tasks, each with its site.
 TASK, DETAIL, NEXT_LINK, LINK_SIZE = range(4)

@@ -310,3 +310,11 @@ def moves(m: Words, node: int) -> int:
             m[after + MARK] = stamp
             push_pair(m, after, byte)
     return remember(m, node, 0, 0, keep(m, base, 0))
+
+
+@kernel
+def spare_rounds(m: Words, state: int) -> int:
+    """n if the state is "up to n more of this, then that", where n alone sets it apart; else 0."""
+    while m[state + KIND] == CONCAT:
+        state = m[state + BODY]
+    return m[state + MOST] if m[state + KIND] == REPEAT and m[state + LEAST] == 0 else 0

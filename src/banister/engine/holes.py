@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator, Sequence
 
+from banister.engine.abridging import search_abridged
 from banister.engine.parser import Parser
 from banister.engine.search import (
     HOLE,
@@ -11,7 +12,6 @@ from banister.engine.search import (
     Verdict,
     out_of_work,
     refutes,
-    search,
     work_limit,
 )
 from banister.errors import LimitExceeded
@@ -41,13 +41,15 @@ def fill_holes(
         return [] if parser.is_accepting(state) else None
     template = [piece for fragment in fragments for piece in (HOLE, fragment)]
     work = quick_work(template)
-    found = search(parser, state, template, tidily(4 * work)) if tidy else Verdict.UNDECIDED
+    found = (
+        search_abridged(parser, state, template, tidily(4 * work)) if tidy else Verdict.UNDECIDED
+    )
     if found is Verdict.UNDECIDED:
-        found = search(parser, state, template, Effort(work, swallow_price=0))
+        found = search_abridged(parser, state, template, Effort(work, swallow_price=0))
     if found is Verdict.UNDECIDED:
         if any(refutes(parser, state, part, work_limit() // 8) for part in _looser(template)):
             return None
-        found = search(parser, state, template, Effort(work_limit()))
+        found = search_abridged(parser, state, template, Effort(work_limit()))
     if found is Verdict.UNDECIDED:
         raise out_of_work("whether the text can be completed")
     return None if isinstance(found, Verdict) else [bytes(fill) for fill in found]

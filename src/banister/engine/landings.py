@@ -1,7 +1,7 @@
 """Landings: each lexer state in which a scan's tokens can end, with one token that gets there."""
 
 from banister.engine.bytesets import NO_BYTES
-from banister.engine.derivatives import evaluate, step
+from banister.engine.derivatives import evaluate, spare_rounds, step
 from banister.engine.heap import (
     FAR,
     LAST_STAMP,
@@ -13,7 +13,7 @@ from banister.engine.heap import (
     sort_rows,
 )
 from banister.engine.jit import Words, kernel
-from banister.engine.nodes import BODY, CONCAT, DEAD, KIND, LEAST, LOOSE, MARK, MOST, REPEAT
+from banister.engine.nodes import DEAD, LOOSE, MARK
 from banister.engine.scans import CLASSMATES, LANDINGS, MASK, OF_FAN, OF_STATE, model_scan
 from banister.engine.trie import NO_TOKEN, ROOT_FAN, SPELLINGS, TOKEN_COUNT
 from banister.engine.walks import EVERY_STATE, INSIDE, report, resting_state, walk
@@ -85,21 +85,13 @@ def _find_landings(m: Words, trie: int, scan: int, known: int) -> None:
 
 
 @kernel
-def _spare_rounds(m: Words, state: int) -> int:
-    """n if the state is "up to n more of this, then that", where n alone sets it apart; else 0."""
-    while m[state + KIND] == CONCAT:
-        state = m[state + BODY]
-    return m[state + MOST] if m[state + KIND] == REPEAT and m[state + LEAST] == 0 else 0
-
-
-@kernel
 def _strongest(m: Words, landings: int) -> int:
     """The landings without those whose state matches only what another's does."""
     base = m[STACK]
     for landing in range(landings + 1, end_of(m, landings), 2):
         state = m[landing]
         loose = evaluate(m, state, LOOSE)
-        rank = -FAR if loose == state else -_spare_rounds(m, state)
+        rank = -FAR if loose == state else -spare_rounds(m, state)
         report(m, loose, rank, landing)
     sort_rows(m, base, 3)
     top, leader = m[STACK], base

@@ -36,9 +36,10 @@ GUARD = -6
 LOOSE = -7
 ROW = -8
 LIVENESS = -9
-MARK = -10
+MARK = -10  # This and VISIT hold the stamps of traversals that may run one inside the other.
 EXCEPTIONS = -11  # On every other byte, the node and its loose form have the same derivative.
-_FIELDS = 11
+VISIT = -12
+_FIELDS = 12
 
 NULLABLE = 1  # Matches no bytes, whatever follows.
 ENDS = 2  # Matches no bytes at the end of the text.

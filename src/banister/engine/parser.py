@@ -11,7 +11,7 @@ from banister.engine.network import load_rules
 from banister.engine.rules import Rules
 from banister.engine.states import NO_STATE
 from banister.engine.terminals import load_terminals
-from banister.engine.trie import build_trie, tokenise
+from banister.engine.trie import SPELLINGS, build_trie, tokenise
 from banister.engine.vocabulary import Vocabulary
 from banister.engine.workspace import Workspace, current_workspace
 
@@ -28,7 +28,9 @@ class Parser:
         # Whether a state with threads left may still have no way to end.
         self.has_dead_ends = looks and not rules.separable
         self.start = workspace.call(reading.begin, workspace.words[self.grammar + ROOT_RULE])
+        # Answers about its states, and the last few long texts without their loops.
         self.memory: dict[object, object] = {}
+        self.abridged: dict[bytes, bytes | None] = {}
 
     def read(self, state: int, text: bytes) -> int:
         if state == NO_STATE:
@@ -83,6 +85,11 @@ class Parser:
                 workspace.call(prose.mark_prose, trie, workspace.nodes[prose.CHARACTER])
                 workspace.loaded[vocabulary] = trie
             return cast(int, workspace.loaded[vocabulary])
+
+    def spell(self, trie: int, tokens: list[int]) -> bytes:
+        m = self.workspace.words
+        spans = [range(m[at], m[at + 1]) for at in (m[trie + SPELLINGS] + t for t in tokens)]
+        return bytes(m[letter] for span in spans for letter in span)
 
     def tokenise(self, trie: int, text: bytes) -> list[int] | None:
         """The fewest tokens that spell `text`, or None if none do."""

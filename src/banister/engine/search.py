@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 from banister.engine import agenda, chart, reading
-from banister.engine.agenda import BAG_ENDS, BAG_OPENS, PLACED, SPACED, WROTE
+from banister.engine.agenda import BAG_ENDS, BAG_OPENS, PLACED, SPACED, WALKED, WROTE
+from banister.engine.closures import BACK, LAST_BYTE
 from banister.engine.heap import EXHAUSTED, FAR, Full
 from banister.engine.nodes import ENDS, FLAGS, SHORTEST
 from banister.engine.parser import Parser
@@ -93,6 +94,8 @@ def search(
         if label == WROTE:
             gap = gaps[gap_at[step]]
             filling[gap_at[step]] += [value] * (gap.size if isinstance(gap, Filler) else 1)
+        elif label == WALKED:
+            filling[gap_at[step]] += _bytes_of_way(parser, value)
         elif label == BAG_OPENS:
             owed.append(_placeholder_texts(parser, value))
         elif label == PLACED:
@@ -171,6 +174,14 @@ def _run(
                 workspace.scratch.grow()
             else:
                 return Verdict(trace) if trace < 0 else workspace.scratch.read(trace)
+
+
+def _bytes_of_way(parser: Parser, way: int) -> list[int]:
+    m, text = parser.workspace.words, []
+    while m[way + BACK]:
+        text.append(m[way + LAST_BYTE])
+        way -= m[way + BACK]
+    return text[::-1]
 
 
 def _placeholder_texts(parser: Parser, point: int) -> list[bytes]:

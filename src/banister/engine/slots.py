@@ -1,7 +1,8 @@
 """Fills templates whose gaps are counted in tokens."""
 
+from banister.engine.abridging import search_abridged
 from banister.engine.parser import Parser
-from banister.engine.search import HOLE, Effort, Filling, Slots, Template, Verdict, search
+from banister.engine.search import HOLE, Effort, Filling, Slots, Template, Verdict
 
 # From this many slots on, an optional run is first tried as a hole, which is far cheaper.
 _ROOMY = 6
@@ -17,7 +18,7 @@ def fill_slots(
     ]
     # Each round turns the holes whose text needs too many tokens back into slots.
     while True:
-        found = search(parser, state, opened, effort, trie)
+        found = search_abridged(parser, state, opened, effort, trie)
         if isinstance(found, Verdict):
             return found
         gaps = [index for index, piece in enumerate(template) if not isinstance(piece, bytes)]

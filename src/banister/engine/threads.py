@@ -29,6 +29,7 @@ from banister.engine.agenda import (
     THREAD,
     TRIE,
     VALUE,
+    WALKED,
     WORK,
     WROTE,
     derive,
@@ -39,9 +40,11 @@ from banister.engine.agenda import (
     step_site,
 )
 from banister.engine.bytesets import has_byte, overlap
-from banister.engine.derivatives import evaluate, guard_before, guard_of, moves, step
+from banister.engine.closures import FOLLOWED, LENGTH, OPEN, REACHES, STATUS, WAY_SIZE, closure_of
+from banister.engine.derivatives import evaluate, guard_before, guard_of, step
 from banister.engine.heap import (
     MISSING,
+    allocate,
     end_of,
     recall,
     remember,
@@ -54,6 +57,9 @@ from banister.engine.scans import exits_of, scan_of
 from banister.engine.trie import ROOT_FAN
 
 _HARMLESS = 2  # Sets this key apart from the others of a node.
+# A run of a lexer state over given bytes, which all threads in that state share.
+_STATE, _STOP, _PUNCTUATION, _RUN_SIZE = range(4)
+_RUN = 1
 _ROOM_BONUS = 8  # A string or comment survives most given text, so slots try it early.
 
 
@@ -77,20 +83,6 @@ def _move(m: Words, s: Words, thread: int, sort: int, state: int, at: int, price
 
 
 @kernel
-def _write(m: Words, s: Words, thread: int, choices: int, at: int, price: int) -> None:
-    """Offer the thread in each state of a list of (state, what to write to get there)."""
-    byte = step_kind(s, at)
-    for choice in range(choices + 1, end_of(m, choices), 2):
-        state = m[choice]
-        stuck = byte < HOLE and not has_byte(m, m[state + FIRST], byte)
-        if stuck and _guard_to_end(m, s, thread, state, byte) == DEAD:
-            continue
-        moved = _move(m, s, thread, THREAD, state, at, price)
-        if moved != 0:
-            s[moved + LABEL], s[moved + VALUE], s[moved + SWALLOWED] = WROTE, m[choice + 1], 1
-
-
-@kernel
 def _is_punctuation(byte: int) -> bool:
     return 32 < byte < 128 and not (48 <= byte <= 57 or 97 <= byte | 32 <= 122 or byte == 95)
 
@@ -104,28 +96,47 @@ def _guard_to_end(m: Words, s: Words, thread: int, state: int, byte: int) -> int
 
 
 @kernel
-def _read_text(m: Words, s: Words, thread: int, at: int) -> None:
-    """Run the thread along given bytes, until it dies or could end."""
-    # SWALLOWED is 0 until the thread writes something, then 1 + the given punctuation it has read.
-    state, swallowed, start = s[thread + CORE], s[thread + SWALLOWED], at
-    while step_kind(s, at) < HOLE:
+def _run(m: Words, s: Words, state: int, start: int) -> int:
+    """Read given bytes from step `start`, at least one, until the terminal dies or could end."""
+    run = recall(s, state, -1 - start, _RUN)
+    if run != MISSING:
+        return run
+    run, at = remember(s, state, -1 - start, _RUN, allocate(s, _RUN_SIZE)), start
+    while state != DEAD and step_kind(s, at) < HOLE:
         byte = step_kind(s, at)
-        if at > start and _guard_to_end(m, s, thread, state, byte) != DEAD:
+        if at > start and guard_before(m, guard_of(m, state), byte) != DEAD:
             break
-        state = step(m, state, byte)
-        if state == DEAD:
-            return
-        swallowed += swallowed > 0 and _is_punctuation(byte)
-        if swallowed > s[SWALLOW_LIMIT] + 1:
-            s[GAVE_UP] = 1
-            return
-        at += 1
+        s[run + _PUNCTUATION] += _is_punctuation(byte) and _takes_any_text(m, state)
+        state, at = step(m, state, byte), at + 1
     s[WORK] += (at - start) >> 4
-    moved = _move(
-        m, s, thread, THREAD, state, at, s[SWALLOW_PRICE] * (swallowed - s[thread + SWALLOWED])
-    )
+    s[run + _STATE], s[run + _STOP] = state, at
+    return run
+
+
+@kernel
+def _read_text(m: Words, s: Words, thread: int, state: int, at: int, written: int) -> int:
+    """Offer the thread further along the given bytes, after `written` bytes that led to `state`."""
+    # SWALLOWED is 0 until the thread writes something, then 1 + the punctuation it has swallowed.
+    swallowed, price = max(s[thread + SWALLOWED], min(written, 1)), written
+    while True:
+        if not has_byte(m, m[state + FIRST], step_kind(s, at)):
+            return 0
+        run = _run(m, s, state, at)
+        state, at = s[run + _STATE], s[run + _STOP]
+        if swallowed > 0:
+            swallowed += s[run + _PUNCTUATION]
+            price += s[run + _PUNCTUATION] * s[SWALLOW_PRICE]
+        if state == DEAD:
+            return 0
+        if step_kind(s, at) >= HOLE or _guard_to_end(m, s, thread, state, step_kind(s, at)) != DEAD:
+            break
+    if swallowed > s[SWALLOW_LIMIT] + 1:
+        s[GAVE_UP] = 1
+        return 0
+    moved = _move(m, s, thread, THREAD, state, at, price)
     if moved != 0:
         s[moved + SWALLOWED] = swallowed
+    return moved
 
 
 @kernel
@@ -143,38 +154,59 @@ def _is_harmless(m: Words, guard: int, follow: int) -> bool:
 
 
 @kernel
-def _end_in_hole(m: Words, s: Words, thread: int, at: int) -> None:
-    state = s[thread + CORE]
-    guard, follow = guard_of(m, state), s[s[thread + ORIGIN] + FOLLOW]
-    if guard == DEAD:
-        return
-    if _is_harmless(m, guard, follow):
-        end_symbol(m, s, thread, step_site(s, at))
-        return
+def _end_in_hole(m: Words, s: Words, thread: int, way: int, at: int) -> bool:
+    """End the terminal after a way. True if all may follow, so that no other way need end it."""
+    state, origin = m[way + REACHES], s[thread + ORIGIN]
+    guard, follow, site = guard_of(m, state), s[origin + FOLLOW], step_site(s, at)
+    ended = new_task(s, THREAD, state, origin, site, s[thread + SPENT] + m[way + LENGTH])
+    derive(s, ended, thread, WALKED, way)
+    free = _is_harmless(m, guard, follow)
     # Where one more blank lifts the guard, all guards share the hole's one site.
     for blank in (32, 10):
-        if _is_harmless(m, guard_of(m, step(m, state, blank)), follow):
-            spaced = new_task(s, THREAD, state, s[thread + ORIGIN], 0, s[thread + SPENT])
-            derive(s, spaced, thread, SPACED + blank, guard)
-            end_symbol(m, s, spaced, step_site(s, at))
-            return
-    end_symbol(m, s, thread, site_at(s, at, 0, guard))
+        if not free and _is_harmless(m, guard_of(m, step(m, state, blank)), follow):
+            spaced = new_task(s, THREAD, state, origin, site, s[ended + SPENT])
+            derive(s, spaced, ended, SPACED + blank, guard)
+            free, ended = True, spaced
+    end_symbol(m, s, ended, site if free else site_at(s, at, 0, guard))
+    return free
 
 
 @kernel
 def _do_thread_in_hole(m: Words, s: Words, thread: int, at: int) -> None:
-    state = s[thread + CORE]
-    if s[RELAXED] and evaluate(m, state, LOOSE) != state:
-        _move(m, s, thread, s[thread + SORT], evaluate(m, state, LOOSE), at, 0)
+    start, following = s[thread + CORE], step_kind(s, at + 1)
+    if s[RELAXED] and evaluate(m, start, LOOSE) != start:
+        _move(m, s, thread, s[thread + SORT], evaluate(m, start, LOOSE), at, 0)
         return
-    _write(m, s, thread, moves(m, state), at, 1)
-    # What ends where the hole does, ends in the hole: so the thread leaves it bound.
-    if step_kind(s, at + 1) < HOLE:
-        _read_text(m, s, thread, at + 1)
-    elif step_kind(s, at + 1) != END:
-        _move(m, s, thread, BOUND_THREAD, state, at + 1, 0)
-    if s[thread + SORT] == THREAD:
-        _end_in_hole(m, s, thread, at)
+    closure, ended = closure_of(m, start), False
+    s[WORK] += m[closure] >> 6
+    for way in range(closure + 1, end_of(m, closure), WAY_SIZE):
+        state, length, moved = m[way + REACHES], m[way + LENGTH], 0
+        if m[way + STATUS] == OPEN:
+            moved = _move(m, s, thread, THREAD, state, at, length)
+        elif m[way + STATUS] == FOLLOWED:
+            may_end = length > 0 or s[thread + SORT] == THREAD
+            if may_end and not ended and guard_of(m, state) != DEAD:
+                ended = _end_in_hole(m, s, thread, way, at)
+            # What ends where the hole does, ends in the hole: so the thread leaves it bound.
+            if following < HOLE:
+                moved = _read_text(m, s, thread, state, at + 1, length)
+            elif following != END:
+                moved = _move(m, s, thread, BOUND_THREAD, state, at + 1, length)
+            elif ended:
+                return
+        derive(s, moved, thread, WALKED, way)
+
+
+@kernel
+def _write_tokens(m: Words, s: Words, thread: int, landings: int, at: int, price: int) -> None:
+    byte = step_kind(s, at + 1)
+    for landing in range(landings + 1, end_of(m, landings), 2):
+        state = m[landing]
+        stuck = byte < HOLE and not has_byte(m, m[state + FIRST], byte)
+        if not stuck or _guard_to_end(m, s, thread, state, byte) != DEAD:
+            moved = _move(m, s, thread, THREAD, state, at + 1, price)
+            if moved != 0:
+                s[moved + LABEL], s[moved + VALUE], s[moved + SWALLOWED] = WROTE, m[landing + 1], 1
 
 
 @kernel
@@ -186,7 +218,7 @@ def _do_thread_in_slot(m: Words, s: Words, thread: int, at: int) -> None:
     if fan == 0:
         fan = m[trie + ROOT_FAN]
     scan = scan_of(m, trie, fan, state, s[thread + SORT] == THREAD)
-    _write(m, s, thread, landings_of(m, trie, scan), at + 1, int(optional))
+    _write_tokens(m, s, thread, landings_of(m, trie, scan), at, int(optional))
     follow = s[s[thread + ORIGIN] + FOLLOW]
     exits = exits_of(m, trie, scan, follow)
     for exit_ in range(exits + 1, end_of(m, exits), 2):
@@ -213,7 +245,7 @@ def do_thread(m: Words, s: Words, thread: int, at: int) -> None:
     elif kind == FILLER:
         _do_filler(m, s, thread, at)
     elif kind != END:
-        _read_text(m, s, thread, at)
+        _read_text(m, s, thread, state, at, 0)
         guard = _guard_to_end(m, s, thread, state, kind) if may_end else DEAD
         if guard != DEAD:
             end_symbol(m, s, thread, site_at(s, at, 0, guard))

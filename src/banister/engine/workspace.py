@@ -41,6 +41,10 @@ class Heap:
         self.words[SIZE] = size
         self.words[STACK] = self.words[STACK_BASE] = size - size // 8
 
+    @property
+    def megabytes_used(self) -> float:
+        return self.words[TOP] / _WORDS_PER_MB
+
     def grow(self) -> None:
         limit = min(int(os.environ.get("BANISTER_MEMORY_MB", _DEFAULT_LIMIT_MB)), _ADDRESSABLE_MB)
         if len(self._memory) >= limit * _WORDS_PER_MB:

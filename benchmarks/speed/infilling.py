@@ -1,0 +1,107 @@
+"""Infilling three holes of a long file, and how costs grow with the text."""
+
+import random
+
+import numpy as np
+
+from banister import Grammar
+from banister.engine.workspace import current_workspace
+from benchmarks.speed.canvases import WRONG_SHARE
+from benchmarks.speed.inputs import Table, encode_small, small_vocabulary, summary
+
+
+def cpp_lines(settings, count, skip=0):
+    """At least `count` lines of whole HumanEval-X programs, one after another."""
+    rows, lines = settings.rows("humaneval_x_cpp.jsonl"), []
+    while len(lines) < count:
+        row = rows[(skip := skip + 1) % len(rows)]
+        lines += (row["declaration"] + row["canonical_solution"]).splitlines(keepends=True)
+    return lines
+
+
+def three_holes(lines, rng):
+    """Fragments, and the three spans of 40 to 120 characters that were cut from between them."""
+    text = "".join(lines)
+    cuts = [0]
+    for third in range(3):
+        start = rng.randrange(third * len(text) // 3, (third + 1) * len(text) // 3 - 120)
+        cuts += [start, start + rng.randint(40, 120)]
+    pieces = [text[start:end] for start, end in zip(cuts, [*cuts[1:], None], strict=True)]
+    return pieces[::2], pieces[1::2]
+
+
+def infill(fragments, fills, clock):
+    """Seconds to load the text, and for each token's mask and advance and each hole's close."""
+    vocabulary = small_vocabulary()[0]
+    mask = np.zeros(vocabulary.mask_words, np.int32)
+    start = clock()
+    infiller = Grammar.builtin("cpp").infiller(vocabulary, fragments, max_tokens=128)
+    loading, times = clock() - start, []
+    for fill in fills:
+        for token in [*encode_small(fill), None]:
+            start = clock()
+            infiller.fill_mask(mask)
+            taken = infiller.close() if token is None else infiller.advance(token)
+            times.append(clock() - start)
+            assert taken, "a token of the true text was refused"
+    return loading, times
+
+
+def heap_megabytes():
+    """What the engine's heaps hold now: all that is derived, and the last search."""
+    workspace = current_workspace()
+    return workspace.megabytes_used + workspace.scratch.megabytes_used
+
+
+def infill_files(settings, lines, files):
+    loads, times, sizes, rng = [], [], [], random.Random(0)
+    for index in range(files):
+        fragments, fills = three_holes(cpp_lines(settings, lines, skip=7 * index), rng)
+        before = current_workspace().megabytes_used
+        Grammar.builtin("cpp").completable(fragments)
+        sizes.append(heap_megabytes() - before)
+        loading, own_times = infill(fragments, fills, settings.clock)
+        loads.append(loading)
+        times += own_times
+    return [files, summary(loads, 1e-3)[0], float(np.median(sizes)), *summary(times, 1e-3)]
+
+
+def infilling(settings):
+    rows = [
+        [f"{lines:,}", *infill_files(settings, lines, files)]
+        for lines, files in ((500, settings.most or 20), (1_000, 5), (10_000, 5))
+    ]
+    columns = ["Lines", "Files", "Load", "Load MB", "Token median", "Token mean", "Token p99"]
+    return [Table("Infilling three holes in C++ (ms)", columns, rows)]
+
+
+def long_canvas(settings, slots, rng):
+    """Load a C++ canvas with a tenth of its slots masked, and place 25 of them."""
+    vocabulary, clock = small_vocabulary()[0], settings.clock
+    tokens, skip = [], rng.randrange(80)
+    while len(tokens) + len(more := encode_small("".join(cpp_lines(settings, 1, skip)))) <= slots:
+        tokens, skip = tokens + more, skip + 1
+    tokens += [vocabulary.end_tokens[0]] * (slots - len(tokens))
+    masked = rng.sample(range(slots), slots // 10)
+    shown = list(tokens)
+    for position in masked:
+        shown[position] = None
+    start = clock()
+    canvas = Grammar.builtin("cpp").canvas(vocabulary, shown)
+    loading, times = clock() - start, []
+    for position in masked[:25]:
+        for token in [rng.choice(tokens)] * (rng.random() < WRONG_SHARE) + [tokens[position]]:
+            start = clock()
+            canvas.place(position, token)
+            times.append(clock() - start)
+    return loading, times
+
+
+def long_canvases(settings):
+    rows = []
+    for slots in (256, 2_560):
+        rng = random.Random(0)
+        loads, times = zip(*(long_canvas(settings, slots, rng) for _ in range(20)), strict=True)
+        rows.append([f"{slots:,}", summary(loads, 1e-3)[0], *summary(np.concatenate(times), 1e-3)])
+    columns = ["Slots", "Load", "Place median", "Place mean", "Place p99"]
+    return [Table("Growth of a C++ canvas (ms)", columns, rows)]
