@@ -55,8 +55,10 @@ class Board:
     def objection(self, witness: Witness) -> str | None:
         if self.parser.check is None:
             return None
-        text = b"".join(map(self.spell, witness.tokens))
-        return self.parser.objection(self._prefix + text + self.suffix)
+        return self.parser.objection(self.text(witness))
+
+    def text(self, witness: Witness) -> bytes:
+        return self._prefix + b"".join(map(self.spell, witness.tokens)) + self.suffix
 
     def template(self, slots: list[Slot], start: int, stop: int) -> list[bytes | Slots]:
         length = self.length(slots)

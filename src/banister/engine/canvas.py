@@ -11,7 +11,7 @@ import numpy as np
 from banister.engine.board import Board, Slot, Witness
 from banister.engine.matcher import Matcher
 from banister.engine.parser import Parser
-from banister.engine.repair import mend, solve
+from banister.engine.repair import hinted, mend, solve
 from banister.engine.search import Verdict, out_of_work, work_limit
 from banister.engine.states import NO_STATE
 from banister.engine.vocabulary import Vocabulary
@@ -147,7 +147,11 @@ class Canvas:
         """Vary the masks' tokens at random until the late check passes too."""
         board, rng, slots = self._board, random.Random(0), self._slots
         masks = [at for at, slot in enumerate(slots[: board.length(slots)]) if slot is None]
-        for _ in range(_FINISHING_ATTEMPTS if masks else 0):
+        for attempt in range(_FINISHING_ATTEMPTS if masks else 0):
+            if attempt % 8 == 0:
+                witness = hinted(board, slots, witness, work_limit() // 100)
+                if board.objection(witness) is None:
+                    return witness
             witness = self._reworded(witness, masks, rng)
             if board.objection(witness) is None:
                 return witness

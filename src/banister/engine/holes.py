@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterator, Sequence
 
 from banister.engine.abridging import search_abridged
+from banister.engine.hints import hinted_fills
 from banister.engine.parser import Parser
 from banister.engine.search import (
     HOLE,
@@ -110,6 +111,7 @@ def checked_fillings(
             fills = fill_at_random(parser, state, fragments, rng, 4 + attempt // 4)
         if fills is None:
             return
+        fills = hinted_fills(parser, head, state, fragments, fills)
         text = head + b"".join(fill + given for fill, given in zip(fills, fragments, strict=True))
         objection = parser.objection(text)
         if objection is None:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from banister.engine.heap import FAR
+from banister.engine.hints import hinted_fills
 from banister.engine.holes import quick_work, tidily
 from banister.engine.matcher import Matcher
 from banister.engine.parser import Parser
@@ -46,6 +47,7 @@ class Infiller:
     ) -> None:
         self.vocabulary = vocabulary
         self.hole = 0
+        self._is_hinted = False
         self._parser = parser
         self._trie = parser.trie(vocabulary)
         self._matcher = Matcher(parser, vocabulary)
@@ -121,10 +123,27 @@ class Infiller:
 
     def closing(self) -> list[int]:
         """Tokens after which the rules let this hole close."""
+        if self._parser.has_hints and not self._is_hinted:
+            self._witness, self._is_hinted = self._hinted(), True
         return list(self._witness[0]) if self._witness else []
 
+    def _hinted(self) -> _Witness:
+        parser, trie = self._parser, self._trie
+
+        def fits(index: int, fill: bytes) -> bool:
+            tokens = parser.tokenise(trie, fill)
+            return tokens is not None and len(tokens) <= (self._max_tokens if index else self._room)
+
+        old = [self.vocabulary.spell(tokens) for tokens in self._witness]
+        fragments = self._fragments[self.hole :]
+        new = hinted_fills(parser, self._text, self._parsed, fragments, old, fits)
+        return tuple(
+            tokens if fill == was else parser.tokenise(trie, fill) or []
+            for tokens, was, fill in zip(self._witness, old, new, strict=True)
+        )
+
     def _adopt(self, state: int, witness: _Witness) -> None:
-        self._parsed, self._witness = state, witness
+        self._parsed, self._witness, self._is_hinted = state, witness, False
         self._witnesses[self.hole, state] = witness
 
     def _find(self, state: int, room: int, token: int) -> _Witness | None:

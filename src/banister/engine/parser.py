@@ -24,6 +24,8 @@ class Parser:
     def __init__(self, rules: Rules, workspace: Workspace) -> None:
         self.workspace = workspace
         self.check, self.watch = rules.check, rules.watch
+        self.has_hints = rules.hints is not None
+        self._hints = rules.hints
         self.grammar, looks = load_rules(workspace, rules)
         # Whether a state with threads left may still have no way to end.
         self.has_dead_ends = looks and not rules.separable
@@ -69,6 +71,9 @@ class Parser:
     def objection(self, text: bytes) -> str | None:
         """What the late check has against a text that the rules derive."""
         return self.check(text.decode()) if self.check else None
+
+    def hints(self, text: bytes) -> list[bytes]:
+        return [hint.encode() for hint in self._hints(text.decode())] if self._hints else []
 
     def trie(self, vocabulary: Vocabulary) -> int:
         workspace = self.workspace

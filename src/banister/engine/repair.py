@@ -11,6 +11,7 @@ from typing import NamedTuple, cast
 
 from banister.engine.board import Board, Slot, Witness
 from banister.engine.heap import FAR
+from banister.engine.hints import descend
 from banister.engine.search import (
     HOLE,
     Effort,
@@ -79,6 +80,26 @@ def mend(
         if isinstance(given, bytes) and board.parser.read(witness.states[at], given) == NO_STATE:
             return Verdict.IMPOSSIBLE
     return _try(_LOCAL + _GLOBAL, board, slots, witness, changed, at, work)
+
+
+def hinted(board: Board, slots: list[Slot], witness: Witness, work: int) -> Witness:
+    """The witness with the rules' hints written into masks, as far as that helps."""
+
+    def moves(witness: Witness, hint: bytes) -> Iterator[Witness]:
+        tokens = board.parser.tokenise(board.trie, hint) or []
+        for start in range(min(witness.length + 1, len(slots) - len(tokens) + 1)):
+            found: Witness | Verdict = witness
+            tried = list(slots)
+            for at, token in enumerate(tokens, start):
+                tried[at] = token
+                is_free = slots[at] is None and board.is_well_formed(tried, [at])
+                if isinstance(found, Verdict) or not is_free:
+                    break
+                found = mend(board, tried, found, at, work)
+            if isinstance(found, Witness) and found is not witness:
+                yield found
+
+    return descend(witness, lambda each: board.parser.hints(board.text(each)), moves)
 
 
 def _try(

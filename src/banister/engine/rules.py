@@ -77,7 +77,9 @@ class Rules:
     """A language: what `start` derives and `check` has no objection to.
 
     `check` holds the rules that no grammar can express. It sees only texts that `start` derives,
-    returns what is wrong or None, and must be picklable.
+    returns what is wrong or None, and must be picklable. `hints` helps the search for a text that
+    passes: it lists short texts that may mend one if written into a hole. It lists fewer as the
+    faults get fewer, and none for a text that passes.
 
     A terminal that looks beyond its end can rule out all that the rules allow after it, so exact
     masks need a search. `separable` promises that this never happens, for instance because a
@@ -89,11 +91,12 @@ class Rules:
     check: Callable[[str], str | None] | None = None
     separable: bool = False
     watch: Watch | None = None
+    hints: Callable[[str], Sequence[str]] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # With each node pickled before its parent, no depth of nesting overflows the stack.
         nodes = _children_first([self.start, *self.bodies.values()])
-        return _unpickled, (nodes, self.start, self.bodies, self.check, self.separable, self.watch)
+        return _unpickled, (nodes, *(getattr(self, field.name) for field in fields(self)))
 
 
 def _unpickled(_: object, *arguments: Any) -> Rules:

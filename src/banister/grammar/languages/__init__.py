@@ -1,6 +1,7 @@
 """The built-in languages. Each is a grammar file in this folder."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 
@@ -8,7 +9,7 @@ from banister.engine.rules import Rules
 from banister.errors import GrammarError
 from banister.grammar.languages.loader import read_language
 from banister.grammar.languages.python import check_python, indentation_rules
-from banister.grammar.languages.smiles import check_rings
+from banister.grammar.languages.smiles import check_rings, ring_hints
 
 LANGUAGES = ("cpp", "python", "rust", "smiles", "sql", "typescript")
 
@@ -27,4 +28,5 @@ def load_language(name: str) -> Rules:
     source = files(__name__).joinpath(f"{name}.lark").read_text(encoding="utf-8")
     if name == "python":
         source += indentation_rules()
-    return read_language(source, _CHECKS.get(name))
+    hints = ring_hints if name == "smiles" else None
+    return replace(read_language(source, _CHECKS.get(name)), hints=hints)
