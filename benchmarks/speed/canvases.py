@@ -77,8 +77,7 @@ def decode(grammar, tokens, rng, clock):
 def texts(settings, language, slots=256):
     """Grammars with a valid text that nearly fills the slots, padded with end tokens."""
     if language == "C++":
-        rows = settings.rows("humaneval_x_cpp.jsonl")
-        pairs = (("cpp", row["declaration"] + row["canonical_solution"]) for row in rows)
+        pairs = (("cpp", text) for text in settings.cpp_programs)
     else:
         rows = settings.rows("json_mode_eval.jsonl")
         pairs = ((row["schema"], json.dumps(row["tests"][0]["data"], indent=2)) for row in rows)

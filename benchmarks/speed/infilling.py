@@ -12,10 +12,9 @@ from benchmarks.speed.inputs import Table, encode_small, small_vocabulary, summa
 
 def cpp_lines(settings, count, skip=0):
     """At least `count` lines of whole HumanEval-X programs, one after another."""
-    rows, lines = settings.rows("humaneval_x_cpp.jsonl"), []
+    rows, lines = settings.cpp_programs, []
     while len(lines) < count:
-        row = rows[(skip := skip + 1) % len(rows)]
-        lines += (row["declaration"] + row["canonical_solution"]).splitlines(keepends=True)
+        lines += rows[(skip := skip + 1) % len(rows)].splitlines(keepends=True)
     return lines
 
 

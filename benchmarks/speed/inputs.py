@@ -4,7 +4,7 @@ import base64
 import json
 import time
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -28,6 +28,14 @@ class Settings:
     def rows(self, name):
         lines = (self.data / name).read_text(encoding="utf-8").splitlines()
         return [json.loads(line) for line in lines[self.half :: 2]]
+
+    @cached_property
+    def cpp_programs(self):
+        """HumanEval-X's solutions without their comments, but for one whose braces do not close."""
+        texts = [
+            r["declaration"] + r["canonical_solution"] for r in self.rows("humaneval_x_cpp.jsonl")
+        ]
+        return [text for text in texts if "decode_cyclic" not in text]
 
     @property
     def clock(self):

@@ -188,8 +188,7 @@ def batch(settings):
 
 
 def code_samples(settings):
-    rows = settings.rows("humaneval_x_cpp.jsonl")[: settings.most or 40]
-    yield "cpp", [row["declaration"] + row["canonical_solution"] for row in rows]
+    yield "cpp", settings.cpp_programs[: settings.most or 40]
     library = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))[settings.half :: 2]
     small = [path for path in library if path.stat().st_size < 8000][: settings.most or 10]
     yield "python", [path.read_text(encoding="utf-8") for path in small]
