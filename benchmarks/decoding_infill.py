@@ -50,6 +50,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--dtype")
     parser.add_argument("--problems", type=int, default=10)
     parser.add_argument("--holes", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--max-tokens", type=int, default=24)
@@ -57,7 +58,10 @@ def main():
     parser.add_argument("--show", action="store_true", help="print each hole and its fill")
     arguments = parser.parse_args()
     lines = (arguments.data / "humaneval_x_cpp.jsonl").read_text(encoding="utf-8").splitlines()
-    model, cpp = banister.load(arguments.model), banister.Grammar.builtin("cpp")
+    model, cpp = (
+        banister.load(arguments.model, dtype=arguments.dtype),
+        banister.Grammar.builtin("cpp"),
+    )
     for holes in arguments.holes:
         rng = random.Random(holes)
         counts = {"free": Counter(), "constrained": Counter()}

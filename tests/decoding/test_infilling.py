@@ -109,8 +109,8 @@ def test_validity_is_not_bought_by_commenting_out_given_code():
     grammar = Grammar.from_gbnf(
         'root ::= (item | "#" [^\\n]* "\\n")*\nitem ::= [a-z\\n] | "(" root ")"'
     )
-    model = fim_model(QWEN, {b"x)\ny)\n": b"((((("}, [])
-    result = model.infill(["((", "x)\ny)\n"], grammar, max_tokens=5)
+    model = fim_model(QWEN, {b"x)))\n": b")))a"}, [])
+    result = model.infill(["(((", "x)))\n"], grammar, max_tokens=4)
     assert "#" not in result.text
 
 

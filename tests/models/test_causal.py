@@ -1,13 +1,16 @@
 """The transformers back ends against fresh passes and transformers' own generate."""
 
 import random
+import re
 
 import pytest
 import torch
+import transformers
 
 import banister
 from banister import BanisterError, Grammar, LimitExceeded
 from banister.decoding.backend import EMPTY, Contexts, Query
+from banister.decoding.fim import FORMATS
 from banister.decoding.rows import Shaping
 from banister.models import tree_cache
 from banister.models.causal import TreeBackend
@@ -154,6 +157,40 @@ def test_a_file_longer_than_the_window_can_be_filled(model):
         result.text
         == f"{fragments[0]}{result.fills[0]}{fragments[1]}{result.fills[1]}{fragments[2]}"
     )
+
+
+@pytest.mark.parametrize(
+    ("family", "fim"), list(zip(["starcoder2", "qwen2", "llama", "llama"], FORMATS, strict=True))
+)
+def test_a_fill_in_the_middle_checkpoint_is_prompted_in_its_format(family, fim):
+    tokenizer = tiny_causal.byte_level_tokenizer()
+    tokenizer.add_tokens([*fim.markers, *fim.enders])
+    model = banister.load(tiny_causal.network(family), tokenizer=tokenizer)
+    read = []
+    model.backend.network.register_forward_pre_hook(
+        lambda _, __, inputs: read.append(inputs["input_ids"][0].tolist()), with_kwargs=True
+    )
+    fragments = ["x = ", "\r\n" + fim.markers[2]]
+    grammar = Grammar.from_regex("x = [a-z]+" + re.escape(fragments[1]))
+    result = model.infill(fragments, grammar, max_tokens=4, lookahead=False, method="mask")
+    assert grammar.accepts(result.text)
+    before, between, after = fim.markers
+    assert tokenizer.decode(read[0]) == f"{before}{fim.lead}x = {between}{fragments[1]}{after}"
+    assert [token for token in read[0] if token >= 300] == tokenizer.encode("".join(fim.markers))
+
+
+def test_the_code_llama_prompt_has_a_blank_before_the_prefix_only():
+    pieces = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), *"▁ab=", "▁a"]
+    ids = {piece: token for token, piece in enumerate(pieces)}
+    tokenizer = transformers.CodeLlamaTokenizer(vocab=ids, merges=[("▁", "a")])
+    model = banister.load(tiny_causal.network("llama", eos_token_id=2), tokenizer=tokenizer)
+    queries = []
+    rows = model.backend.rows
+    model.backend.rows = lambda asked: queries.extend(asked) or rows(asked)
+    model.infill(["a = ", "\r\nb"], max_tokens=1, method="mask")
+    prompt = queries[0].contexts.tokens(queries[0].wanted[0])
+    expected = "<s> ▁<PRE> ▁a ▁ = ▁ ▁<SUF> <0x0D> <0x0A> b ▁<MID>"
+    assert tokenizer.convert_ids_to_tokens(prompt) == expected.split()
 
 
 def test_a_folder_loads_and_the_wrapped_network_is_left_alone(tmp_path, tokenizer):

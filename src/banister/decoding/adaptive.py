@@ -9,12 +9,10 @@ from bisect import bisect_right
 from typing import Any, NamedTuple
 
 from banister.decoding.backend import Work
-from banister.decoding.constraint import rejected_at
 from banister.decoding.cursors import HealingCursor
 from banister.decoding.estimates import estimate_weights
 from banister.decoding.json_fields import NUMERALS, Place
 from banister.decoding.node import Node
-from banister.decoding.plan import whole_characters
 from banister.decoding.rejection import RejectionWalk
 from banister.decoding.rows import NEVER
 
@@ -185,7 +183,7 @@ class AdaptiveWalk(RejectionWalk):
 
     def _start_over(self, refused: str | None) -> None:
         """After a late refusal: to just before the fault if a rule names one, else all the way."""
-        depth = self._depth_of_fault(refused) if refused else None
+        depth = self._blamed("rejected_at", refused, self.path) if refused else None
         if depth is not None:
             self.path[depth - 1].bounds[self.path[depth].index] = NEVER
             self.tree.complete = False
@@ -198,14 +196,16 @@ class AdaptiveWalk(RejectionWalk):
         self._search = None
         self._waste_before_local = self._waste()
 
-    def _depth_of_fault(self, text: str) -> int | None:
-        offsets = (rejected_at(rule, text) for rule in self.plan.constraint.rules)
-        offset = next((offset for offset in offsets if offset is not None), None)
+    def _blamed(self, question: str, text: str, path: list[Node]) -> int | None:
+        """The depth of the model's token that holds the character which a rule names."""
+        offset = self._ask(question, text)
         if offset is None:
             return None
+        depths = range(len(path))
+        depth = bisect_right(depths, offset, key=lambda each: len(self.plan.text(path[: each + 1])))
+        return depth if 0 < depth < len(path) else None
 
-        def length(depth: int) -> int:
-            return len(whole_characters(self.plan.data(self.path[: depth + 1])))
-
-        depth = bisect_right(range(len(self.path)), offset, key=length)
-        return depth if 0 < depth < len(self.path) else None
+    def _ask(self, question: str, text: str) -> Any:
+        rules = (rule for rule in self.plan.constraint.rules if hasattr(rule, question))
+        answers = (getattr(rule, question)(text) for rule in rules)
+        return next((answer for answer in answers if answer is not None), None)

@@ -18,7 +18,7 @@ Work = Generator[Any, Any, T]
 EMPTY = 0
 # Given text stands even where the model would never write it: a token costs at most this much.
 LEAST_GIVEN = -60.0
-_ROW_BYTES = 32 << 20
+_ROW_BYTES = 64 << 20
 _LEAST_ROWS = 80
 
 

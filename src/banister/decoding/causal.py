@@ -82,7 +82,7 @@ class CausalOptions(Options):
     def passes_for(self, tokens: int) -> int:
         """`max_passes`, or its default for a budget of `tokens`."""
         searches = self.method in ("exact", "adaptrack")
-        return self.max_passes or (16 if searches else 4) * tokens + (16_384 if searches else 2304)
+        return self.max_passes or 4 * tokens + (8192 if searches else 2304)
 
 
 class CausalModel(Model):
@@ -94,7 +94,7 @@ class CausalModel(Model):
         super().__init__(vocabulary, tokenizer, name)
         self.backend = backend
         self.fim = find_format(self.prompter.marker)
-        self._variant = lru_cache(maxsize=4)(partial(_variant, self.prompter))
+        self._with_ends = lru_cache(maxsize=4)(partial(_with_ends, self.prompter))
 
     def forward(self, queries: Sequence[Query]) -> list[list[Row]]:
         for query in queries:
@@ -250,8 +250,7 @@ class CausalModel(Model):
             scored = SCORED_TOKENS if self._cuts(options) else _SCORED_IN_FULL
             plan.start(scored, heal=options.heal is not False)
         else:
-            ends = (*options.end_tokens, *self.fim.enders)
-            prompter = self._variant(ends, tuple(self.fim.markers))
+            prompter = self._with_ends((*options.end_tokens, *self.fim.enders, *self.fim.markers))
             plan = FimPlan(task.constraint, prompter, reader, self.backend, holes)
             plan.start(self.fim)
         return Tree(plan, reader, options.lazy_mass)
@@ -281,7 +280,7 @@ class CausalModel(Model):
         return Reader(shaping, self.backend.width if options.lookahead else 1)
 
     def _prompter(self, options: CausalOptions) -> Prompter:
-        return self._variant(tuple(options.end_tokens), ())
+        return self._with_ends(tuple(options.end_tokens))
 
     def _room(self, used: int) -> int:
         """How many more tokens the model can read."""
@@ -293,13 +292,12 @@ class CausalModel(Model):
         return 1 << 30 if most is None else most - used
 
 
-def _variant(prompter: Prompter, ends: tuple[int, ...], hidden: tuple[int, ...]) -> Prompter:
-    """`prompter` with more end tokens, and with `hidden` tokens made special."""
+def _with_ends(prompter: Prompter, ends: tuple[int, ...]) -> Prompter:
     vocabulary = prompter.vocabulary
-    if set(ends) <= set(vocabulary.end_tokens) and not vocabulary.spell(hidden):
+    if set(ends) <= set(vocabulary.end_tokens):
         return prompter
-    tokens = [None if token in hidden else data for token, data in enumerate(vocabulary.tokens)]
-    return Prompter(Vocabulary(tokens, [*vocabulary.end_tokens, *ends]), prompter.tokenizer)
+    wider = Vocabulary(vocabulary.tokens, [*vocabulary.end_tokens, *ends])
+    return Prompter(wider, prompter.tokenizer)
 
 
 def _result(walk: Walk, task: Task[CausalOptions], passes: int) -> Result:

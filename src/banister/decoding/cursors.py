@@ -137,9 +137,12 @@ class TextCursor(_GrammarCursor):
         vocabulary: Vocabulary,
         left: int,
         closings: Sequence[list[int]],
+        successors: dict[int, tuple[int, NDArray[np.int32]]],
     ) -> None:
         super().__init__(matchers, vocabulary, left)
         self._closings = closings
+        # Each matcher's latest state and its successors, shared by all the cursors of a text.
+        self._successors = successors
 
     def allowed(self) -> Mask:
         mask = self._mask()
@@ -151,7 +154,9 @@ class TextCursor(_GrammarCursor):
         if self._ends(token):
             if not all(matcher.is_valid() for matcher in self._parsers):
                 return Refusal.INVALID
-            last = TextCursor(self._parsers, self._vocabulary, self.left, self._closings)
+            last = TextCursor(
+                self._parsers, self._vocabulary, self.left, self._closings, self._successors
+            )
             last.done = True
             return last
         matchers = [matcher.fork() for matcher in self._parsers]
@@ -168,7 +173,7 @@ class TextCursor(_GrammarCursor):
             except LimitExceeded:
                 return Refusal.UNDECIDED
             closings.append(closing)
-        after = TextCursor(matchers, self._vocabulary, self.left - 1, closings)
+        after = TextCursor(matchers, self._vocabulary, self.left - 1, closings, self._successors)
         after.written = (token,)
         return after
 
@@ -188,8 +193,10 @@ class TextCursor(_GrammarCursor):
         if self._ends(token):
             return None
         same = np.ones(len(self._vocabulary), np.bool_)
-        for matcher in self._parsers:
-            states = matcher.successors()
+        for index, matcher in enumerate(self._parsers):
+            if self._successors.get(index, (None,))[0] != matcher.state:
+                self._successors[index] = matcher.state, matcher.successors()
+            states = self._successors[index][1]
             same &= states == states[token]
         # A known closing stays open even where the search for another was undecided.
         same[[*self._vocabulary.end_tokens, *self.closing()[:1]]] = False

@@ -10,7 +10,7 @@ class FimFormat(NamedTuple):
     family: str
     markers: tuple[str, str, str]
     enders: tuple[str, ...]
-    """Tokens that end a fill besides the model's end tokens; a checkpoint may lack some."""
+    """What ends a fill besides the end tokens and markers; a checkpoint may lack some."""
     lead: str = ""
     """What the family's tokenizer puts before the prefix."""
 

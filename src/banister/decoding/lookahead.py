@@ -18,7 +18,9 @@ from banister.decoding.rows import NEVER, log_sum
 # A context rides along if the chance that it will be needed is at least this. While searching,
 # trial follows trial, so a branch is needed far more often than one trial would take it.
 _WORTHWHILE = 0.18
-_TRIALS = 60
+_TRIALS = 25
+# The step from one row to several costs a good part of a pass, which the guesses have to win back.
+_LEAST_GAIN = 0.4
 _LONGEST_MATCH = 3
 _GLIMPSE = 24
 _KEYS_TRIED = 32
@@ -29,6 +31,8 @@ _MATCHED = 0.0, 0.45, 0.7, 0.85
 _FORCED = 0.95
 _PUNCTUATION = 0.85
 _POSSIBLE = 0.4
+# How many observations these chances count for.
+_TRUST = 3
 
 _Guess = tuple[int, float]
 
@@ -50,6 +54,7 @@ class Lookahead:
         self._after_words: dict[tuple[bytes, ...], int] = {}
         self._by_grammar: dict[Hashable, list[_Guess]] = {}
         self._by_model: dict[int, list[_Guess]] = {}
+        self._record: dict[int, tuple[int, int]] = {}
         self._nodes: dict[int, Node] = {}
         if reader.width > 1:
             prompt = reader.contexts.tokens(plan.root.context, last=4096)
@@ -60,16 +65,26 @@ class Lookahead:
     def learn(self, node: Node) -> None:
         """Notes what the model likes best at a node that was just expanded."""
         if self._reader.width > 1 and node.tokens:
+            recent = self._recent(node.context)
+            for kind, token, _ in self._candidates(node.cursor, recent):
+                hits, tries = self._record.get(kind, (0, 0))
+                self._record[kind] = hits + (token == node.tokens[0]), tries + 1
             self._nodes[node.context] = node
-            self._note(self._recent(node.context), node.tokens[0])
+            self._note(recent, node.tokens[0])
 
     def contexts(self, node: Node, floor: Node | None = None) -> list[int]:
         """The contexts likeliest to be needed after `node`, and in new trials from `floor`."""
-        order = count()
-        heap = [(-1.0, next(order), node.cursor, node.context, -1)]
+        wanted: dict[int, float] = {}
+        self._gather(node, 1.0, wanted)
         if floor is not None:
-            heap.insert(0, (-_TRIALS, next(order), floor.cursor, floor.context, -1))
-        wanted: dict[int, None] = {}
+            self._gather(floor, _TRIALS, wanted)
+        wanted.pop(node.context, None)
+        return list(wanted) if sum(wanted.values()) >= _LEAST_GAIN else []
+
+    def _gather(self, start: Node, visits: float, wanted: dict[int, float]) -> None:
+        """Adds contexts below `start` that lack a row, likeliest first, with their chances."""
+        order = count()
+        heap = [(-visits, next(order), start.cursor, start.context, -1)]
         seen: set[int] = set()
         while heap and len(wanted) < self._reader.width:
             chance, _, cursor, context, token = heapq.heappop(heap)
@@ -81,13 +96,12 @@ class Lookahead:
             seen.add(context)
             guesses = self._known(cursor, context)
             if guesses is None:
-                wanted[context] = None
                 # What lies beyond a guess is worth less than another rival.
                 chance, guesses = max(chance, -1.0), self._guesses(cursor, context)
+                wanted.setdefault(context, -chance)
             for token, odds in guesses:
                 if token >= 0 and -chance * odds >= _WORTHWHILE:
                     heapq.heappush(heap, (chance * odds, next(order), cursor, context, token))
-        return list(wanted)
 
     def _step(self, cursor: Cursor, context: int, token: int) -> Cursor | None:
         return self._nodes[context].cursor if context in self._nodes else cursor.glance(token)
@@ -99,22 +113,31 @@ class Lookahead:
             total = log_sum(weights)
             odds = (math.exp(weight - total) if weight > NEVER else 0.0 for weight in weights)
             return zip(node.tokens, odds, strict=False)
-        if context not in self._by_model and (row := self._reader.cached(context)) is not None:
+        if (row := self._reader.cached(context)) is None:
+            return None
+        if context not in self._by_model:
             tokens, logprobs, _ = row.top(cursor.allowed(), 4)
             self._by_model[context] = list(zip(tokens, map(math.exp, logprobs), strict=True))
-        return self._by_model.get(context)
+        return self._by_model[context]
 
     def _guesses(self, cursor: Cursor, context: int) -> Iterator[_Guess]:
-        recent = self._recent(context)
+        """The odds of each kind of guess follow how it has fared in this task."""
+        for kind, token, odds in self._candidates(cursor, self._recent(context)):
+            hits, tries = self._record.get(kind, (0, 0))
+            yield token, (hits + _TRUST * odds) / (tries + _TRUST)
+
+    def _candidates(self, cursor: Cursor, recent: list[bytes]) -> Iterator[tuple[int, int, float]]:
+        """Kind, token and prior odds. A kind is minus a match's length, or the grammar's token."""
         for length in range(len(recent), 0, -1):
             if (token := self._after_words.get(tuple(recent[-length:]))) is not None:
-                yield token, _MATCHED[length]
+                yield -length, token, _MATCHED[length]
                 break
         last = b"".join(recent)[-1:]
-        key = cursor.key, last
+        key = cursor.key, last if last in b'":,' else b"x"
         if key not in self._by_grammar:
-            self._by_grammar[key] = self._grammar_guesses(cursor, last)
-        yield from self._by_grammar[key]
+            self._by_grammar[key] = self._grammar_guesses(cursor, key[1])
+        for token, odds in self._by_grammar[key]:
+            yield token, token, odds
 
     def _grammar_guesses(self, cursor: Cursor, last: bytes) -> list[_Guess]:
         """The first token of the forced text, or of the shortest ending as people write it."""

@@ -8,7 +8,6 @@ Besides `rejected_at(text)`, a rule may offer `doomed_at(prefix)`, the same for 
 and `mended(text)`, a refused closed text with another ending.
 """
 
-from bisect import bisect_right
 from collections.abc import Iterable
 from typing import Any
 
@@ -16,7 +15,6 @@ from banister.decoding.adaptive import AdaptiveWalk
 from banister.decoding.cursors import END, Refusal
 from banister.decoding.node import Node
 from banister.decoding.options import BadArgument
-from banister.decoding.plan import whole_characters
 from banister.decoding.rows import NEVER
 
 # Each closing that is tried costs a check, so the steps back grow.
@@ -37,7 +35,7 @@ class MendingWalk(AdaptiveWalk):
         if self._whole or isinstance(cursor, Refusal):
             super().refused(node, index)
             return
-        text = self._text([*self.path, Node(cursor, token)])
+        text = self.plan.text([*self.path, Node(cursor, token)])
         blamed = self._blamed("rejected_at" if cursor.done else "doomed_at", text, self.path)
         self._returns += blamed is not None
         if (self._is_cramped() or self._returns > _MOST_RETURNS) and self._shorten():
@@ -71,7 +69,7 @@ class MendingWalk(AdaptiveWalk):
                 break
             back = depth - 1 - tried // 4
             closed = self._followed(start, start[-1].cursor.ending())
-            if closed and (text := self._text(closed)) not in self._beyond_saving:
+            if closed and (text := self.plan.text(closed)) not in self._beyond_saving:
                 mended = None if self.tree.obeys(closed) else self._ask("mended", text)
                 if mended is not None:
                     closed = self._followed(start, self._tokens_to(mended, start))
@@ -102,20 +100,3 @@ class MendingWalk(AdaptiveWalk):
             return [*self.plan.prompter.cut(data[len(written) :]), END]
         except BadArgument:  # The vocabulary cannot spell it.
             return None
-
-    def _blamed(self, question: str, text: str, path: list[Node]) -> int | None:
-        """The depth of the model's token that holds the character which a rule names."""
-        offset = self._ask(question, text)
-        if offset is None:
-            return None
-        depths = range(len(path))
-        depth = bisect_right(depths, offset, key=lambda each: len(self._text(path[: each + 1])))
-        return depth if 0 < depth < len(path) else None
-
-    def _ask(self, question: str, text: str) -> Any:
-        rules = (rule for rule in self.plan.constraint.rules if hasattr(rule, question))
-        answers = (getattr(rule, question)(text) for rule in rules)
-        return next((answer for answer in answers if answer is not None), None)
-
-    def _text(self, path: list[Node]) -> str:
-        return whole_characters(self.plan.data(path))

@@ -79,6 +79,9 @@ class Plan:
         data = b"".join(given.encode() + self.vocabulary.spell(fill) for given, fill in parts)
         return data + "".join(self.given[len(holes) :]).encode() if path[-1].cursor.done else data
 
+    def text(self, path: Sequence[Node]) -> str:
+        return whole_characters(self.data(path))
+
     def _healed(self, tokens: Sequence[int], cursor: Cursor, most: int) -> tuple[int, Cursor]:
         """How many of `tokens` to read as they are, and the cursor that writes the others again."""
         count = self.prompter.unfinished(tokens[len(tokens) - most :])
@@ -101,7 +104,7 @@ class AnswerPlan(Plan):
             closings.append(closing)
         if prefix and not all(rule.can_continue(prefix) for rule in self.constraint.rules):
             raise Unsatisfiable("the prefix cannot go on to a valid text")
-        cursor: Cursor = TextCursor(matchers, self.vocabulary, budget, closings)
+        cursor: Cursor = TextCursor(matchers, self.vocabulary, budget, closings, {})
         read, cursor = self._healed(tokens, cursor, healable)
         self.root = Node(cursor, context=self.contexts.extend(EMPTY, tokens[:read]))
         self.given = [prefix]

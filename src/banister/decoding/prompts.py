@@ -54,12 +54,15 @@ class Prompter:
         if self.tokenizer is None:
             return self.cut(text.encode())
         # SentencePiece puts a blank before a text; after a line break it does not.
+        data = text.encode()
         for lead in ("", "\n"):
             tokens = self._tokenize(lead + text)
-            while tokens and len(self.vocabulary.spell(tokens)) > len(text.encode()):
-                del tokens[0]
-            if self.vocabulary.spell(tokens) == text.encode():
-                return tokens
+            excess, start = len(self.vocabulary.spell(tokens)) - len(data), 0
+            while excess > 0:
+                excess -= len(self.vocabulary.tokens[tokens[start]] or b"")
+                start += 1
+            if self.vocabulary.spell(tokens[start:]) == data:
+                return tokens[start:]
         return self._tokenize(text)
 
     def cut(self, data: bytes) -> list[int]:
@@ -132,7 +135,14 @@ class Prompter:
             return None
 
     def _tokenize(self, text: str) -> list[int]:
-        return self._ids(text, add_special_tokens=False, split_special_tokens=True)
+        tokens, unknown = [], self.tokenizer.unk_token_id
+        for token in self._ids(text, add_special_tokens=False, split_special_tokens=True):
+            if self.vocabulary.tokens[token] is None and token != unknown:
+                # A marker that the tokenizer takes for plain text, as some do their FIM tokens.
+                tokens += self.cut(self.tokenizer.decode([token]).encode())
+            else:
+                tokens.append(token)
+        return tokens
 
     def _ids(self, text: str, **settings: bool) -> list[int]:
         with _TOKENIZING:

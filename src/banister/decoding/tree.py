@@ -20,7 +20,7 @@ from banister.decoding.rows import NEVER, Listing, Mask, log_sum
 
 _LISTED = 12
 # Refusals at one node before its tokens are ruled out in groups.
-_SINGLE_REFUSALS = 3
+_SINGLE_REFUSALS = 2
 # What the grammar's refusals at one node may cost, in rough units of work, before only the known
 # closing stays open there. A node with few tokens is spared, since trying them all is cheap.
 _MOST_WORK = 192
@@ -83,7 +83,7 @@ class Tree:
         cursor = self.plan.step(node, token)
         if isinstance(cursor, Refusal):
             self._refuse(node, index, cursor)
-            if cursor is not Refusal.INVALID or node.refusals > _SINGLE_REFUSALS:
+            if cursor is Refusal.UNDECIDED or node.refusals > _SINGLE_REFUSALS:
                 yield from self._ban(node, self._doomed_with(node, token, cursor))
             return cursor
         child = Node(cursor, token, index)
@@ -98,7 +98,7 @@ class Tree:
 
     def obeys(self, path: Sequence[Node]) -> bool:
         """Whether the rules beyond the grammar allow the path."""
-        text = whole_characters(self.plan.data(path))
+        text = self.plan.text(path)
         if not path[-1].cursor.done:
             return self._can_continue(text)
         self.refused_text = None if self._accepts(text) else text

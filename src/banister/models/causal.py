@@ -8,6 +8,7 @@ from itertools import chain
 from types import MethodType
 from typing import Any
 
+import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface
@@ -79,7 +80,7 @@ class _NetworkBackend:
         _use_onednn(self.network)
 
     def _tensor(self, numbers: Sequence[Any]) -> torch.Tensor:
-        return torch.tensor(numbers, device=self._device)
+        return torch.from_numpy(np.array(numbers, np.int64)).to(self._device)
 
 
 class TreeBackend(_NetworkBackend):

@@ -30,6 +30,8 @@ def load(
     if not isinstance(name_or_folder, str | os.PathLike):
         return _wrap(name_or_folder, tokenizer)
     name = os.path.expanduser(name_or_folder)
+    if name.startswith((".", os.sep)) and not os.path.isdir(name):
+        raise BanisterError(f"cannot load the model {name!r}: there is no such folder")
     device = _device(device)
     dtype = _dtype(dtype, device)
     with _loading(name):
