@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from banister import Model
+from banister import Grammar, Model
 from banister.decoding.diffusion import DiffusionModel
 from banister.decoding.scheduler import Scheduler
 from evaluation import filling_tasks
@@ -64,6 +64,12 @@ def answer(model: Model, task: Task, method: str, **keywords: Any):
     return attempt(model.generate, prompt or [], grammar, prefix=task.fragments[0], **keywords)
 
 
+def _warm_up(model: Model, grammar: Grammar) -> None:
+    """The first use of a grammar loads the compiled engine, which is no part of any method."""
+    attempt(lambda: grammar.infiller(model.vocabulary, ["", ""]).closing())
+    attempt(lambda: grammar.canvas(model.vocabulary, [None] * 64).finish())
+
+
 def measure(
     model: Model, task: Task, methods: list[str], seed: int, options: argparse.Namespace
 ) -> Iterator[Scores]:
@@ -77,8 +83,7 @@ def measure(
     if isinstance(model, DiffusionModel):
         lengths = task.hidden and [len(model.prompter.encode_text(text)) for text in task.hidden]
         keywords |= {"steps": options.steps, "hole_lengths": lengths}
-    # The first use of a grammar loads the compiled engine, which is no part of any method.
-    task.grammar().matcher(model.vocabulary).closing()
+    _warm_up(model, task.grammar())
     for method in methods:
         meter = Meter(model)
         result = answer(model, task, method, **keywords)

@@ -96,13 +96,16 @@ class Samplers:
 
 def add_sampling_options(parser: argparse.ArgumentParser, draws: int) -> None:
     parser.add_argument("--draws", type=positive, default=draws, help="samples per case and method")
-    parser.add_argument("--max-passes", type=positive, help="a limit for exact and adaptrack only")
+    parser.add_argument("--max-passes", type=positive, help="for every method but the default")
 
 
 def method_options(method: str, options: argparse.Namespace) -> dict[str, Any]:
     """The keywords behind a method's name. adaptrack-4 goes back at most 4 tokens."""
     name, _, distance = method.partition("-")
-    if name not in ("adaptrack", "exact"):
-        return {"method": None if name == "default" else "mask"}
-    most = int(distance) if distance else None
-    return {"method": name, "max_passes": options.max_passes, "max_backtrack": most}
+    if name == "default":
+        return {}
+    return {
+        "method": "mask" if name in ("free", "asap") else name,
+        "max_passes": options.max_passes,
+        "max_backtrack": int(distance) if distance else None,
+    }

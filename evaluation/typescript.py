@@ -1,6 +1,7 @@
 """MultiPL-E's HumanEval and MBPP in TypeScript: compile rate, pass@1 (greedy) and pass@k."""
 
 import argparse
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from evaluation.running import TYPESCRIPT, typescript_passes
 from evaluation.samplers import add_sampling_options, method_options
 from evaluation.tables import Scores
 
-_STOP_WORDS = "\nfunction ", "\n/*", "\n//", "\nclass"
+_STOP = re.compile(r"\n(function |/\*|//|class)")
 
 
 class Problem(NamedTuple):
@@ -21,15 +22,15 @@ class Problem(NamedTuple):
     def size(self) -> int:
         return len(self.prompt)
 
-    def program(self, text: str) -> str:
-        """MultiPL-E's cut: an answer ends where the next declaration or comment starts."""
-        start = len(self.prompt) - 1
-        return text[: min((text + stop).index(stop, start) for stop in _STOP_WORDS)]
+    def programs(self, text: str) -> list[str]:
+        """`text` cut at each of MultiPL-E's stop words, and then whole."""
+        return [text[: stop.start()] for stop in _STOP.finditer(text, len(self.prompt))] + [text]
 
 
 def cases(setting: str, options: argparse.Namespace) -> dict[str, Problem]:
     rows = read_lines(options.data / f"multipl_e_{setting}_ts.jsonl")
-    return {row["name"]: Problem(row["prompt"], row["tests"]) for row in rows}
+    # Tokenizers join a line break to the indentation after it, so the model writes both.
+    return {row["name"]: Problem(row["prompt"].rstrip(), row["tests"]) for row in rows}
 
 
 def measure(
@@ -41,20 +42,19 @@ def measure(
 ) -> Iterator[Scores]:
     compiler = banister.code.typescript(package=TYPESCRIPT)
 
-    def compiles(result: banister.Result | None) -> bool:
-        return result is not None and compiler.accepts(problem.program(result.text))
+    def compiled(result: banister.Result | None) -> str | None:
+        return result and next(filter(compiler.accepts, problem.programs(result.text)), None)
 
     def passes(result: banister.Result | None) -> bool:
-        return compiles(result) and typescript_passes(
-            f"{problem.program(result.text)}\n{problem.tests}"
-        )
+        program = compiled(result)
+        return program is not None and typescript_passes(f"{program}\n{problem.tests}")
 
     for method in methods:
         constraint = None if method == "free" else compiler
         keywords = {"prefix": problem.prompt, "max_tokens": options.max_tokens}
         keywords |= method_options(method, options)
         greedy = attempt(model.generate, [], constraint, **keywords)
-        scores: Scores = {"compiles": compiles(greedy), "pass@1": passes(greedy)}
+        scores: Scores = {"compiles": compiled(greedy) is not None, "pass@1": passes(greedy)}
         if options.draws > 1:
             scores[f"pass@{options.draws}"] = any(
                 passes(

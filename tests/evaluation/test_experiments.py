@@ -83,7 +83,7 @@ def test_a_call_site_ends_before_the_name():
 
 @pytest.mark.skipif(not (shutil.which("node") and TYPESCRIPT.exists()), reason="needs typescript")
 def test_typescript_is_compiled_and_run(run):
-    model = answering("{\n", {"return s.size}": 0.6, "return s.length}": 0.4})
+    model = answering("{", {"return s.size}": 0.6, "return s.length}": 0.4})
     prompt = "function count(s: string): number {\n"
     rows = [
         {"name": f"expects {n}", "prompt": prompt, "tests": f"if (count('ab') != {n}) throw 1"}
