@@ -16,11 +16,8 @@ from tests.code.support import first_cut
 SHOP = {
     "__init__.py": '''
 from pathlib import Path
-from typing import TYPE_CHECKING
 from .cart import *
 from .total import total
-if TYPE_CHECKING:
-    from decimal import Decimal
 Path(__file__).with_name("ran").touch()
 NAME = "shop"
 LOW, HIGH = 1, 2
@@ -65,7 +62,7 @@ def test_reading_agrees_with_running(install, run):
     folder = install("shop", SHOP)
     api = python_api("shop", run=run)
     valid = "Cart.add Cart.clear Cart.LIMIT.real NAME.upper HIGH cart.hidden total.__doc__ __name__"
-    invalid = "hidden Decimal Cart.items Cart.add_item NAME.push total.helper old.x basket"
+    invalid = "hidden Cart.items Cart.add_item NAME.push total.helper old.x basket"
     for chain in valid.split():
         assert api.accepts(f"import shop\nshop.{chain}\n"), chain
         assert first_cut(api, f"import shop\nshop.{chain}\n") is None
@@ -92,6 +89,44 @@ def test_a_submodule_must_be_imported_before_use(install, run):
     api = python_api("shop", run=run)
     assert "must be imported" in api.explain("import shop\nshop.dynamic.made_up\n")
     assert api.accepts("import shop.dynamic\nshop.dynamic.made_up\n")
+
+
+def test_names_under_a_condition_are_asked_about(install):
+    inner = """
+from typing import TYPE_CHECKING
+if TYPE_CHECKING:
+    from decimal import Decimal
+    class Twin: ...
+else:
+    class Twin: ...
+if __name__ == "elsewhere":
+    def absent(): ...
+"""
+    install("forked", {"__init__.py": "from .inner import *\n", "inner.py": inner})
+    api = python_api("forked")
+    assert first_cut(api, "forked.inner.Twin\n") is None
+    for chain in ("absent", "inner.absent", "inner.Decimal"):
+        assert not api.accepts(f"forked.{chain}\n"), chain
+    assert not python_api("forked", run=False).accepts("forked.inner.Decimal\n")
+
+
+@pytest.mark.parametrize(
+    ("test", "taken"),
+    [
+        ("numpy_version < (1, 20)", False),
+        ("(1, 0) <= NUMPY_VERSION < (1, 20) and other", False),
+        ("Version(np.__version__) >= Version('99.0')", False),
+        ("np.__version__ >= '1.20'", True),
+        (f"numpy_version == ({np.__version__.split('.')[0]},)", None),
+        ("scipy_version < (0, 1)", None),
+    ],
+)
+def test_only_a_branch_for_another_version_may_name_what_is_missing(test, taken):
+    api = python_api("numpy")
+    template = "import numpy as np\nif " + test + ":\n    np.{}\nelse:\n    np.{}\n"
+    for text, dead in ((template.format("alen", "e"), False), (template.format("e", "alen"), True)):
+        assert api.accepts(text) == (taken is dead)
+        assert first_cut(api.rules[0], text) is None
 
 
 def test_answers_are_cached_until_the_package_changes(install):

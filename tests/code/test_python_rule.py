@@ -36,6 +36,11 @@ def api():
         "from .torch import gone\n",
         "class t: gone = 1\nt.gone\n",
         "if (t := x): t.gone\n",
+        "xp = other\nif cpu: xp = t\nxp.gone\n",
+        "if hasattr(t, 'gone'):\n    t.gone\n",
+        "if not hasattr(t.linalg, 'gone') or x: pass\nelif y:\n    t.gone\nelse: t.gone\n",
+        "try: from torch import dtype as d\nexcept ImportError: from torch import x as d\nd.size\n",
+        "try:\n    f = t.dtype\nexcept (E, AttributeError):\n    f = t.gone\n",
         "from torch import (linalg as la,\n dtype,)\nla.norm\n",
         "from torch import *\nlinalg.norm(other.gone)\n",
         "import torchvision.gone, torch.linalg\ntorch.linalg.norm\n",
@@ -64,6 +69,8 @@ def test_valid_code_is_accepted_and_never_cut(api, text):
         "def f(t): pass\nt.gone\n",
         "class A:\n    def f(self, t): pass\n    def g(self): t.gone\n",
         "def f(x: t.gone): pass\n",
+        "try: t.gone\nexcept Exception: pass\n",
+        "if version: pass\nt.gone\n",
         "@t.gone\ndef f(): pass\n",
     ],
 )
@@ -86,12 +93,30 @@ def test_a_missing_name_is_cut_at_its_first_letter(api, text):
         "class A:\n    t = 1\n    def f(self): t.gone\n",
         "def f():\n    global u\n    import torch as u\nu.gone\n",
         "from torch import *\nlinalg.gone\n",
+        "xp = t\nla = xp.linalg\nla.gone\n",
+        "try: import torch as u\nexcept ImportError: import other as u\nu.gone\n",
+        "try: import other as u\nexcept ImportError: import torch as u\nu.gone\n",
+        "t: int\nt.gone\n",
+        "if hasattr(t, 'dtype'): t.gone\n",
+        "if hasattr(t, 'gone') or x: t.gone\n",
+        "if torch_version < (1,): t.gone\n",
+        "try: f(t.dtype)\nexcept AttributeError: t.gone\n",
         "t.ｇone\n",
         "t.linalg.no",
     ],
 )
 def test_what_only_the_finished_text_shows(api, text):
     assert "does not exist" in api.rules[0].explain(HEAD + text)
+
+
+def test_a_given_comprehension_may_shadow_an_alias(api):
+    assert api.can_continue(HEAD + "ys = [t.gone for i, t in xs]\n")
+
+
+def test_a_star_import_brings_no_excluded_name():
+    api = python_api("torch", names=NAMES, exclude=["torch.matrix_power"])
+    assert "is excluded" in api.explain("from torch import *\nmatrix_power(x)\n")
+    assert api.accepts("from torch import *\nmine(x)\n")
 
 
 def test_a_byte_order_mark_changes_nothing(api):

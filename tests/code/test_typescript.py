@@ -65,6 +65,7 @@ def test_what_cannot_be_mended_is_cut(rule, prefix):
         "const name = 'a'; name.trim(); class Map { q = 1 } new Map().q; export {};",
         "function f(m: Map<1, string[]>) { m.get(1)?.at(0)?.trim().length; m.get(1)!.pop(); }",
         "function f() {} f.n = 1; f.n.toFixed();",
+        "function f(x: 1) { { const g = () => x.trim(); let x = ''; } }",
         "let p: string; function f() { if (!p) { p = 'a'; } }",
         "const r: Record<string, number> = {}; r.any = 1; let a: any; a.b.c;",
         "const c = 1 > 0 ?.5 : 1., xs = [...[c]]; // c.no;\n`c.no; ${c.toFixed()}`; /c.no;/;",
@@ -87,6 +88,15 @@ def test_the_finished_text_passes_strict_checking(rule):
     assert not rule.accepts("let s: string = null;")
     assert not rule.accepts('/// <reference types="absent" />\n')
     assert rule.accepts("\ufefflet s = 1\r\ns.toFixed()")
+
+
+def test_a_declaration_that_breaks_the_library_is_refused_as_by_tsc():
+    (rule,) = typescript(options={"lib": ["es5"]}).rules
+    text = "let a = 1;\ninterface Error { [key: string]: 1 }"
+    assert "in lib.es5.d.ts" in rule.explain(text)
+    assert rule.rejected_at(text) == text.index("interface")
+    assert rule.accepts(text + "\nexport {};")
+    assert rule.accepts("interface Error { code?: number }")
 
 
 def test_compiler_options():

@@ -83,6 +83,33 @@ function compile(source) {
   return { program, file: program.getSourceFile(fileName) };
 }
 
+/** A statement that adds to a global type, and so can break the library's own declarations. */
+function extensionOfLibrary(program, file) {
+  const checker = program.getTypeChecker();
+  const merges = (statement) =>
+    statement.flags & ts.NodeFlags.GlobalAugmentation ||
+    (statement.name &&
+      checker
+        .getSymbolAtLocation(statement.name)
+        ?.declarations?.some((each) => each.getSourceFile() !== file));
+  return file.statements.find(merges);
+}
+
+/** The errors in the order of their cost: the library alone takes seconds. */
+function* errorsOf(program, file) {
+  yield* program.getSyntacticDiagnostics(file);
+  yield* program.getSemanticDiagnostics(file);
+  // A reference directive or an import can fail outside the file's own diagnostics.
+  yield* program.getOptionsDiagnostics();
+  yield* program.getGlobalDiagnostics();
+  const withLibrary = extensionOfLibrary(program, file);
+  for (const other of program.getSourceFiles()) {
+    if (other === file || (other.isDeclarationFile && !withLibrary)) continue;
+    yield* program.getSyntacticDiagnostics(other);
+    yield* program.getSemanticDiagnostics(other);
+  }
+}
+
 const answers = {
   version() {
     if (ts.createLanguageService && !service) startService();
@@ -97,19 +124,15 @@ const answers = {
   /** The first error as [offset in code points, message], or null. */
   text(source) {
     const { program, file } = compile(source);
-    const [error] = [
-      ...program.getSyntacticDiagnostics(file),
-      ...program.getSemanticDiagnostics(file),
-      // A reference directive or an import can fail outside the file's own diagnostics.
-      ...program.getOptionsDiagnostics(),
-      ...program.getGlobalDiagnostics(),
-      ...program
-        .getSourceFiles()
-        .filter((other) => other !== file && !other.isDeclarationFile)
-        .flatMap((other) => program.getSemanticDiagnostics(other)),
-    ].filter(({ category }) => category === ts.DiagnosticCategory.Error);
-    if (!error) return null;
-    return [error.file === file ? [...source.slice(0, error.start)].length : null, describe(error)];
+    for (const error of errorsOf(program, file)) {
+      if (error.category !== ts.DiagnosticCategory.Error) continue;
+      const offset = (start) => start && [...source.slice(0, start)].length;
+      if (error.file === file) return [offset(error.start), describe(error)];
+      const cause = error.file?.isDeclarationFile ? extensionOfLibrary(program, file) : undefined;
+      const place = error.file ? `in ${path.basename(error.file.fileName)}: ` : "";
+      return [offset(cause?.getStart() ?? null), place + describe(error)];
+    }
+    return null;
   },
 };
 

@@ -174,14 +174,20 @@ class Settledness {
     if (symbol === global && builtIn?.getSourceFile().fileName.includes("lib.dom.")) {
       return name.text !== "console";
     }
-    // A function declared further down in the same body is visible from the body's start.
+    // What a body declares further down is visible to the calls and closures before it.
     const body = ts.findAncestor(name, (each) => ts.isBlock(each) && !this.isFinished(each));
-    return (
-      ts.isCallExpression(name.parent) &&
-      name.parent.expression === name &&
-      body !== undefined &&
-      !symbol.declarations.some((each) => ts.findAncestor(each, (above) => above === body))
+    const declares = (block) =>
+      symbol.declarations.some((each) => ts.findAncestor(each, (above) => above === block));
+    if (ts.isCallExpression(name.parent) && name.parent.expression === name) {
+      if (body !== undefined && !declares(body)) return true;
+    }
+    const around = ts.findAncestor(
+      ts.findAncestor(name, ts.isFunctionLike),
+      (each) => ts.isBlock(each) && !this.isFinished(each),
     );
+    // A body cannot declare its own parameters again.
+    const scope = around && ts.isFunctionLike(around.parent) ? around.parent : around;
+    return !builtIn && scope !== undefined && !declares(scope);
   }
 
   /** Whether later text can change how the flow of control narrows `reference`. */

@@ -14,9 +14,21 @@ class Api:
     """By top-level package."""
     excluded: frozenset[str]
     allows_deprecated: bool
+    installed: frozenset[str]
+    """The top-level packages whose names come from the installed version, not from a list."""
 
     def watches(self, module: str) -> bool:
         return module.partition(".")[0] in self.catalogs
+
+    def covers(self, name: Name) -> bool:
+        return any(f"{name}.".startswith(f"{package}.") for package in self.packages)
+
+    def has(self, name: Name) -> bool | None:
+        """What `hasattr` finds, whatever is left out. None if that depends on other imports."""
+        for step in name.steps():
+            if (status := self._catalog(step).status(step)) in ("missing", "submodule"):
+                return False if status == "missing" else None
+        return True
 
     def objection(
         self, name: Name, imported: Collection[str] | None = None
@@ -25,7 +37,7 @@ class Api:
 
         `imported` holds the modules that the code imports, once they are all known.
         """
-        for step in name.steps() if self._covers(str(name)) else ():
+        for step in name.steps() if self.covers(name) else ():
             status = self._catalog(step).status(step)
             if status == "missing":
                 return step, f"{step} does not exist"
@@ -44,7 +56,7 @@ class Api:
     def can_extend(self, name: Name) -> bool:
         """Whether the last step of `name`, which may be empty, is the start of an allowed one."""
         *_, parent, _ = name.steps()
-        if not self._covers(str(parent)):
+        if not self.covers(parent):
             return True
         if self.objection(parent) is not None:
             return False
@@ -64,9 +76,6 @@ class Api:
             for member in difflib.get_close_matches(last, members, cutoff=0.75):
                 if self.objection(other := _renamed(name, member)) is None:
                     yield str(other)
-
-    def _covers(self, dotted: str) -> bool:
-        return any(f"{dotted}.".startswith(f"{package}.") for package in self.packages)
 
     def _catalog(self, name: Name) -> Catalog:
         return self.catalogs[name.module.partition(".")[0]]

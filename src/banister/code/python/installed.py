@@ -67,7 +67,7 @@ class InstalledCatalog:
         return status
 
     def _members(self, name: Name) -> Any:
-        members, sure = (None, False) if self._run else self._source.read(name)
+        members, sure = (None, False) if self._run else self._source.members(name)
         if sure or self._run is False:
             return members
         return self._process.ask(about="members", name=name)

@@ -10,6 +10,7 @@ from typing import Any
 
 from banister.code.python.api import Api
 from banister.code.python.catalog import Catalog, ListedCatalog, Name
+from banister.code.python.guards import Guards
 from banister.code.python.installed import InstalledCatalog
 from banister.code.python.scanner import Position, scan
 from banister.code.python.uses import Use, Uses
@@ -51,7 +52,7 @@ def python_api(
     else:
         catalogs = dict.fromkeys(tops, ListedCatalog(package, names))
     excluded = frozenset([exclude] if isinstance(exclude, str) else exclude)
-    api = Api(packages, catalogs, excluded, deprecated)
+    api = Api(packages, catalogs, excluded, deprecated, frozenset(tops if names is None else ()))
     for name in (*excluded, *(aliases or {}).values()):
         if not api.watches(name):
             raise BadArgument(f"{name!r} must be a full name that starts with {package}")
@@ -84,19 +85,20 @@ class ApiRule(CodeRule):
     def fault(self, text: str) -> Fault | None:
         try:
             with warnings.catch_warnings(action="ignore"):
-                uses = Uses(ast.parse(text.removeprefix("\ufeff")), self._aliases)
+                tree = ast.parse(text.removeprefix("\ufeff"))
         except SyntaxError as error:
             return Fault(_offset(text, error.lineno or 1, 0), error.msg)
         except (ValueError, RecursionError, MemoryError) as error:
             return Fault(None, f"Python cannot parse this text: {error}")
-        for use, through_star in uses:
-            if not self._api.watches(use.name.module):
-                continue
-            objection = self._api.objection(use.name, None if through_star else uses.imported)
+        uses = Uses(tree, self._aliases)
+        if skipped := Guards(self._api, uses.meanings).unreached(tree):
+            uses = Uses(tree, self._aliases, skipped)
+        for use in uses.found:
+            objection = self._api.objection(use.name, None if use.starred else uses.imported)
             if objection is None:
                 continue
             step, problem = objection
-            if through_star and len(step.attributes) == 1:
+            if use.starred and len(step.attributes) == 1 and not self._api.has(step):
                 continue
             if other := next(self._api.similar(step), None):
                 problem += f"; {other} is allowed"

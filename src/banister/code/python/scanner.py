@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from banister.code.python.api import Api
 from banister.code.python.catalog import Name
+from banister.code.python.guards import may_guard
 
 # A string or comment that is still open runs to the end of the text.
 _LEXEME = re.compile(
@@ -35,25 +36,34 @@ class Position(NamedTuple):
     aliases: Mapping[str, Name]
     enclosing: tuple[tuple[int, Mapping[str, Name]], ...] = ()
     """For each open def or class, its indentation and the aliases outside it."""
+    guard: int | None = None
+    """The indentation of an open statement with a branch that may never be taken."""
 
 
 def scan(api: Api, text: str, start: Position) -> tuple[bool, Position]:
     """Whether `text` can go on, and the start of its last line, from which to resume."""
     position = start
     for indent, words, end in _logical_lines(text, start.offset):
-        aliases, enclosing = position.aliases, position.enclosing
+        _, aliases, enclosing, guard = position
+        if words and (guard is None or _leaves(guard, indent, words[0])):
+            guard = indent if may_guard(words) else None
         while words and enclosing and indent <= enclosing[-1][0]:
             (_, aliases), enclosing = enclosing[-1], enclosing[:-1]
         header = words[1:] if words[:1] == ["async"] else words
         if header[:1] in (["def"], ["class"]):
             aliases = {alias: name for alias, name in aliases.items() if [alias] != header[1:2]}
             enclosing = (*enclosing, (indent, aliases))
-        line = _Line(api, words, dict(aliases), finished=end is not None)
+        line = _Line(api, words, aliases, finished=end is not None, guarded=guard is not None)
         if not line.is_allowed():
             return False, position
         if end is not None:
-            position = Position(end, line.aliases, enclosing)
+            position = Position(end, line.aliases, enclosing, guard)
     return True, position
+
+
+def _leaves(statement: int, indent: int, word: str) -> bool:
+    """Whether a line that starts with `word` lies after the statement at that indentation."""
+    return indent < statement or (indent == statement and word not in ("elif", "else"))
 
 
 def _logical_lines(text: str, start: int) -> Iterator[tuple[int, list[str], int | None]]:
@@ -80,15 +90,28 @@ def _logical_lines(text: str, start: int) -> Iterator[tuple[int, list[str], int 
 
 class _Line:
     def __init__(
-        self, api: Api, words: list[str], aliases: dict[str, Name], *, finished: bool
+        self,
+        api: Api,
+        words: list[str],
+        aliases: Mapping[str, Name],
+        *,
+        finished: bool,
+        guarded: bool,
     ) -> None:
         self.api = api
         self.words = [*words, "\n" if finished else "", ""]
-        self.aliases = aliases
+        self.aliases = dict(aliases)
+        self.guarded = guarded
         self.at = 0
 
     def is_allowed(self) -> bool:
         words = self.words
+        # A comprehension uses its variables before it binds them.
+        is_target = False
+        for word in words:
+            is_target = word == "for" or (is_target and word != "in")
+            if is_target:
+                self.aliases.pop(word, None)
         while self.at < len(words) - 2:
             word, before = words[self.at], words[self.at - 1]
             if word in ("import", "from") and before in ("", ";", ":"):
@@ -156,12 +179,14 @@ class _Line:
         return found
 
     def _allows(self, name: Name, is_open: bool) -> bool:
-        if not self.api.watches(name.module) or len(name.steps()) == 1 or not str(name).isascii():
+        if self.guarded or not self.api.watches(name.module):
+            return True
+        if len(name.steps()) == 1 or not str(name).isascii():
             return True
         return self.api.can_extend(name) if is_open else self.api.objection(name) is None
 
     def _bind(self, alias: str, name: Name) -> None:
-        if self.api.watches(name.module):
+        if self.api.watches(name.module) and not self.guarded:
             self.aliases[alias] = name
         else:
             self.aliases.pop(alias, None)

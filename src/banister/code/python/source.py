@@ -43,18 +43,27 @@ class Source:
         *before, _ = name.steps()
         if not before:
             return "present", True
-        members, sure = self.read(before[-1])
+        members, sure = self._reading(before[-1])
         if name.attributes:
             found = members is None or name.attributes[-1] in members
         else:
             found = members is None or self._find(name) is not None
+        if sure and name.attributes:
+            sure = not _is_conditional(self._find(before[-1]), name.attributes[-1])
         if found and sure and before == [Name(self._package)] and name.attributes:
             target = self._find(name)
             if target is not None and target.is_module and target.path not in self._loaded:
                 return "submodule", sure
         return "present" if found else "missing", sure
 
-    def read(self, name: Name) -> Reading:
+    def members(self, name: Name) -> Reading:
+        """Also those under `if TYPE_CHECKING`, where Griffe puts what its `else` binds as well."""
+        members, sure = self._reading(name)
+        if members is not None and (found := self._find(name)).is_module:
+            members = sorted({*members, *found.members})
+        return Reading(members, sure)
+
+    def _reading(self, name: Name) -> Reading:
         if name not in self._readings:
             self._readings[name] = self._read(self._find(name))
         return self._readings[name]
@@ -129,6 +138,20 @@ def _unshadowed(parent: Any, attribute: str) -> Any:
     if parent.is_module and parent.imports.get(attribute) == f"{found.path}.{attribute}":
         return found.members[attribute]
     return found
+
+
+def _is_conditional(owner: Any, attribute: str) -> bool:
+    """Whether a module binds `attribute` in an indented block, or imports it from one that does."""
+    import griffe
+
+    member = owner.members.get(attribute) if owner.is_module else None
+    with suppress(griffe.AliasResolutionError, griffe.CyclicAliasError):
+        while member is not None and member.parent is not None and member.parent.is_module:
+            line = (member.alias_lineno if member.is_alias else member.lineno) or 0
+            if "".join(member.parent.lines[line - 1 : line])[:1].isspace():
+                return True
+            member = member.target if member.is_alias else None
+    return False
 
 
 def _is_rebound(found: Any) -> bool:

@@ -1,7 +1,7 @@
 """Every use that a finished Python text makes of imported names, by Python's scope rules."""
 
 import ast
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,59 +9,78 @@ from banister.code.python.catalog import Name
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+# When a variable was bound, and to which import or assigned expression, if to any.
+_Binding = tuple[int, Name | ast.expr | None]
 
 
 class Use(NamedTuple):
     name: Name
     nodes: list[ast.expr | ast.stmt | ast.alias]
     """Where the last steps of the name are written, one node each."""
+    starred: bool = False
+    """It is a use only if a star import supplies its first name."""
 
 
 @dataclass
 class _Scope:
     parent: "_Scope | None" = None
     kind: type = ast.Module
-    # For each variable, when it was bound, and to which import if to any.
-    bindings: dict[str, list[tuple[int, Name | None]]] = field(default_factory=dict)
+    bindings: dict[str, list[_Binding]] = field(default_factory=dict)
     outer_variables: set[str] = field(default_factory=set)
+
+
+class _Mention(NamedTuple):
+    time: int
+    scope: _Scope
+    variable: ast.Name
+    chain: list[ast.Attribute]
 
 
 class Uses:
     """A variable means what it was last bound to before the use, or else what it is first bound to.
 
-    Binding None does not count: that is how code marks an optional import as absent.
+    Binding None does not count: that is how code marks an optional import as absent. An assigned
+    chain is followed if it is the variable's only binding.
     """
 
-    def __init__(self, tree: ast.Module, aliases: Mapping[str, Name]) -> None:
+    def __init__(
+        self, tree: ast.Module, aliases: Mapping[str, Name], skipped: Container[ast.AST] = ()
+    ) -> None:
+        self.found: list[Use] = []
         self.imported: set[str] = set()
-        self.starred: list[Name] = []
+        self.meanings: dict[ast.AST, Name] = {}
+        """For each imported name and each whole chain on one."""
         self._aliases = aliases
+        self._star: Name | None = None
         self._time = 0
-        self._found: list[Use | tuple[int, _Scope, str, list[ast.Attribute]]] = []
+        self._assigned: dict[ast.AST, ast.expr] = {}
+        self._mentions: list[Use | _Mention] = []
         # An explicit stack, since a long sum is a deep tree.
         pending: list[tuple[ast.AST, _Scope]] = [(tree, _Scope())]
         while pending:
             self._time += 1
-            pending += reversed(list(self._visit(*pending.pop())))
+            node, scope = pending.pop()
+            if node not in skipped:
+                pending += reversed(list(self._visit(node, scope)))
+        for mention in self._mentions:
+            if use := mention if isinstance(mention, Use) else self._resolved(mention):
+                self.found.append(use)
+                if not use.starred:
+                    self.meanings[use.nodes[-1]] = use.name
 
-    def __iter__(self) -> Iterator[tuple[Use, bool]]:
-        """Each use, and whether it is one only if a star import supplies its first name."""
-        for found in self._found:
-            if isinstance(found, Use):
-                yield found, False
-                continue
-            time, scope, variable, chain = found
-            attributes = tuple(link.attr for link in chain)
-            bindings = _bindings(scope, variable)
-            if bindings:
-                earlier = [binding for binding in bindings if binding[0] < time]
-                root = (earlier or bindings[:1])[-1][1]
-            else:
-                root = self._aliases.get(variable)
-            if root is not None:
-                yield Use(Name(root.module, root.attributes + attributes), list(chain)), False
-            elif not bindings and self.starred:
-                yield Use(Name(self.starred[-1].module, (variable, *attributes)), list(chain)), True
+    def _resolved(self, mention: _Mention) -> Use | None:
+        time, scope, variable, chain = mention
+        attributes = tuple(link.attr for link in chain)
+        if bindings := _bindings(scope, variable.id):
+            earlier = [binding for binding in bindings if binding[0] < time]
+            root = (earlier or bindings[:1])[-1][1]
+            if isinstance(root, ast.expr):
+                root = self.meanings.get(root) if len(bindings) == 1 else None
+        elif (root := self._aliases.get(variable.id)) is None and self._star is not None:
+            return Use(
+                Name(self._star.module, (variable.id, *attributes)), [variable, *chain], True
+            )
+        return root and Use(Name(root.module, root.attributes + attributes), [variable, *chain])
 
     def _visit(self, node: ast.AST, scope: _Scope) -> Iterator[tuple[ast.AST, _Scope]]:
         """Notes what `node` itself binds or uses, and gives its children in running order."""
@@ -70,16 +89,17 @@ class Uses:
             case ast.Import() | ast.ImportFrom():
                 self._import(node, scope)
                 return
-            case ast.Attribute():
+            case ast.Name(ctx=ast.Store()):
+                self._bind(scope, node.id, self._assigned.get(node))
+            case ast.Attribute() | ast.Name():
                 chain: list[ast.Attribute] = []
                 while isinstance(node, ast.Attribute):
                     chain.insert(0, node)
                     node = node.value
                 if isinstance(node, ast.Name):
-                    self._found.append((self._time, scope, node.id, chain))
+                    self._mentions.append(_Mention(self._time, scope, node, chain))
+                    return
                 children = [node]
-            case ast.Name(ctx=ast.Store()):
-                self._bind(scope, node.id)
             case ast.arg():
                 self._bind(scope, node.arg)
                 return
@@ -88,7 +108,10 @@ class Uses:
             case ast.Assign(targets=[ast.Name()], value=ast.Constant(value=None)):
                 return
             case ast.Assign():
+                self._assigned.update(dict.fromkeys(node.targets, node.value))
                 children = [node.value, *node.targets]
+            case ast.AnnAssign(target=ast.Name(), value=None):
+                children = [node.annotation]
             case ast.AnnAssign():
                 children = [node.annotation, node.value, node.target]
             case ast.For() | ast.AsyncFor():
@@ -119,21 +142,21 @@ class Uses:
                 self._bind(scope, alias.asname or alias.name)
                 continue
             elif alias.name == "*":
-                self.starred.append(name := Name(node.module))
+                self._star = name = Name(node.module)
             else:
                 name = Name(node.module, (alias.name,))
                 self._bind(scope, alias.asname or alias.name, name)
             self.imported.add(str(name))
-            self._found.append(
+            self._mentions.append(
                 Use(name, [alias] if isinstance(node, ast.Import) else [node, alias])
             )
 
-    def _bind(self, scope: _Scope, variable: str, name: Name | None = None) -> None:
+    def _bind(self, scope: _Scope, variable: str, value: Name | ast.expr | None = None) -> None:
         while scope.parent and variable in scope.outer_variables:
             scope = scope.parent
             while scope.parent and variable not in scope.bindings:
                 scope = scope.parent
-        scope.bindings.setdefault(variable, []).append((self._time, name))
+        scope.bindings.setdefault(variable, []).append((self._time, value))
 
 
 def _split(
@@ -154,7 +177,7 @@ def _split(
     return outside, [*parameters, *node.body]
 
 
-def _bindings(scope: _Scope, variable: str) -> list[tuple[int, Name | None]]:
+def _bindings(scope: _Scope, variable: str) -> list[_Binding]:
     """Those of the nearest scope that binds `variable`. A class's are hidden from its methods."""
     each: _Scope | None = scope
     while each is not None:
