@@ -1,6 +1,7 @@
 """LogitsProcessor and custom_generate inside transformers' generate, on a tiny random model."""
 
 import json
+import pickle
 import re
 import subprocess
 import sys
@@ -122,6 +123,12 @@ def test_state_follows_the_rows_when_they_swap_and_when_a_new_prompt_comes(token
     assert allowed(processor, tokenizer, ["px", "qy"]) == [{"1"}, {"3"}]
     assert allowed(processor, tokenizer, ["qy3", "px1"]) == [{"4"}, {"2"}]
     assert allowed(processor, tokenizer, ["next"]) == [{"x", "y"}]
+
+
+def test_a_used_processor_can_be_sent_to_another_process(tokenizer):
+    processor = banister.LogitsProcessor(Grammar.from_regex("x1"), tokenizer, 9)
+    allowed(processor, tokenizer, ["p"])
+    assert allowed(pickle.loads(pickle.dumps(processor)), tokenizer, ["px"]) == [{"x"}]
 
 
 def test_the_last_output_can_be_the_next_prompt(network, tokenizer):

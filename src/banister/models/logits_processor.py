@@ -69,6 +69,12 @@ class LogitsProcessor(transformers.LogitsProcessor):
         self._local = threading.local()
         self._start(self._vocabulary, max_new_tokens)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_local": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _local=threading.local())
+
     def __call__(self, input_ids: Any, scores: Any) -> Any:
         ids = input_ids.cpu().numpy()
         run = self._run_of(ids)
