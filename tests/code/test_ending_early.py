@@ -11,9 +11,10 @@ LONG = "¦// one¦ more¦\n" * 20
 
 
 @needs_typescript
-def test_a_function_that_runs_out_of_tokens_throws():
+@pytest.mark.parametrize("method", ["adaptive", "mask", "adaptrack"])
+def test_a_function_that_runs_out_of_tokens_throws(method):
     model = scripted({HEAD + "¦let n = 0;¦\n" + LONG * 3: 1})
-    result = model.generate([], typescript(), prefix=HEAD, max_tokens=100)
+    result = model.generate([], typescript(), prefix=HEAD, max_tokens=100, method=method)
     assert result.shortened
     assert result.text.startswith(HEAD + "let n = 0;\n")
     assert result.text.endswith('throw Error("unfinished");\n}')

@@ -5,7 +5,6 @@ rejection goes back only to where the present choice began: the start of a JSON 
 free text, or a few tokens ago. A loss that every text must pay then costs no search.
 """
 
-from bisect import bisect_right
 from typing import Any, NamedTuple
 
 from banister.decoding.backend import Work
@@ -195,17 +194,3 @@ class AdaptiveWalk(RejectionWalk):
         self._estimates.clear()
         self._search = None
         self._waste_before_local = self._waste()
-
-    def _blamed(self, question: str, text: str, path: list[Node]) -> int | None:
-        """The depth of the model's token that holds the character which a rule names."""
-        offset = self._ask(question, text)
-        if offset is None:
-            return None
-        depths = range(len(path))
-        depth = bisect_right(depths, offset, key=lambda each: len(self.plan.text(path[: each + 1])))
-        return depth if 0 < depth < len(path) else None
-
-    def _ask(self, question: str, text: str) -> Any:
-        rules = (rule for rule in self.plan.constraint.rules if hasattr(rule, question))
-        answers = (getattr(rule, question)(text) for rule in rules)
-        return next((answer for answer in answers if answer is not None), None)

@@ -17,7 +17,7 @@ from banister.decoding.cutting import SCORED_TOKENS, CuttingWalk
 from banister.decoding.fim import find_format
 from banister.decoding.infilling import FimPlan, Holes, PlainPlan
 from banister.decoding.json_fields import scalars
-from banister.decoding.mending import MendingWalk
+from banister.decoding.mending import UNDER_RULES
 from banister.decoding.model import Model
 from banister.decoding.node import Node
 from banister.decoding.options import BadArgument, Options, require_text
@@ -266,8 +266,8 @@ class CausalModel(Model):
     ) -> Walk:
         options = task.options
         kind = _WALKS[options.method or "adaptive"]
-        if kind is AdaptiveWalk and tree.plan.constraint.rules:
-            kind = MendingWalk
+        if tree.plan.constraint.rules:
+            kind = UNDER_RULES.get(kind, kind)
         if isinstance(tree.plan, PlainPlan) and self._cuts(options):
             kind = CuttingWalk
         return kind(tree, task, rng, options.passes_for(tree.plan.budget), lead)

@@ -1,8 +1,8 @@
-"""The default method under rules that no grammar expresses, such as a compiler's.
+"""Decoding under rules that no grammar expresses, such as a compiler's.
 
 A grammar always knows a way to end a text; a rule does not, and it may object long after the
-mistake. So this walk goes back to the place that a rule blames, and when tokens, passes or time
-run out it gives up the end of the text: it keeps the longest start that some closing makes valid.
+mistake. So the default method goes back to the place that a rule blames. When tokens, passes or
+time run out, all methods but "exact" keep the longest start that some closing makes valid.
 
 Besides `rejected_at(text)`, a rule may offer `doomed_at(prefix)`, the same for a refused prefix,
 and `mended(text)`, a refused closed text with another ending.
@@ -12,10 +12,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from banister.decoding.adaptive import AdaptiveWalk
+from banister.decoding.adaptrack import AdapTrackWalk
 from banister.decoding.cursors import END, Refusal
 from banister.decoding.node import Node
 from banister.decoding.options import BadArgument
 from banister.decoding.rows import NEVER
+from banister.decoding.walk import Walk
 
 # Each closing that is tried costs a check, so the steps back grow.
 _CLOSINGS_TRIED = 24
@@ -23,34 +25,25 @@ _CLOSINGS_TRIED = 24
 _MOST_RETURNS = 8
 
 
-class MendingWalk(AdaptiveWalk):
+class ShorteningWalk(Walk):
+    """Masking, and the base of the other methods that may give up the end of a text."""
+
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._returns = 0
         self._beyond_saving: set[str] = set()
 
     def refused(self, node: Node, index: int) -> None:
-        token = node.tokens[index]
-        cursor = self.plan.step(node, token)
-        if self._whole or isinstance(cursor, Refusal):
+        if not (self.gives_up_early() and self._shorten()):
             super().refused(node, index)
-            return
-        text = self.plan.text([*self.path, Node(cursor, token)])
-        blamed = self._blamed("rejected_at" if cursor.done else "doomed_at", text, self.path)
-        self._returns += blamed is not None
-        if (self._is_cramped() or self._returns > _MOST_RETURNS) and self._shorten():
-            return
-        if blamed is None or cursor.done:
-            super().refused(node, index)
-            return
-        self.path[blamed - 1].bounds[self.path[blamed].index] = NEVER
-        self.tree.complete = self.exact = False
-        del self.path[blamed:]
-        self.go_back(blamed - 1)
 
     def dead_end(self) -> None:
-        if self._whole or not (self._is_cramped() and self._shorten()):
+        if not (self.gives_up_early() and self._shorten()):
             super().dead_end()
+
+    def gives_up_early(self) -> bool:
+        """A rule with endings of its own would refuse the grammar's until the passes ran out."""
+        rules = self.plan.constraint.rules
+        return any(hasattr(rule, "mended") for rule in rules) and self._is_cramped()
 
     def close(self, limit: str | None = None) -> None:
         if not self._shorten():
@@ -100,3 +93,42 @@ class MendingWalk(AdaptiveWalk):
             return [*self.plan.prompter.cut(data[len(written) :]), END]
         except BadArgument:  # The vocabulary cannot spell it.
             return None
+
+
+class ShorteningAdapTrackWalk(ShorteningWalk, AdapTrackWalk):
+    pass
+
+
+class MendingWalk(ShorteningWalk, AdaptiveWalk):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._returns = 0
+
+    def refused(self, node: Node, index: int) -> None:
+        token = node.tokens[index]
+        cursor = self.plan.step(node, token)
+        if self._whole or isinstance(cursor, Refusal):
+            AdaptiveWalk.refused(self, node, index)
+            return
+        text = self.plan.text([*self.path, Node(cursor, token)])
+        blamed = self._blamed("rejected_at" if cursor.done else "doomed_at", text, self.path)
+        self._returns += blamed is not None
+        if (self._is_cramped() or self._returns > _MOST_RETURNS) and self._shorten():
+            return
+        if blamed is None or cursor.done:
+            AdaptiveWalk.refused(self, node, index)
+            return
+        self.path[blamed - 1].bounds[self.path[blamed].index] = NEVER
+        self.tree.complete = self.exact = False
+        del self.path[blamed:]
+        self.go_back(blamed - 1)
+
+    def gives_up_early(self) -> bool:
+        return not self._whole and self._is_cramped()
+
+
+UNDER_RULES: dict[type[Walk], type[Walk]] = {
+    Walk: ShorteningWalk,
+    AdapTrackWalk: ShorteningAdapTrackWalk,
+    AdaptiveWalk: MendingWalk,
+}

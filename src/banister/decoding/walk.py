@@ -2,6 +2,7 @@
 
 import math
 import random
+from bisect import bisect_right
 from collections.abc import Iterator
 from typing import Any
 
@@ -221,3 +222,17 @@ class Walk:
             "no valid text within max_tokens has any probability: each is refused by the "
             "constraint, or scored minus infinity or NaN by the model"
         )
+
+    def _blamed(self, question: str, text: str, path: list[Node]) -> int | None:
+        """The depth of the model's token that holds the character which a rule names."""
+        offset = self._ask(question, text)
+        if offset is None:
+            return None
+        depths = range(len(path))
+        depth = bisect_right(depths, offset, key=lambda each: len(self.plan.text(path[: each + 1])))
+        return depth if 0 < depth < len(path) else None
+
+    def _ask(self, question: str, text: str) -> Any:
+        rules = (rule for rule in self.plan.constraint.rules if hasattr(rule, question))
+        answers = (getattr(rule, question)(text) for rule in rules)
+        return next((answer for answer in answers if answer is not None), None)
