@@ -21,7 +21,9 @@ lint: .venv/.has-dev
 demo: .venv/.has-banister
 	$(BIN)/python examples/demo.py
 
+# Only the vocabulary file of mistral-common is used, and its pins clash with current NumPy.
 bench: .venv/.has-bench
+	$(BIN)/python -m pip install --quiet --no-deps mistral-common==1.13.1
 	$(BIN)/python -m benchmarks.speed --data $(DATA)
 
 clean:

@@ -2,10 +2,14 @@
 
 import json
 import random
+import re
 import statistics
 from collections import defaultdict
 
+import numpy as np
+
 from banister import Grammar
+from benchmarks.published_check import PublishedCheck
 from benchmarks.speed.inputs import Table, encode_small, small_vocabulary, summary
 
 WRONG_SHARE = 0.2
@@ -47,6 +51,25 @@ def recorded(settings):
         rows.append([group, holes, len(runs), building, ours, *peer, sum(undecided)])
     columns = ["Text", "Holes", "Canvases", "Build", "Place", "EPIC", "EPIC / place", "Undecided"]
     return [Table("One placement (median ms)", columns, rows)]
+
+
+def beside_published(settings, per_cell=3):
+    """`completable` on the C++ canvases, with each run of masks as one hole of any length."""
+    grammar, clock, cells = Grammar.builtin("cpp"), settings.clock, defaultdict(list)
+    checks = [grammar.completable, PublishedCheck(grammar.rules, declared_order=True).completable]
+    for row in settings.rows("canvases.jsonl"):
+        runs = cells[row["holes"]]
+        if row["group"] == "cpp100" and row["holes"] <= 10 and len(runs) <= per_cell:
+            text = "".join("\0" if i in row["masked"] else t for i, t in enumerate(row["tokens"]))
+            runs.append([])
+            for check in checks:
+                start = clock()
+                assert check(re.split("\0+", text))
+                runs[-1].append(1e3 * (clock() - start))
+    # The first canvas of each size only warms the automata of both.
+    rows = [[holes, *np.median(runs[1:], 0).tolist()] for holes, runs in cells.items() if runs]
+    columns = ["Holes", "Banister", "Published check, in Python"]
+    return [Table("`completable` on 100 tokens of C++ (median ms)", columns, rows)]
 
 
 def decode(grammar, tokens, rng, clock):

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from banister.engine.board import Board, Slot, Witness
+from banister.engine.board import Board, Row, Slot, Witness
 from banister.engine.matcher import Matcher
 from banister.engine.parser import Parser
 from banister.engine.repair import hinted, mend, solve
@@ -40,12 +40,10 @@ class Canvas:
             raise ValueError("optional slots need a vocabulary with an end token")
         self.vocabulary = vocabulary
         self._board = Board(parser, vocabulary, prefix, suffix, optional)
-        self._slots = [
-            slot if slot is None or isinstance(slot, bytes) else operator.index(slot)
-            for slot in slots
-        ]
+        plain = (slot if isinstance(slot, bytes | None) else operator.index(slot) for slot in slots)
+        self._slots = Row(plain, self._board.stops)
         found = solve(self._board, self._slots, work_limit() // 8)
-        if found is Verdict.IMPOSSIBLE or self._fails_check(self._slots, found):
+        if found is Verdict.IMPOSSIBLE or self._fails_check(found):
             raise Unsatisfiable(f"no valid text fits these {len(slots)} slots")
         # The last valid filling found. It agrees with all slots but those that are `_unproved`.
         self._witness = None if isinstance(found, Verdict) else found
@@ -61,7 +59,9 @@ class Canvas:
         return self._witness is None or bool(self._unproved)
 
     def fork(self) -> "Canvas":
-        return copy.copy(self)
+        fork = copy.copy(self)
+        fork._slots = self._slots.copy()
+        return fork
 
     def place(self, position: int, token: int) -> bool:
         """Put a token in a slot. If no filling would be left, return False and change nothing."""
@@ -69,20 +69,25 @@ class Canvas:
 
     def place_all(self, tokens: Mapping[int, int]) -> bool:
         """Put each token at its position, or none of them."""
-        slots = list(self._slots)
-        for position, token in tokens.items():
-            slots[self._checked(position)] = operator.index(token)
-        found, unproved = self._prove(slots, sorted(tokens))
-        if found is Verdict.IMPOSSIBLE or (not unproved and self._fails_check(slots, found)):
-            return False
-        self._slots, self._unproved = slots, unproved
-        self._witness = None if isinstance(found, Verdict) else found
-        return True
+        slots, placed = self._slots, False
+        before = {self._checked(position): slots[position] for position in tokens}
+        try:
+            for position, token in tokens.items():
+                slots.put(position, operator.index(token))
+            found, unproved = self._prove(sorted(tokens))
+            placed = found is not Verdict.IMPOSSIBLE and (
+                bool(unproved) or not self._fails_check(found)
+            )
+        finally:
+            for position in () if placed else before:
+                slots.put(position, before[position])
+        if placed:
+            self._witness, self._unproved = None if isinstance(found, Verdict) else found, unproved
+        return placed
 
     def clear(self, position: int) -> None:
         """Make the slot a mask again."""
-        self._slots = list(self._slots)
-        self._slots[self._checked(position)] = None
+        self._slots.put(self._checked(position), None)
         self._unproved = tuple(other for other in self._unproved if other != position)
 
     def finish(self) -> list[int] | None:
@@ -105,30 +110,33 @@ class Canvas:
     def _checked(self, position: int) -> int:
         if not 0 <= position < len(self._slots):
             raise IndexError(f"position {position} is outside the {len(self._slots)} slots")
+        if isinstance(self._slots[position], bytes):
+            raise ValueError(f"slot {position} holds given text, which cannot change")
         return position
 
-    def _prove(
-        self, slots: list[Slot], changed: list[int]
-    ) -> tuple[Witness | Verdict, tuple[int, ...]]:
+    def _prove(self, changed: list[int]) -> tuple[Witness | Verdict, tuple[int, ...]]:
         """Mend the witness slot by slot, and return it with the slots that it does not cover."""
-        board, witness, work = self._board, self._witness, work_limit() // 8
+        board, slots, witness, work = self._board, self._slots, self._witness, work_limit() // 8
         if witness is None:
             return solve(board, slots, work), ()
         if not board.is_well_formed(slots, changed):
             return Verdict.IMPOSSIBLE, ()
         pending = [*changed, *(old for old in self._unproved if old not in changed)]
-        proved, unproved = list(slots), []
+        if len(pending) == 1:
+            found = mend(board, slots, witness, pending[0], work)
+            return (witness, tuple(pending)) if found is Verdict.UNDECIDED else (found, ())
+        proved, unproved = slots.copy(), []
         for position in pending:
-            proved[position] = None
+            proved.put(position, None)
         for position in pending:
-            proved[position] = slots[position]
+            proved.put(position, slots[position])
             # A slot that has had its full share of work gets a little more each time.
             share = work if position in changed else work // 32
             found = mend(board, proved, witness, position, share)
             if found is Verdict.IMPOSSIBLE:
                 return found, ()
             if isinstance(found, Verdict):
-                proved[position] = None
+                proved.put(position, None)
                 unproved.append(position)
             else:
                 witness = found
@@ -136,17 +144,20 @@ class Canvas:
             return solve(board, slots, work), ()
         return witness, tuple(unproved)
 
-    def _fails_check(self, slots: list[Slot], found: Witness | Verdict) -> bool:
+    def _fails_check(self, found: Witness | Verdict) -> bool:
         """Whether no mask can change the text, and the late check refuses it."""
         board = self._board
         if board.parser.check is None or isinstance(found, Verdict):
             return False
-        return None not in slots[: board.length(slots)] and board.objection(found) is not None
+        return (
+            not self._slots.has_mask_before(self._slots.length)
+            and board.objection(found) is not None
+        )
 
     def _passing_check(self, witness: Witness) -> Witness:
         """Vary the masks' tokens at random until the late check passes too."""
         board, rng, slots = self._board, random.Random(0), self._slots
-        masks = [at for at, slot in enumerate(slots[: board.length(slots)]) if slot is None]
+        masks = [at for at, slot in enumerate(slots[: slots.length]) if slot is None]
         for attempt in range(_FINISHING_ATTEMPTS if masks else 0):
             if attempt % 8 == 0:
                 witness = hinted(board, slots, witness, work_limit() // 100)
@@ -176,13 +187,13 @@ class Canvas:
 
     def _restructured(self, witness: Witness, masks: list[int], rng: random.Random) -> Witness:
         """The witness, mended around a mask's token that leads to another state."""
-        board, slots = self._board, list(self._slots)
+        board, slots = self._board, self._slots.copy()
         at = rng.choice(masks[: bisect_right(masks, witness.length)] or masks)
         after = Matcher(board.parser, self.vocabulary).moved_to(witness.states[at]).successors()
         states, tokens = np.unique(after, return_index=True)
         options = tokens[states != NO_STATE].tolist()
         if not options:
             return witness
-        slots[at] = rng.choice(options)
+        slots.put(at, rng.choice(options))
         found = mend(board, slots, witness, at, work_limit() // 100)
         return witness if isinstance(found, Verdict) else found

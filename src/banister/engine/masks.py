@@ -7,6 +7,7 @@ from banister.engine.heap import (
     MISSING,
     STACK,
     bit,
+    clear,
     end_of,
     keep,
     new_stamp,
@@ -74,8 +75,8 @@ def _recipe(m: Words, trie: int, state: int) -> int:
 
 
 @kernel
-def write_mask(m: Words, trie: int, state: int, out: Words, width: int) -> None:
-    """Write the state's text tokens into the `width` words of `out`."""
+def write_mask(m: Words, trie: int, state: int, out: Words, start: int, width: int) -> None:
+    """Write the state's text tokens into the `width` words of `out` from `start`."""
     recipe = recall(m, state, trie, _RECIPE)
     if recipe == MISSING:
         recipe = _recipe(m, trie, state)
@@ -84,15 +85,14 @@ def write_mask(m: Words, trie: int, state: int, out: Words, width: int) -> None:
         mask = m[m[index] + MASK]
         if mask != 0 and written == 0:
             for word in range(words):
-                out[word] = m[mask + word]
+                out[start + word] = m[mask + word]
             written = words
         elif mask != 0:
             for word in range(words):
-                out[word] |= m[mask + word]
-    for word in range(written, width):
-        out[word] = 0
+                out[start + word] |= m[mask + word]
+    clear(out, start + written, width - written)
     for index in range(recipe + 1, end_of(m, recipe)):
         tokens = m[m[index] + TOKENS]
         if tokens != 0:
             for at in range(tokens + 1, end_of(m, tokens)):
-                out[m[at] >> 5] |= bit(m[at])
+                out[start + (m[at] >> 5)] |= bit(m[at])

@@ -1,6 +1,8 @@
 """Left-to-right matching: which tokens can come next."""
 
+from array import array
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any, cast
 
 import numpy as np
@@ -52,21 +54,23 @@ class Matcher:
 
     def fill_mask(self, out: NDArray[np.int32]) -> None:
         """Set bit i % 32 of `out[i // 32]` for each token i that can come next; clear the rest."""
-        vocabulary, parser, words = self.vocabulary, self._parser, self._checked_mask
+        words = self._checked_mask
         if words is None or words.obj is not out:
-            words = self._checked_mask = _words_of(out, vocabulary.mask_words)
-        state, _, ended, position, _ = self._last
-        if state == NO_STATE or ended:
-            out[:] = 0
-            may_end = ended
-        else:
-            may_end = parser.workspace.call(reading.fill_mask, self._trie, state, words, len(words))
-            if parser.has_dead_ends:
-                out[: vocabulary.mask_words] = self._live_mask(out)
-            if position is not None and parser.watch:
-                for token in parser.watch.barred(position, vocabulary):
-                    words[token >> 5] &= ~_signed_bit(token)
-        if may_end and self._passes_check():
+            words = self._checked_mask = _words_of(out, 1, self.vocabulary.mask_words)
+        state, _, ended, _, _ = self._last
+        open_state = NO_STATE if ended else state
+        call = self._parser.workspace.call
+        self._adjust(words, call(reading.fill_mask, self._trie, open_state, words, len(words)))
+
+    def _adjust(self, words: Any, may_end: int) -> None:
+        """Put into the mask of the rules all that they do not know."""
+        vocabulary, parser, (_, _, ended, position, _) = self.vocabulary, self._parser, self._last
+        if parser.has_dead_ends and not ended:
+            words[: vocabulary.mask_words] = self._live_mask(np.asarray(words)).data
+        if position is not None and parser.watch:
+            for token in parser.watch.barred(position, vocabulary):
+                words[token >> 5] &= ~_signed_bit(token)
+        if ended or (may_end and self._passes_check()):
             for token in vocabulary.end_tokens:
                 words[token >> 5] |= _signed_bit(token)
 
@@ -173,25 +177,36 @@ class Matcher:
             live = [state for state in np.unique(states).tolist() if self._if_live(state)]
             bits = np.zeros(32 * self.vocabulary.mask_words, np.bool_)
             bits[: len(states)] = np.isin(states, live)
-            self._parser.memory[key] = np.packbits(bits, bitorder="little").view("<i4")
+            self._parser.memory[key] = np.packbits(bits, bitorder="little").view(np.int32)
         return cast(NDArray[np.int32], self._parser.memory[key])
 
 
 def fill_masks(matchers: Sequence[Matcher], out: NDArray[np.int32]) -> None:
     """Fill row i of `out` with the mask of `matchers[i]`."""
-    if len(out) < len(matchers):
-        raise ValueError(f"{len(matchers)} masks need as many rows, not {len(out)}")
-    for matcher, row in zip(matchers, out, strict=False):
-        matcher.fill_mask(row)
+    least = max((matcher.vocabulary.mask_words for matcher in matchers), default=0)
+    words, (rows, width) = _words_of(out, 2, least), out.shape
+    if rows < len(matchers):
+        raise ValueError(f"{len(matchers)} masks need as many rows, not {rows}")
+    start = 0
+    for workspace, run in groupby(matchers, lambda matcher: matcher._parser.workspace):
+        group = list(run)
+        tries = array("i", [matcher._trie for matcher in group])
+        states = array("i", [NO_STATE if each._last[2] else each._last[0] for each in group])
+        may_end = array("i", states)
+        workspace.call(reading.fill_masks, tries, states, len(group), words[start:], width, may_end)
+        for matcher, verdict in zip(group, may_end, strict=True):
+            matcher._adjust(words[start : start + width], verdict)
+            start += width
 
 
-def _words_of(mask: Any, least: int) -> memoryview:
-    words = memoryview(mask)
-    if words.format != "i" or words.strides != (4,) or words.readonly:
-        raise ValueError("the mask must be a writable, contiguous, 1-D int32 array")
-    if len(words) < least:
-        raise ValueError(f"the mask needs {least} words, not {len(words)}")
-    return words
+def _words_of(masks: Any, dimensions: int, least: int) -> Any:
+    """The array as flat words. Kernels trust what they are given, so it is checked here."""
+    words: Any = memoryview(masks)
+    if words.format != "i" or words.ndim != dimensions or words.readonly or not words.c_contiguous:
+        raise ValueError(f"the mask must be a writable, contiguous, {dimensions}-D int32 array")
+    if words.shape[-1] < least:
+        raise ValueError(f"a mask needs {least} words, not {words.shape[-1]}")
+    return words if dimensions == 1 else memoryview(masks.reshape(-1))
 
 
 def _signed_bit(index: int) -> int:

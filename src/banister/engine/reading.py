@@ -1,7 +1,7 @@
 """The entries that read text and tokens from a parser state, and say what can come next."""
 
 from banister.engine.derivatives import step
-from banister.engine.heap import bit
+from banister.engine.heap import bit, clear
 from banister.engine.jit import Words, entry, kernel
 from banister.engine.masks import write_mask
 from banister.engine.nodes import ALL
@@ -70,8 +70,24 @@ def successors(m: Words, trie: int, state: int, mask: Words, out: Words) -> None
             out[token] = _after_token(m, trie, state, token)
 
 
+@kernel
+def _fill(m: Words, trie: int, state: int, out: Words, start: int, width: int) -> bool:
+    if state == NO_STATE:
+        clear(out, start, width)
+        return False
+    write_mask(m, trie, state, out, start, width)
+    return is_accepting(m, state)
+
+
 @entry
 def fill_mask(m: Words, trie: int, state: int, out: Words, width: int) -> bool:
     """Write the mask of text tokens, and say whether the rules let the text end here."""
-    write_mask(m, trie, state, out, width)
-    return is_accepting(m, state)
+    return _fill(m, trie, state, out, 0, width)
+
+
+@entry
+def fill_masks(
+    m: Words, tries: Words, states: Words, count: int, out: Words, width: int, may_end: Words
+) -> None:
+    for row in range(count):
+        may_end[row] = int(_fill(m, tries[row], states[row], out, row * width, width))

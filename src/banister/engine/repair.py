@@ -5,11 +5,12 @@ the shortest text that closes the witness's state on its right. Wider windows al
 attempts to prove a refusal, up to the exact search of the whole canvas.
 """
 
+from array import array
 from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple, cast
 
-from banister.engine.board import Board, Slot, Witness
+from banister.engine.board import Board, Row, Witness
 from banister.engine.heap import FAR
 from banister.engine.hints import descend
 from banister.engine.search import (
@@ -51,17 +52,17 @@ _GLOBAL = (
 _USUAL_SLOTS = 256  # A longer window gets more work, in proportion.
 
 
-def solve(board: Board, slots: list[Slot], work: int) -> Witness | Verdict:
+def solve(board: Board, slots: Row, work: int) -> Witness | Verdict:
     """Find a witness from nothing."""
     if not board.is_well_formed(slots, range(len(slots))):
         return Verdict.IMPOSSIBLE
-    blank = Witness([b""] * len(slots), [board.start] + [NO_STATE] * len(slots), len(slots))
+    blank = Witness(
+        [b""] * len(slots), array("i", [board.start] + [NO_STATE] * len(slots)), len(slots)
+    )
     return _try(_GLOBAL, board, slots, blank, range(len(slots)), len(slots), work)
 
 
-def mend(
-    board: Board, slots: list[Slot], witness: Witness, at: int, work: int
-) -> Witness | Verdict:
+def mend(board: Board, slots: Row, witness: Witness, at: int, work: int) -> Witness | Verdict:
     """Find a witness for well-formed slots, given one that agrees with all but the one at `at`."""
     token = slots[at]
     assert token is not None
@@ -75,23 +76,23 @@ def mend(
         found = board.splice(witness, at, new)
         if found is not None:
             return found
-    if at <= witness.length and None not in slots[:at]:
+    if at <= witness.length and not slots.has_mask_before(at):
         given = next(iter(board.template(slots, at, len(slots))), b"")
         if isinstance(given, bytes) and board.parser.read(witness.states[at], given) == NO_STATE:
             return Verdict.IMPOSSIBLE
     return _try(_LOCAL + _GLOBAL, board, slots, witness, changed, at, work)
 
 
-def hinted(board: Board, slots: list[Slot], witness: Witness, work: int) -> Witness:
+def hinted(board: Board, slots: Row, witness: Witness, work: int) -> Witness:
     """The witness with the rules' hints written into masks, as far as that helps."""
 
     def moves(witness: Witness, hint: bytes) -> Iterator[Witness]:
         tokens = board.parser.tokenise(board.trie, hint) or []
         for start in range(min(witness.length + 1, len(slots) - len(tokens) + 1)):
             found: Witness | Verdict = witness
-            tried = list(slots)
+            tried = slots.copy()
             for at, token in enumerate(tokens, start):
-                tried[at] = token
+                tried.put(at, token)
                 is_free = slots[at] is None and board.is_well_formed(tried, [at])
                 if isinstance(found, Verdict) or not is_free:
                     break
@@ -105,7 +106,7 @@ def hinted(board: Board, slots: list[Slot], witness: Witness, work: int) -> Witn
 def _try(
     attempts: tuple[_Attempt, ...],
     board: Board,
-    slots: list[Slot],
+    slots: Row,
     witness: Witness,
     changed: range,
     at: int,
@@ -132,12 +133,14 @@ def _try(
 
 
 def _solve_window(
-    board: Board, slots: list[Slot], witness: Witness, window: range, run_ends: int, effort: Effort
+    board: Board, slots: Row, witness: Witness, window: range, run_ends: int, effort: Effort
 ) -> Witness | Verdict:
     exact = board.template(slots, window.start, window.stop)
     template = list(_with_fillers(exact, run_ends))
     to_the_end = window.stop == len(slots)
-    is_exact = to_the_end and len(template) == len(exact) and None not in slots[: window.start]
+    is_exact = (
+        to_the_end and len(template) == len(exact) and not slots.has_mask_before(window.start)
+    )
     ending = (
         board.suffix if to_the_end else shortest_ending(board.parser, witness.states[window.stop])
     )
@@ -156,7 +159,7 @@ def _solve_window(
     return board.splice(witness, window.start, new) or Verdict.UNDECIDED
 
 
-def _is_refuted(board: Board, slots: list[Slot], at: int, reach: int, work: int) -> bool:
+def _is_refuted(board: Board, slots: Row, at: int, reach: int, work: int) -> bool:
     """Try to refute the slots, with holes for long runs and all past `reach` masks from `at`."""
     masks = [position for position, slot in enumerate(slots) if slot is None]
     left = bisect_left(masks, at)
@@ -167,14 +170,14 @@ def _is_refuted(board: Board, slots: list[Slot], at: int, reach: int, work: int)
         template += [*board.template(slots, 0, masks[0]), HOLE]
     for piece in board.template(slots, start, stop):
         template.append(HOLE if isinstance(piece, Slots) and piece.size > 2 else piece)
-    if stop < board.length(slots):
+    if stop < slots.length:
         template.append(HOLE)
     head = template.pop(0) if template and isinstance(template[0], bytes) else b""
     state = board.parser.read(board.start, cast(bytes, head))
     return refutes(board.parser, state, [*template, board.suffix], work, board.trie)
 
 
-def _widened(slots: list[Slot], window: range, reach: int) -> range:
+def _widened(slots: Row, window: range, reach: int) -> range:
     """The window with `reach` more masks on each side, and the given slots after the last."""
     start, stop, masks = window.start, window.stop, 0
     for position in range(start - 1, -1, -1):

@@ -1,0 +1,142 @@
+"""Long texts, full heaps and limits. Costs are counted in words and chart entries, not seconds."""
+
+import json
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from banister import Grammar, LimitExceeded, Unsatisfiable, Vocabulary
+from banister.engine import workspace
+from banister.engine.heap import STACK, STACK_BASE, TOP, Full
+
+BYTES = Vocabulary([bytes([byte]) for byte in range(256)] + [b"ab", b'":', None], [258])
+SCHEMA = {"properties": {"a": {"maxLength": 9}, "b": {"items": {"minimum": 3}}}, "required": ["b"]}
+
+
+def functions(count):
+    return "".join(f"int f{i}(int x) {{\n  if (x) {{\n    x++;\n  }}\n}}\n" for i in range(count))
+
+
+@pytest.fixture
+def fresh_workspace(monkeypatch):
+    monkeypatch.setattr(workspace, "_current", None)
+    return workspace.current_workspace()
+
+
+def answers():
+    grammar, mask = Grammar.from_json_schema(SCHEMA), np.zeros(BYTES.mask_words, np.int32)
+    matcher, masks = grammar.matcher(BYTES), []
+    for byte in b'{"a": "ab", "b": [3, 4.5], "c": 1}':
+        matcher.fill_mask(mask)
+        masks.append(mask.tolist())
+        assert matcher.advance(byte)
+    canvas = grammar.canvas(BYTES, [ord("{"), *[None] * 7])
+    placed = [
+        canvas.place(position, ord(char)) for position, char in ((2, "a"), (2, "b"), (6, "x"))
+    ]
+    return masks, placed, grammar.completable(['{"a":', '"b":[1]}']), matcher.closing()
+
+
+def test_running_out_of_room_anywhere_changes_no_answer(fresh_workspace, monkeypatch):
+    cramped, real_end, stops = fresh_workspace, fresh_workspace.words[STACK_BASE], []
+
+    def call(function, *arguments):
+        for room in (7 * round_**3 for round_ in range(100)):
+            cramped.words[STACK], cramped.words[STACK_BASE] = real_end, cramped.words[TOP] + room
+            try:
+                return function(cramped.words, *arguments)
+            except Full:
+                stops.append(cramped.words[TOP])
+        raise AssertionError("the call never had enough room")
+
+    Grammar.from_regex("a").matcher(BYTES)
+    monkeypatch.setattr(cramped, "call", call)
+    found = answers()
+    monkeypatch.setattr(workspace, "_current", None)
+    assert len(stops) > 200 and found == answers()
+
+
+def test_a_matcher_outlives_the_growth_and_retirement_of_its_workspace(
+    fresh_workspace, monkeypatch
+):
+    grammar = Grammar.from_regex("(ab)+")
+    matcher = grammar.matcher(BYTES)
+    assert matcher.advance(256)
+    fresh_workspace.grow()
+    monkeypatch.setattr(workspace, "_RETIRING_WORDS", 0)
+    assert grammar.accepts("abab") and workspace.current_workspace() is not fresh_workspace
+    assert matcher.advance(256) and matcher.is_valid() and not matcher.allows(ord("b"))
+
+
+def test_threads_share_one_workspace(fresh_workspace):
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda _: answers(), range(8)))
+    assert results == [answers()] * 8
+
+
+def test_the_memory_limit_names_its_setting(fresh_workspace, monkeypatch):
+    monkeypatch.setenv("BANISTER_MEMORY_MB", "128")
+    text = "".join(random.Random(0).choices("ab", k=400_000))
+    with pytest.raises(LimitExceeded, match="BANISTER_MEMORY_MB"):
+        Grammar.from_regex("(a|b)*a(a|b){40}").accepts(text)
+    assert Grammar.from_regex("a+").accepts("aa")
+
+
+def test_at_the_work_limit_nothing_is_guessed(monkeypatch):
+    cpp = Grammar.builtin("cpp")
+    monkeypatch.setenv("BANISTER_WORK_LIMIT", "20")
+    with pytest.raises(LimitExceeded, match="BANISTER_WORK_LIMIT"):
+        cpp.completable(["int f() {", ") } } */ else", "]"])
+    canvas = cpp.canvas(BYTES, [None] * 12)
+    assert canvas.place(9, ord(")")) and canvas.undecided
+    with pytest.raises(LimitExceeded):
+        canvas.finish()
+    monkeypatch.delenv("BANISTER_WORK_LIMIT")
+    assert cpp.accepts(BYTES.spell(canvas.finish())) and not canvas.undecided
+
+
+@pytest.mark.parametrize("rule", ['"(" root ")" | "a" root | ""', 'root "a" | "(" root ")" | ""'])
+def test_recursion_takes_linear_work(rule, fresh_workspace, monkeypatch):
+    grammar, count = Grammar.from_gbnf(f"root ::= {rule}"), 20_000
+    before = fresh_workspace.megabytes_used
+    assert grammar.accepts("a" * count) and fresh_workspace.megabytes_used - before < 0.1
+    assert grammar.accepts("(" * count + ")" * count)
+    monkeypatch.setenv("BANISTER_WORK_LIMIT", str(40 * count))
+    assert grammar.completable(["", "a" * count])
+
+
+def test_holes_in_a_long_file_take_work_that_does_not_grow(monkeypatch):
+    cpp, body = Grammar.builtin("cpp"), functions(3000)
+    fragments = [body + "namespace n { int g(", "x; }\n" + body + "}\n" + body + "int", "\n" + body]
+    monkeypatch.setenv("BANISTER_WORK_LIMIT", "100000")
+    first, second = cpp.complete(fragments)
+    assert cpp.accepts(fragments[0] + first + fragments[1] + second + fragments[2])
+
+
+def test_a_fault_deep_in_a_long_fragment_is_found():
+    rows = json.dumps([{"id": index} for index in range(3000)], indent=1)
+    grammar = Grammar.builtin("json")
+    assert grammar.completable(["[", rows[10:], ""])
+    assert not grammar.completable(["[", rows[10:].replace('"id": 1500', '"id" 1500'), ""])
+
+
+def test_holes_supply_the_required_keys_that_the_text_lacks():
+    names = [f"key{index}" for index in range(60)]
+    properties = {name: {"type": "boolean"} for name in names}
+    grammar = Grammar.from_json_schema(
+        {"properties": properties, "required": names[:40], "additionalProperties": False}
+    )
+    fragments = ["{", '"key7": true, "key50": false', '"key3": true}']
+    first, second = grammar.complete(fragments)
+    value = json.loads(fragments[0] + first + fragments[1] + second + fragments[2])
+    assert set(value) == {*names[:40], "key50"}
+    assert not grammar.completable(['{"key7": true,', ', "key7": true}'])
+
+
+def test_one_mask_where_five_tokens_are_needed_is_refused():
+    grammar = Grammar.from_regex(r"\[12345\]")
+    assert grammar.completable(["[", "]"])
+    with pytest.raises(Unsatisfiable):
+        grammar.canvas(BYTES, [ord("["), None, ord("]")])
