@@ -176,13 +176,30 @@ def remember(m: Words, a: int, b: int, c: int, value: int) -> int:
 
 
 @kernel
+def _digest(m: Words, start: int, end: int, family: int) -> int:
+    digest = family
+    for index in range(start, end):
+        digest = ((digest + m[index]) * 0x5BD1E995 >> 7) & 0x7FFFFFFF
+    return digest
+
+
+@kernel
+def is_interned(m: Words, address: int, family: int) -> bool:
+    """Whether any number at all is the address of a record of `family`."""
+    if not (HEADER_WORDS <= address < m[TOP] and address < end_of(m, address) <= m[TOP]):
+        return False
+    digest, attempt = _digest(m, address + 1, end_of(m, address), family), family
+    while recall(m, _INTERNED, digest, attempt) != MISSING:
+        if recall(m, _INTERNED, digest, attempt) == address:
+            return True
+        attempt += LIST + 1
+    return False
+
+
+@kernel
 def intern(m: Words, base: int, family: int, fields: int) -> int:
     """The one record of `family` that holds the stack above `base`, which is popped."""
-    count = m[STACK] - base
-    digest = family
-    for index in range(base, base + count):
-        digest = ((digest + m[index]) * 0x5BD1E995 >> 7) & 0x7FFFFFFF
-    attempt = family
+    count, digest, attempt = m[STACK] - base, _digest(m, base, m[STACK], family), family
     while True:
         record = recall(m, _INTERNED, digest, attempt)
         if record == MISSING:

@@ -34,6 +34,7 @@ from banister.errors import Unsatisfiable
 
 # Tokens for a hole and for each one after it.
 _Witness = tuple[list[int], ...]
+_TIGHT = 16  # Tokens left in a hole.
 _WINDOW = 24  # Bytes of the next fragment that a local search sees.
 
 
@@ -61,7 +62,12 @@ class Infiller:
         self._witnesses: dict[tuple[int, int], _Witness] = {}
         self._too_little: dict[tuple[int, int], int] = {}
         self._onward: dict[tuple[int, int, int], _Witness] = {}
-        witness = self._search(0, self._parsed, self._room)
+        # Whether the holes can be filled without hiding given text in a comment or string.
+        self._can_be_tidy = True
+        witness = self._search(0, self._parsed, self._room, only_tidy=True)
+        if witness is Verdict.UNDECIDED:
+            self._can_be_tidy = False
+            witness = self._search(0, self._parsed, self._room, work_limit())
         if witness is Verdict.UNDECIDED:
             raise out_of_work("whether the holes can be filled")
         if isinstance(witness, Verdict) or (self.done and parser.objection(self._text)):
@@ -159,7 +165,8 @@ class Infiller:
             witness = self._follow(state, (guess, *later)) if len(guess) <= room else None
             if witness is not None:
                 return witness
-        found = self._search(self.hole, state, room)
+        # Hiding given text is no way to make up for running out of room.
+        found = self._search(self.hole, state, room, only_tidy=self._can_be_tidy and room < _TIGHT)
         if isinstance(found, Verdict):
             self._too_little[self.hole, state] = room
             return None
@@ -200,7 +207,9 @@ class Infiller:
             self._onward[place] = witness[place[0] - self.hole + 1 :]
         return witness
 
-    def _search(self, hole: int, state: int, room: int) -> _Witness | Verdict:
+    def _search(
+        self, hole: int, state: int, room: int, most_work: int = 0, only_tidy: bool = False
+    ) -> _Witness | Verdict:
         parser, fragments = self._parser, self._fragments[hole:]
         if not fragments:
             return () if parser.is_accepting(state) else Verdict.IMPOSSIBLE
@@ -211,12 +220,14 @@ class Infiller:
         ]
         work = quick_work(template)
         found = fill_slots(parser, self._trie, state, template, tidily(4 * work))
-        if found is Verdict.UNDECIDED:
+        if found is Verdict.UNDECIDED and not only_tidy:
             found = fill_slots(parser, self._trie, state, template, Effort(work, swallow_price=0))
-        if found is Verdict.UNDECIDED:
+        if found is Verdict.UNDECIDED and not only_tidy:
             if refutes(parser, state, [HOLE, fragments[0], *[HOLE][: len(fragments) - 1]], work):
                 return Verdict.IMPOSSIBLE
-            found = fill_slots(parser, self._trie, state, template, Effort(work_limit()))
+            found = fill_slots(
+                parser, self._trie, state, template, Effort(most_work or work_limit() // 8)
+            )
         return found if isinstance(found, Verdict) else tuple(found)
 
 

@@ -48,6 +48,8 @@ class Matcher:
 
     def moved_to(self, state: int) -> "Matcher":
         """A fork in another of its states. It forgets the text, so it cannot judge late rules."""
+        if not self._parser.workspace.call(reading.is_state, min(max(int(state), -1), 1 << 31)):
+            raise ValueError(f"{state} is not a state of this matcher")
         fork = self.fork()
         fork._last = (int(state), None, False, None, None)
         return fork
@@ -107,8 +109,9 @@ class Matcher:
     def rollback(self, count: int) -> None:
         """Take back the last `count` tokens."""
         step: _Step | None = self._last if count >= 0 else None
-        for _ in range(count):
-            step = step and step[-1]
+        left = count
+        while left and step:
+            step, left = step[-1], left - 1
         if step is None:
             raise ValueError(f"cannot roll back {count} tokens: there are not that many")
         self._last = step

@@ -1,7 +1,7 @@
 """The entries that read text and tokens from a parser state, and say what can come next."""
 
 from banister.engine.derivatives import step
-from banister.engine.heap import bit, clear
+from banister.engine.heap import STATE, bit, clear, is_interned
 from banister.engine.jit import Words, entry, kernel
 from banister.engine.masks import write_mask
 from banister.engine.nodes import ALL
@@ -19,6 +19,11 @@ from banister.engine.trie import SPELLINGS, TOKEN_COUNT
 @entry
 def begin(m: Words, symbol: int) -> int:
     return start_state(m, symbol)
+
+
+@entry
+def is_state(m: Words, number: int) -> bool:
+    return number == NO_STATE or is_interned(m, number, STATE)
 
 
 @entry

@@ -4,12 +4,13 @@ import enum
 import os
 from array import array
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import NamedTuple, cast
 
 from banister.engine import agenda, chart, reading
 from banister.engine.agenda import BAG_ENDS, BAG_OPENS, PLACED, SPACED, WALKED, WROTE
 from banister.engine.closures import BACK, LAST_BYTE
-from banister.engine.heap import EXHAUSTED, FAR, Full
+from banister.engine.heap import FAR, HEADER_WORDS, TOP, Full
 from banister.engine.nodes import ENDS, FLAGS, SHORTEST
 from banister.engine.parser import Parser
 from banister.engine.points import (
@@ -26,6 +27,7 @@ from banister.engine.states import NO_STATE
 from banister.errors import LimitExceeded
 
 HOLE = None
+_MOST_WORK = 1 << 30  # Work is counted in one word.
 
 
 class Slots(NamedTuple):
@@ -162,15 +164,18 @@ def _run(
     if state == NO_STATE:
         return Verdict.IMPOSSIBLE
     workspace = parser.workspace
-    with workspace.lock:
+    with workspace.lock, ExitStack() as cleanup:
         while True:
             s = workspace.scratch.words
             s[agenda.TRIE], s[agenda.GRAMMAR], s[agenda.RELAXED] = trie, parser.grammar, relaxed
             work, s[agenda.SWALLOW_PRICE], s[agenda.SWALLOW_LIMIT], s[agenda.FOCUS] = effort
-            s[EXHAUSTED] = 0
             try:
-                trace = workspace.call(chart.search, s, state, steps, len(steps), work)
+                trace = workspace.call(
+                    chart.search, s, state, steps, len(steps), min(work, _MOST_WORK)
+                )
             except Full:
+                s[TOP] = HEADER_WORDS  # Nothing in it is worth copying.
+                cleanup.callback(workspace.trim_scratch)
                 workspace.scratch.grow()
             else:
                 return Verdict(trace) if trace < 0 else workspace.scratch.read(trace)

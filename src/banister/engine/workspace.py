@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 _WORDS_PER_MB = 1 << 18
 # Past this size new work moves to a new workspace; the old one goes with its last user.
 _RETIRING_WORDS = 96 * _WORDS_PER_MB
+_SCRATCH_MB = 64
 _DEFAULT_LIMIT_MB = 512
 _ADDRESSABLE_MB = 4096
 
@@ -28,35 +29,38 @@ class Heap:
     """A growing array of words. Its pages take memory only once they are written."""
 
     def __init__(self, megabytes: int) -> None:
-        self._memory = memoryview(array("i", [0] * HEADER_WORDS))
-        self._memory[TOP] = HEADER_WORDS
+        self.words: Any = memoryview(array("i", [0] * HEADER_WORDS))
+        self.words[TOP] = HEADER_WORDS
         self._resize(megabytes * _WORDS_PER_MB)
 
     def _resize(self, size: int) -> None:
-        used = self._memory[: self._memory[TOP]]
         # Not NumPy, which asks for huge pages: the first touch of one can stall a mask for 4 ms.
-        self._memory = memoryview(mmap.mmap(-1, 4 * size, access=mmap.ACCESS_COPY)).cast("i")
-        self._memory[: len(used)] = used
-        self.words = cast(Words, self._memory)
-        self.words[SIZE] = size
-        self.words[STACK] = self.words[STACK_BASE] = size - size // 8
+        try:
+            words = memoryview(mmap.mmap(-1, 4 * size, access=mmap.ACCESS_COPY)).cast("i")
+        except OSError as error:
+            wanted = f"the engine needs {size // _WORDS_PER_MB} MB more memory"
+            raise LimitExceeded(f"{wanted}, which the system refuses: {error.strerror}") from None
+        words[: self.words[TOP]] = self.words[: self.words[TOP]]
+        words[SIZE] = size
+        words[STACK] = words[STACK_BASE] = size - size // 8
+        self.words = words  # Last, so that an interrupt leaves the old array whole.
 
     @property
     def megabytes_used(self) -> float:
-        return self.words[TOP] / _WORDS_PER_MB
+        return cast(int, self.words[TOP]) / _WORDS_PER_MB
 
     def grow(self) -> None:
         limit = min(int(os.environ.get("BANISTER_MEMORY_MB", _DEFAULT_LIMIT_MB)), _ADDRESSABLE_MB)
-        if len(self._memory) >= limit * _WORDS_PER_MB:
+        if len(self.words) >= limit * _WORDS_PER_MB:
             raise LimitExceeded(
                 f"the automata and charts for this input need more than {limit} MB; "
                 "simplify the constraint, or raise the limit with BANISTER_MEMORY_MB"
             )
-        self._resize(min(2 * len(self._memory), limit * _WORDS_PER_MB))
+        self._resize(min(2 * len(self.words), limit * _WORDS_PER_MB))
 
     def read(self, record: int) -> list[int]:
         """The words of a list."""
-        return self._memory[record + 1 : record + 1 + self.words[record]].tolist()
+        return list(self.words[record + 1 : record + 1 + self.words[record]])
 
 
 class Workspace(Heap):
@@ -66,7 +70,7 @@ class Workspace(Heap):
         jit.prepare()
         super().__init__(128)
         self.lock = threading.RLock()
-        self.scratch = Heap(32)
+        self.scratch = Heap(_SCRATCH_MB)
         self.nodes: dict[Regex, int] = {}
         self.loaded: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
         self.call(_start)
@@ -83,6 +87,11 @@ class Workspace(Heap):
                         raise  # It was the scratch heap.
                     self.words[EXHAUSTED] = 0
                     self.grow()
+
+    def trim_scratch(self) -> None:
+        """Give back the memory of a search that was unusually large."""
+        if len(self.scratch.words) > _SCRATCH_MB * _WORDS_PER_MB:
+            self.scratch = Heap(_SCRATCH_MB)
 
 
 _current: Workspace | None = None
