@@ -28,7 +28,7 @@ def tidily(work: int) -> Effort:
 def quick_work(template: Template) -> int:
     """Enough work to find most fillings that exist."""
     size = sum(60 * len(piece) if isinstance(piece, bytes) else 10_000 for piece in template)
-    return min(size + 10_000, work_limit())
+    return min(size + 10_000, work_limit() // 16)
 
 
 def fill_holes(
@@ -47,6 +47,10 @@ def fill_holes(
     )
     if found is Verdict.UNDECIDED:
         found = search_abridged(parser, state, template, Effort(work, swallow_price=0))
+    if found is Verdict.UNDECIDED and len(fragments) > 1:
+        fills = _one_by_one(parser, state, fragments, tidy)
+        if fills is not None:
+            return fills
     if found is Verdict.UNDECIDED:
         if any(refutes(parser, state, part, work_limit() // 8) for part in _looser(template)):
             return None
@@ -54,6 +58,23 @@ def fill_holes(
     if found is Verdict.UNDECIDED:
         raise out_of_work("whether the text can be completed")
     return None if isinstance(found, Verdict) else [bytes(fill) for fill in found]
+
+
+def _one_by_one(
+    parser: Parser, state: int, fragments: Sequence[bytes], tidy: bool
+) -> list[bytes] | None:
+    """Settle each hole by the next fragment alone. In code, a later hole can mend anything."""
+    fills = []
+    for count, fragment in enumerate(fragments, 1):
+        template = [HOLE, fragment, HOLE][: 2 if count == len(fragments) else 3]
+        efforts = [tidily(quick_work(template))] * tidy + [Effort(work_limit() // 4)]
+        searches = (search_abridged(parser, state, template, effort) for effort in efforts)
+        found = next((found for found in searches if not isinstance(found, Verdict)), None)
+        if found is None:
+            return None
+        fills.append(bytes(found[0]))
+        state = parser.read(state, fills[-1] + fragment)
+    return fills
 
 
 def _looser(template: Template) -> Iterator[Template]:
