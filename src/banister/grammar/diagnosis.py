@@ -13,6 +13,14 @@ _HOLE_MARK = "□".encode()
 _MOST_SHOWN = 12
 
 
+def state_after(parser: Parser, head: bytes) -> int:
+    """The state after the start of a text; none if the rules' watch refuses it already."""
+    state, watch = parser.read(parser.start, head), parser.watch
+    if state != NO_STATE and watch and watch.after(watch.start, head) is None:
+        return NO_STATE
+    return state
+
+
 def diagnose(parser: Parser, fragments: Sequence[bytes]) -> str | None:
     head, *rest = fragments
     state = parser.read(parser.start, head)
@@ -27,6 +35,9 @@ def diagnose(parser: Parser, fragments: Sequence[bytes]) -> str | None:
         return point_at(text, len(good), f"found {found}, expected {expected}")
     if not rest:
         return parser.objection(head)
+    if state_after(parser, head) == NO_STATE:
+        [ending] = fill_holes(parser, state, [b""]) or [b""]
+        return parser.objection(head + ending)
     return None if fill_holes(parser, state, rest) is not None else _blame(parser, state, fragments)
 
 

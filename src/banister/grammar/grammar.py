@@ -1,5 +1,6 @@
 """`Grammar`: a language, from any notation, and every question that can be asked of it."""
 
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -12,7 +13,7 @@ from banister.engine.matcher import Matcher
 from banister.engine.parser import parser_for
 from banister.engine.rules import Rules
 from banister.engine.vocabulary import Vocabulary
-from banister.grammar.diagnosis import diagnose
+from banister.grammar.diagnosis import diagnose, state_after
 
 # Each front end is imported when it is used, which keeps `import banister` quick.
 
@@ -25,6 +26,12 @@ class Grammar:
     schema: dict[str, Any] | bool | None = None
     language: str | None = None
     _read_value: Callable[[str], Any] | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.rules, Rules):
+            raise TypeError(
+                "make a Grammar with from_json_schema, from_regex or another from_ method"
+            )
 
     @classmethod
     def from_json_schema(cls, schema: Any, **options: Any) -> "Grammar":
@@ -99,44 +106,61 @@ class Grammar:
         """Whether some text in a hole between each two neighbouring fragments makes all valid."""
         head, *rest = _encoded(fragments)
         if not rest:
-            return self.accepts(fragments[0])
+            return self.accepts(head)
         parser = parser_for(self.rules)
-        return fill_holes(parser, parser.read(parser.start, head), rest) is not None
+        return fill_holes(parser, state_after(parser, head), rest) is not None
 
     def complete(self, fragments: Sequence[str], seed: int | None = None) -> list[str] | None:
         """One short filling per hole, or a random one with `seed`; None if there is none."""
         head, *rest = _encoded(fragments)
         parser = parser_for(self.rules)
-        fillings = checked_fillings(parser, head, parser.read(parser.start, head), rest, seed)
+        seed = None if seed is None else operator.index(seed)
+        fillings = checked_fillings(parser, head, state_after(parser, head), rest, seed)
         return next(([fill.decode() for fill in fills] for fills in fillings), None)
 
-    def explain(self, fragments: str | Sequence[str]) -> str | None:
+    def explain(self, fragments: str | bytes | Sequence[str]) -> str | None:
         """Why a text is invalid, or its holes cannot be filled; None if nothing is wrong."""
-        pieces = _encoded([fragments] if isinstance(fragments, str) else fragments)
+        pieces = _encoded([fragments] if isinstance(fragments, str | bytes) else fragments)
         return diagnose(parser_for(self.rules), pieces)
 
     def matcher(self, vocabulary: Vocabulary) -> Matcher:
-        return Matcher(parser_for(self.rules), vocabulary)
+        return Matcher(parser_for(self.rules), _checked(vocabulary))
 
     def infiller(
         self, vocabulary: Vocabulary, fragments: Sequence[str], max_tokens: int | None = None
     ) -> Infiller:
         """Fills the holes between `fragments` in order, each with at most `max_tokens`."""
-        return Infiller(parser_for(self.rules), vocabulary, _encoded(fragments), max_tokens)
+        if max_tokens is not None and operator.index(max_tokens) < 0:
+            raise ValueError(f"max_tokens must be 0 or more, not {max_tokens}")
+        return Infiller(
+            parser_for(self.rules), _checked(vocabulary), _encoded(fragments), max_tokens
+        )
 
     def canvas(
         self,
         vocabulary: Vocabulary,
-        slots: Sequence[Slot],
-        prefix: bytes = b"",
-        suffix: bytes = b"",
+        slots: Iterable[Slot],
+        prefix: str | bytes = b"",
+        suffix: str | bytes = b"",
         optional: bool = False,
     ) -> Canvas:
-        return Canvas(parser_for(self.rules), vocabulary, slots, prefix, suffix, optional)
+        head, tail = _encoded([prefix, suffix])
+        parser = parser_for(self.rules)
+        return Canvas(parser, _checked(vocabulary), list(slots), head, tail, optional)
 
 
-def _encoded(fragments: Sequence[str | bytes]) -> list[bytes]:
-    if isinstance(fragments, str) or not all(isinstance(text, str | bytes) for text in fragments):
+def _checked(vocabulary: Vocabulary) -> Vocabulary:
+    if not isinstance(vocabulary, Vocabulary):
+        raise TypeError(
+            f"expected a Vocabulary, not {type(vocabulary).__name__}; "
+            "Vocabulary.from_tokenizer makes one from a tokenizer"
+        )
+    return vocabulary
+
+
+def _encoded(given: Iterable[str | bytes]) -> list[bytes]:
+    fragments = list(given)
+    if isinstance(given, str) or not all(isinstance(text, str | bytes) for text in fragments):
         raise TypeError("expected a text, or for holes a list of texts")
     if not fragments:
         raise ValueError("there must be at least one fragment")

@@ -12,6 +12,8 @@ from banister.grammar import limits
 
 def passage_rules(document: str) -> Rules:
     """Every non-empty run of characters from `document`."""
+    if not isinstance(document, str):
+        raise GrammarError(f"expected the document's text, not {type(document).__name__}")
     try:
         return Rules(passages(document, lambda char: [char.encode()]), {}, separable=True)
     except UnicodeEncodeError as error:

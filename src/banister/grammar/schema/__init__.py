@@ -63,8 +63,10 @@ def compile_schema(
     typed = parser if isinstance(parser, TypedParser) else None
     watch = KeyWatch(frozenset(writer.keys)) if writer.has_free_keys else None
     needs_check = definitions or typed or watch
-    check = LateCheck(definitions, document.draft, typed) if needs_check else None
-    return Rules(start, writer.bodies, check, separable=True, watch=watch)
+    mends_items = writer.needs_distinct_items
+    check = LateCheck(definitions, document.draft, typed, mends_items) if needs_check else None
+    hints = check.hints if check and (watch or check.mends_items) else None
+    return Rules(start, writer.bodies, check, separable=True, watch=watch, hints=hints)
 
 
 @cache

@@ -3,14 +3,16 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 from functools import cache
+from string import ascii_lowercase
 from typing import Any
 
 from banister.errors import LimitExceeded
+from banister.grammar import limits
 from banister.grammar.schema.document import REFERENCES, Place
 from banister.grammar.schema.formats import FORMATS
 from banister.grammar.schema.source import TypedParser, whole_number
@@ -37,6 +39,8 @@ class LateCheck:
     definitions: dict[str, Any] | None = None
     draft: int = 2020
     parser: TypedParser | None = None
+    # Hints for items cost a validation each, which pays only where a short text must repeat one.
+    mends_items: bool = False
 
     def __call__(self, text: str) -> str | None:
         keys: set[str] = set()
@@ -48,10 +52,7 @@ class LateCheck:
             return table
 
         try:
-            value = json.loads(
-                text, object_pairs_hook=members, parse_float=Decimal, parse_int=whole_number
-            )
-            problem = self._validate(value, keys)
+            problem = self._validate(_parsed(text, members), keys)
         except _RepeatedKey as repeated:
             return f"the key {repeated.args[0]!r} stands twice in one object"
         except RecursionError:
@@ -61,17 +62,61 @@ class LateCheck:
             ) from None
         return problem or (self.parser.objection(text) if self.parser else None)
 
+    def hints(self, text: str) -> list[str]:
+        """For each repeated key or item: a letter and a digit that may tell it from its twin."""
+        keys: set[str] = set()
+        repeats = 0
+
+        def members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+            nonlocal repeats
+            keys.update(table := dict(pairs))
+            repeats += len(pairs) - len(table)
+            return table
+
+        with limits.bounded_depth("the text"):
+            value = _parsed(text, members)
+            if self.mends_items:
+                for error in self._errors(value, keys):
+                    if error.validator == "uniqueItems":
+                        repeats += _repeats(error.instance)
+        if not repeats:
+            return []
+        letter = min(ascii_lowercase, key=lambda each: text.count(f'{each}"'))
+        return [letter, min("123456789", key=text.count)] * repeats
+
     def _validate(self, value: Any, keys: set[str]) -> str | None:
         if self.definitions is None:
             return None
         from jsonschema.exceptions import best_match
+
+        error = best_match(self._errors(value, keys))
+        return None if error is None else f"at {error.json_path}: {error.message:.300}"
+
+    def _errors(self, value: Any, keys: set[str]) -> Iterator[Any]:
         from referencing import Registry
 
+        assert self.definitions is not None
         definitions = {name: _for_keys(each, keys) for name, each in self.definitions.items()}
         schema = {"$ref": "#/$defs/0", "$defs": definitions}
         validator = _validator_class(self.draft > 4)(schema, registry=Registry())
-        error = best_match(validator.iter_errors(value))
-        return None if error is None else f"at {error.json_path}: {error.message:.300}"
+        yield from validator.iter_errors(value)
+
+
+def _parsed(text: str, members: Callable[[list[tuple[str, Any]]], dict[str, Any]]) -> Any:
+    return json.loads(text, object_pairs_hook=members, parse_float=Decimal, parse_int=whole_number)
+
+
+def _repeats(items: list[Any]) -> int:
+    """`jsonschema` compares only neighbours after sorting, and so passes [[1], [true], [1]]."""
+    return len(items) - len(set(map(_identity, items)))
+
+
+def _identity(value: Any) -> Hashable:
+    if isinstance(value, dict):
+        return frozenset((name, _identity(member)) for name, member in value.items())
+    if isinstance(value, list):
+        return tuple(map(_identity, value))
+    return str(value).encode() if isinstance(value, bool) else value
 
 
 def _for_keys(schema: Any, keys: set[str]) -> Any:
@@ -162,7 +207,12 @@ def _validator_class(integer_may_have_point: bool) -> Any:
             return integer_may_have_point and value == value.to_integral_value()
         return type(value) is int
 
+    def unique_items(validator: Any, wanted: bool, value: Any, _: Any) -> Iterator[ValidationError]:
+        if wanted and validator.is_type(value, "array") and _repeats(value):
+            yield ValidationError(f"{value!r:.100} has non-unique elements")
+
     keywords = {
+        "uniqueItems": unique_items,
         "pattern": keyword(
             "string", lambda p, text: pattern_trait(p).holds(text), "does not match"
         ),

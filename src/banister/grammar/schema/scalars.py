@@ -125,6 +125,16 @@ class Numbers(NamedTuple):
             return ceil(Fraction(low.value) / step) > floor(Fraction(high.value) / step)
         return low.value >= high.value and not self.admits(low.value)
 
+    def listed(self, most: int) -> "Numbers":
+        """The same case with its values listed, if they are integers and at most `most`."""
+        if not (self.integer and self.low and self.high):
+            return self
+        first, last = ceil(self.low.value), floor(self.high.value)
+        if last - first >= most:
+            return self
+        values: frozenset[Number] = frozenset(filter(self.admits, range(first, last + 1)))
+        return Numbers(values, integer=True, loose=self.loose)
+
     def opposites(self) -> "list[Numbers]":
         if self.values is not None:
             return [Numbers(excluded=self.values)]

@@ -1,18 +1,18 @@
 """What users hand over as a schema: a dict, a bool, JSON text, or a type that Pydantic knows."""
 
 import json
+import pickle
 from collections.abc import Callable
 from decimal import Decimal
-from functools import cache, cached_property
+from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from banister.errors import GrammarError
 from banister.grammar import limits
-from banister.grammar.schema.formats import LOCAL_DATE_TIME
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
-    from pydantic.json_schema import GenerateJsonSchema
 
 Schema = dict[str, Any] | bool
 
@@ -28,13 +28,17 @@ def parse_json(text: str) -> Any:
 
 
 class TypedParser:
-    """Reads JSON as a value of one type. It pickles if the type does."""
+    """Reads JSON as a value of one type."""
 
     def __init__(self, kind: Any) -> None:
         self.kind = kind
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return TypedParser, (self.kind,)
+        try:
+            return _unpickled_parser, (pickle.dumps(self.kind),)
+        except (pickle.PicklingError, AttributeError):
+            # A class made in a function has no name to go by, and nor do Pydantic's constraints.
+            return _unpickled_parser, (import_module("cloudpickle").dumps(self.kind),)
 
     @cached_property
     def adapter(self) -> "TypeAdapter[Any]":
@@ -56,6 +60,10 @@ class TypedParser:
         return None
 
 
+def _unpickled_parser(kind: bytes) -> TypedParser:
+    return TypedParser(pickle.loads(kind))
+
+
 def read_schema(source: Any) -> tuple[Schema, Callable[[str], Any]]:
     """The plain schema of `source`, and a picklable parser from a valid text to its value."""
     return load(source, float)
@@ -70,12 +78,14 @@ def load(source: Any, parse_float: Callable[[str], Any]) -> tuple[Schema, Callab
         return source, parse_json
     from pydantic import PydanticUndefinedAnnotation, PydanticUserError
 
+    from banister.grammar.schema.typed import StrictSchemas
+
     problem = f"expected a schema or a type that Pydantic understands, found {source!r:.60}"
     if source is None or isinstance(source, list | tuple | int | float):
         raise GrammarError(problem, path="#")
     parser = TypedParser(source)
     try:
-        return parser.adapter.json_schema(schema_generator=_closing_generator()), parser
+        return parser.adapter.json_schema(schema_generator=StrictSchemas), parser
     except (PydanticUserError, PydanticUndefinedAnnotation) as error:
         raise GrammarError(f"{problem}: {error.message.splitlines()[0]}", path="#") from None
 
@@ -89,39 +99,3 @@ def _from_text(source: str | bytes, parse_float: Callable[[str], Any]) -> Any:
         raise GrammarError(f"the schema is not UTF-8 text: {error}") from None
     except json.JSONDecodeError as error:
         raise GrammarError.at(text, error.pos, f"the schema is not JSON: {error.msg}") from None
-
-
-@cache
-def _closing_generator() -> "type[GenerateJsonSchema]":
-    from pydantic.json_schema import GenerateJsonSchema
-
-    def closed(schema: dict[str, Any]) -> dict[str, Any]:
-        return {"additionalProperties": False, **schema} if "properties" in schema else schema
-
-    class Closing(GenerateJsonSchema):
-        """A class has only its own fields, unless it allows extra ones in so many words."""
-
-        def model_schema(self, schema: Any) -> dict[str, Any]:
-            return closed(super().model_schema(schema))
-
-        def dataclass_schema(self, schema: Any) -> dict[str, Any]:
-            return closed(super().dataclass_schema(schema))
-
-        def typed_dict_schema(self, schema: Any) -> dict[str, Any]:
-            return closed(super().typed_dict_schema(schema))
-
-        # The formats that Pydantic gives these two would leave a model no way to pass its checks.
-
-        def datetime_schema(self, schema: Any) -> dict[str, Any]:
-            if schema.get("tz_constraint") == "naive":
-                return {"type": "string", "pattern": f"^{LOCAL_DATE_TIME}$"}
-            return super().datetime_schema(schema)
-
-        def uuid_schema(self, schema: Any) -> dict[str, Any]:
-            plain = super().uuid_schema(schema)
-            if (version := schema.get("version")) is None:
-                return plain
-            groups = "x{8}-x{4}-Vx{3}-[89ab]x{3}-x{12}".replace("V", str(version))
-            return {**plain, "pattern": f"^{groups.replace('x', '[0-9a-f]')}$"}
-
-    return Closing

@@ -20,8 +20,9 @@ from banister.grammar.schema.nodes import (
     Node,
     Objects,
     Scalars,
+    Shape,
 )
-from banister.grammar.schema.scalars import ALL_STRINGS, Strings
+from banister.grammar.schema.scalars import ALL_STRINGS, Numbers, Strings
 
 State = TypeVar("State", bound=Hashable)
 # The members that may come next, each with the state after it, and the ways to end from here.
@@ -84,6 +85,8 @@ class Writer:
         self.bodies: dict[Hashable, Body] = {}
         self.exact = True
         self.has_free_keys = False
+        # Whether some array must have several items that only the late check keeps distinct.
+        self.needs_distinct_items = False
         # Keyed by identity; holding the case keeps its id from being used again.
         self._written: dict[tuple[int, int], tuple[object, Body]] = {}
         self._pending: list[tuple[Call, Arrays | Objects, int]] = []
@@ -155,10 +158,15 @@ class Writer:
     def _array(self, case: Arrays, depth: int) -> Body:
         marks = self.levels[depth]
         if case.unique and (case.most is None or case.most > 1):
-            values = None if case.prefix or case.tallies else finite_values(case.rest.shape())
+            items = tuple(
+                each.listed(_MAX_UNIQUE_VALUES) if isinstance(each, Numbers) else each
+                for each in case.rest.shape()
+            )
+            values = None if case.prefix or case.tallies else finite_values(items)
             if values is not None and len(values) <= _MAX_UNIQUE_VALUES:
-                return enclosed(marks.square, self._distinct_items(case, marks))
+                return enclosed(marks.square, self._distinct_items(case, items, marks))
             self.exact = False
+            self.needs_distinct_items |= case.least > 1
         if case.tallies:
             if (counted := self._tallied_items(case, depth)) is not None:
                 return Chain((marks.square[0], counted))
@@ -177,9 +185,9 @@ class Writer:
 
         return Chain((marks.square[0], self._walk(0, moves)))
 
-    def _distinct_items(self, case: Arrays, marks: Punctuation) -> Bag:
+    def _distinct_items(self, case: Arrays, shape: Shape, marks: Punctuation) -> Bag:
         items: dict[Hashable, list[Body]] = {}
-        for each in case.rest.shape():
+        for each in shape:
             assert not isinstance(each, Arrays | Objects)
             for value in sorted(each.values or ()):
                 single = each._replace(values=frozenset([value]))  # type: ignore[list-item]
