@@ -114,6 +114,19 @@ def test_validity_is_not_bought_by_commenting_out_given_code():
     assert "#" not in result.text
 
 
+def test_a_model_that_strays_until_the_budget_ends_is_cut_where_it_was_nearest():
+    result = toys.reciting("(ab+" + "(" * 20).infill(
+        ["(", "+c"], SUMS, method="mask", max_tokens=12
+    )
+    assert result.shortened and result.fills == ["ab)"]
+
+
+def test_adjoining_holes_do_not_share_a_character():
+    model = fim_model(QWEN, {b"!": "é".encode()[:1]}, [])
+    result = model.infill(["", "", "!"], Grammar.from_regex("é+!"), max_tokens=4)
+    assert "".join(result.fills) + "!" == result.text
+
+
 def test_given_text_that_looks_like_a_marker_stays_text():
     prompts = []
     model = fim_model(QWEN, {b"<|fim_middle|>": b"a"}, prompts)

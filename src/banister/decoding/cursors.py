@@ -3,6 +3,7 @@
 A cursor is immutable, and exists only if it knows a way to end within its token budget.
 """
 
+import codecs
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -122,7 +123,8 @@ class _GrammarCursor(Cursor):
             return np.zeros(size, np.bool_)
         words = np.empty((len(self._parsers), self._vocabulary.mask_words), np.int32)
         for parser, line in zip(self._parsers, words, strict=True):
-            parser.fill_mask(line)
+            # On a fork, because a matcher holds on to the last buffer that it filled.
+            parser.fork().fill_mask(line)
         common = words[0] if len(words) == 1 else np.bitwise_and.reduce(words)
         return np.unpackbits(common.view(np.uint8), count=size, bitorder="little").view(np.bool_)
 
@@ -204,6 +206,9 @@ class TextCursor(_GrammarCursor):
 
 
 class HoleCursor(_GrammarCursor):
+    _partial = b""
+    """The start of a character, which a fill must finish even if the next hole adjoins it."""
+
     def __init__(
         self, infillers: Sequence[Any], vocabulary: Vocabulary, left: int, per_hole: int
     ) -> None:
@@ -223,7 +228,7 @@ class HoleCursor(_GrammarCursor):
         infillers = [infiller.fork() for infiller in self._parsers]
         try:
             if self._ends(token):
-                if not all(infiller.close() for infiller in infillers):
+                if self._partial or not all(infiller.close() for infiller in infillers):
                     return Refusal.INVALID
                 return HoleCursor(infillers, self._vocabulary, self._per_hole, self._per_hole)
             if not (self.left and all(infiller.advance(token) for infiller in infillers)):
@@ -234,6 +239,8 @@ class HoleCursor(_GrammarCursor):
             return Refusal.UNDECIDED
         after = HoleCursor(infillers, self._vocabulary, self.left - 1, self._per_hole)
         after.written = (token,)
+        data = self._partial + self._vocabulary.spell([token])
+        after._partial = data[codecs.utf_8_decode(data, "replace")[1] :]
         return after
 
     def glance(self, token: int) -> Cursor | None:

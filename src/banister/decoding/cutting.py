@@ -8,10 +8,11 @@ model, that probability is each cut's importance weight.
 import math
 from typing import Any, NamedTuple
 
-from banister.decoding.backend import Work
+from banister.decoding.backend import LEAST_GIVEN, Work
+from banister.decoding.cursors import END
 from banister.decoding.infilling import PlainPlan
 from banister.decoding.node import Node
-from banister.decoding.rows import NEVER
+from banister.decoding.rows import NEVER, Listing
 from banister.decoding.walk import Walk
 
 SCORED_TOKENS = 8
@@ -41,19 +42,30 @@ class CuttingWalk(Walk):
         super().__init__(*arguments)
         self._best: _Cut | None = None
         self._unscored: _Cut | None = None
+        # The depth at which this hole was fewest tokens from a valid end, and that number.
+        self._nearest = 0, len(self.plan.root.cursor.closing())
+        self._script: list[int] = []
 
     def arrived(self, node: Node, loss: float) -> None:
+        depth, distance = len(self.path) - 1, len(node.cursor.closing())
         if node.token < 0:
             self._best = self._unscored = None
+        if node.token < 0 or distance <= self._nearest[1]:
+            cramped = any(each.cramped for each in self.path[self._nearest[0] : -1])
+            if node.token < 0 or not cramped:
+                self._nearest = depth, distance
         cuts = [cut.depth for cut in (self._best or self._unscored,) if cut]
-        self.floor = min([*cuts, len(self.path) - 1])
+        self.floor = min([*cuts, self._nearest[0]])
 
     def go_back(self, depth: int) -> None:
         super().go_back(depth)
         self._best = self._best if self._best and self._best.depth <= depth else None
-        self._unscored = None
+        self._unscored, self._script = None, []
+        self._nearest = min(self._nearest, (depth, len(self.path[-1].cursor.closing())))
 
     def choose(self, node: Node) -> Work[int | None]:
+        if self._script:
+            return self._scripted_edge(node)
         weights = node.weights()
         depth = len(self.path) - 1
         for index, token in enumerate(node.tokens):
@@ -67,7 +79,7 @@ class CuttingWalk(Walk):
             or (best is self._best and best.score > _FAIR and depth - best.depth >= _PATIENCE)
             or node.likeliest in self.plan.vocabulary.end_tokens
         ):
-            return self._take(best)
+            return None if self._close_earlier(best) else self._take(best)
         return (yield from self.pick(node, weights if max(weights) > NEVER else node.weights()))
 
     def dead_end(self) -> None:
@@ -92,6 +104,26 @@ class CuttingWalk(Walk):
             score += yield from self.plan.toll(node, node.tokens[index])
             if self._best is None or score + bonus > self._best.merit:
                 self._best = _Cut(score + bonus, score, depth, index)
+
+    def _close_earlier(self, cut: _Cut) -> bool:
+        """A poor cut that the budget forced loses to the grammar's shortest way out of the hole."""
+        depth = self._nearest[0]
+        if cut.score > _FAIR or not any(node.cramped for node in self.path[depth : cut.depth]):
+            return False
+        del self.path[depth + 1 :]
+        self._best = self._unscored = None
+        self._script = [*self.path[-1].cursor.closing(), END]
+        self.shortened = True
+        return True
+
+    def _scripted_edge(self, node: Node) -> int:
+        token = self._script.pop(0)
+        if token not in node.tokens:
+            node.add(Listing([token], [LEAST_GIVEN], node.rest))
+        return node.tokens.index(token)
+
+    def refused(self, node: Node, index: int) -> None:
+        self._script = []
 
     def _take(self, cut: _Cut) -> int:
         del self.path[cut.depth + 1 :]

@@ -32,7 +32,7 @@ def estimate_weights(plan: Plan, floor: Node) -> dict[Node, list[float]]:
     for level in reversed(levels):
         peers = defaultdict(list)
         for node in level:
-            edges = []
+            edges, value = [], typical
             for index, token in enumerate(node.tokens):
                 child = node.children.get(index)
                 if node.bounds[index] == NEVER:
@@ -46,7 +46,8 @@ def estimate_weights(plan: Plan, floor: Node) -> dict[Node, list[float]]:
                 else:
                     value = by_state.get(cursor.key, typical)
                 edges.append(node.logprobs[index] + value)
-            weights[node] = [*edges, node.rest + typical]
+            # The unlisted tokens are taken to fare like the last listed one.
+            weights[node] = [*edges, node.rest + max(value, _LEAST)]
             values[node] = node.toll + log_sum(weights[node])
             peers[node.cursor.key].append(values[node])
         by_state = {key: _mean(group) for key, group in peers.items()}

@@ -39,6 +39,8 @@ class Walk:
         self.plan = tree.plan
         self.task = task
         self.rng = rng
+        # With coins drawn apart from tokens, a seed gives masking's text until a trial is rejected.
+        self._coins = random.Random(rng.random())
         self.max_passes = max_passes
         self.greedy = task.options.temperature == 0
         self.path = [self.plan.root]
@@ -181,7 +183,7 @@ class Walk:
 
     def survives(self, loss: float) -> bool:
         """True with probability exp(loss)."""
-        return loss > -NOISE or self.rng.random() < math.exp(loss)
+        return loss > -NOISE or self._coins.random() < math.exp(loss)
 
     def go_back(self, depth: int) -> None:
         self.tree.back_up(self.path, depth)
