@@ -22,7 +22,8 @@ BATCH = ("batch", "in", "out", "--regex", "[a-z]{6}", "--temperature", "1", "--m
 
 
 def lines(path="out"):
-    return [json.loads(line) for line in Path(path).read_bytes().splitlines()]
+    read = partial(json.loads, parse_constant=pytest.fail)
+    return [read(line) for line in Path(path).read_bytes().splitlines()]
 
 
 def test_rows_come_back_in_order_with_their_own_draws(run):
@@ -57,6 +58,30 @@ def test_each_row_has_its_own_constraint_or_its_own_error(run):
 def test_a_row_never_goes_unconstrained(run):
     run("batch", "in", "out", model=uniform(), files={"in": '{"prompt": "hi"}'})
     assert "no constraint" in lines()[0]["error"]
+
+
+def test_another_tools_constraint_is_an_error_that_keeps_the_id(run):
+    rows = '{"id": 1, "prompt": "", "guided_choice": ["a"]}\n{"id": 1, "prompt": "", "tools": null}'
+    run(*BATCH, model=uniform(), files={"in": rows})
+    assert [(row["id"], "error" in row) for row in lines()] == [(1, True), (1, False)]
+
+
+@pytest.mark.parametrize("number", ["1e999", "7" * 4400], ids=["infinite", "long"])
+def test_every_output_line_is_json(run, number):
+    rows = [
+        {"fragments": [f"[{number}", "]"], "language": "json", "max_tokens": 0},
+        {"id": float("nan"), "prompt": ""},
+        {"prompt": "", "score": float("nan")},
+    ]
+    run(*BATCH, model=uniform(), files={"in": "\n".join(map(json.dumps, rows))})
+    huge, bad_id, plain = lines()
+    assert (huge["text"], "error" in bad_id, "text" in plain) == (f"[{number}]", True, True)
+
+
+def test_a_schema_saved_another_way_is_the_same_job(run):
+    job = ("batch", "in", "out", "--schema", "s")
+    run(*job, model=uniform(), files={"in": '{"prompt": ""}', "s": '{"const": 1}'})
+    assert run(*job, model=uniform(), files={"s": '\ufeff{"const": 1}\r\n'}).status == 0
 
 
 def test_an_input_as_people_save_it_gives_the_same_output(run):
@@ -114,24 +139,24 @@ def test_two_runs_cannot_write_at_once(run):
 
 
 def mortal_model(folder):
-    """Kills its process the first time that any process reaches row 25."""
+    """Kills its process the first time that any process reaches row 25, and at any fatal row."""
     (folder / f"worker-{os.getpid()}").touch()
 
     def die_once(text):
-        if text.startswith(b"row 25:") and not (folder / "died").exists():
+        if b"fatal" in text or (text.startswith(b"row 25:") and not (folder / "died").exists()):
             (folder / "died").touch()
             os.kill(os.getpid(), signal.SIGKILL)
 
     return uniform(die_once)
 
 
-def run_mortal_job(folder, output, on_ray=False):
+def run_mortal_job(folder, output, on_ray=None):
     folder = Path(folder)
     keywords = {"temperature": 1.0, "method": "mask"}
     job = Job(
         "mortal", partial(mortal_model, folder), Source.of("regex", "[a-z]{6}"), keywords=keywords
     )
-    cluster = Cluster(workers=2) if on_ray else None
+    cluster = Cluster(**on_ray) if on_ray else None
     run_batch(job, str(folder / "in"), str(folder / output), batch_size=2, cluster=cluster)
 
 
@@ -153,9 +178,16 @@ def test_a_killed_job_loses_and_repeats_no_row(tmp_path):
 
 def test_ray_gives_the_same_rows_when_a_worker_dies(tmp_path):
     (tmp_path / "in").write_text(ROWS)
-    done = run_mortal_job_apart(str(tmp_path), "on-ray", True)
+    done = run_mortal_job_apart(str(tmp_path), "on-ray", {"workers": 2})
     assert (done.returncode, done.stdout) == (0, b""), done.stderr.decode()
     assert (tmp_path / "died").exists()
     assert len(list(tmp_path.glob("worker-*"))) >= 2
     run_mortal_job(tmp_path, "local")
     assert lines(tmp_path / "on-ray") == lines(tmp_path / "local")
+
+
+def test_ray_gives_up_on_a_row_that_kills_every_worker(tmp_path):
+    (tmp_path / "in").write_text('{"prompt": "fatal"}')
+    done = run_mortal_job_apart(str(tmp_path), "out", {"workers": 1, "retries": 1})
+    assert b"workers keep dying" in done.stderr
+    assert len(list(tmp_path.glob("worker-*"))) <= 2

@@ -7,10 +7,13 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
+import anyio
 import httpx
 import openai
 import pytest
 
+from banister.app.server.compiler import Compiler
+from banister.app.sources import Source
 from tests.app.scripted import reciter, serving, wait_until
 
 SCRIPT = "one, two. three"
@@ -105,6 +108,36 @@ def test_stop_strings(client, stop, expected):
 
 
 @pytest.mark.parametrize(
+    ("path", "body"), [(CHAT, {"messages": HI}), ("/v1/completions", {"prompt": "Count: "})]
+)
+def test_a_stopped_answer_counts_its_prompt(web, path, body):
+    whole, stopped = (web.post(path, json={**body, "stop": stop}).json() for stop in (None, "two"))
+    assert stopped["usage"]["completion_tokens"] == len("one, ")
+    assert stopped["usage"]["prompt_tokens"] == whole["usage"]["prompt_tokens"] > 0
+
+
+def test_requests_for_one_costly_constraint_leave_room_for_others():
+    costly, cheap, started = Source("regex", "costly"), Source("regex", "cheap"), []
+
+    async def compile_apart(source):
+        started.append(source)
+        if source == costly:
+            await anyio.sleep_forever()
+
+    async def ask():
+        compiler = Compiler(timeout=1)
+        compiler._compile_apart = compile_apart
+        async with anyio.create_task_group() as requests:
+            for source in [costly] * 8 + [cheap]:
+                requests.start_soon(compiler.compile, source)
+            await anyio.wait_all_tasks_blocked()
+            requests.cancel_scope.cancel()
+
+    anyio.run(ask)
+    assert started == [costly, cheap]
+
+
+@pytest.mark.parametrize(
     ("fields", "pattern"),
     [
         ({"structured_outputs": {"regex": "[0-9]{3}"}}, "[0-9]{3}"),
@@ -115,7 +148,7 @@ def test_stop_strings(client, stop, expected):
         ({"structured_outputs": {"grammar": 'root ::= "g"'}}, "g"),
         ({"structured_outputs": {"grammar": 'start: "l"'}}, "l"),
         ({"response_format": {"type": "json_object"}}, r"(?s)\s*\{.*\}\s*"),
-        ({"guided_regex": "old"}, "old"),
+        ({"guided_regex": "old", "stream_options": {"include_usage": None}}, "old"),
         ({"grammar": 'root ::= "g"', "frequency_penalty": 0, "user": "u", "seed": None}, "g"),
     ],
 )
@@ -175,6 +208,8 @@ def test_tool_choice(client):
 
     assert answer("required") == answer("auto") == ([("one", {"a": 1})], "tool_calls")
     assert answer({"type": "function", "function": {"name": "zwei"}})[0] == [("zwei", {"b": 2})]
+    allowed = {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": tools[1:]}}
+    assert answer(allowed)[0] == [("zwei", {"b": 2})]
     assert answer("none") == (SCRIPT, "stop")
     assert answer("auto", [tool("z" * 40)]) == (SCRIPT, "stop")
 
@@ -224,6 +259,10 @@ def test_infill_with_one_hole_and_with_several(web):
         ({"temperature": -1}, "temperature"),
         ({"n": 1000}, "n"),
         ({"max_tokens": 301}, "--max-tokens"),
+        ({"steps": 10**9}, "--max-tokens"),
+        ({"messages": [{"role": "user", "content": 0}]}, "messages.0.content"),
+        ({"tool_choice": "any"}, "'required'"),
+        ({"tool_choice": tool("absent")}, "absent"),
         ({"method": "best"}, "adaptive"),
         ({"logit_bias": {"1": 5}}, "logit_bias"),
         ({"respons_format": {}}, "respons_format"),

@@ -9,13 +9,11 @@ from rich.panel import Panel
 from rich.segment import Segment, Segments
 from rich.text import Text
 
+from banister.app.files import printable
 from banister.decoding.diffusion import Snapshot
 from banister.decoding.result import Event
 
 _MASK = "░"
-# Control characters in a model's text must not reach the terminal.
-_PICTURES = {code: 0x2400 + code for code in range(0x20) if chr(code) not in "\n\t"}
-_PICTURES |= dict.fromkeys(range(0x7F, 0xA0), 0xFFFD)
 _FRAME_LINES = 4
 
 
@@ -65,5 +63,4 @@ def _styled(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
             yield _MASK, "dim"
             continue
         style = "bold black on yellow" if index in snapshot.fresh else "green"
-        shown = text.replace("\r\n", "\n").translate(_PICTURES)
-        yield shown, "" if index in snapshot.given else style
+        yield printable(text), "" if index in snapshot.given else style

@@ -76,7 +76,11 @@ class GrammarOptions:
         }
         if other_input == STANDARD_STREAM and STANDARD_STREAM in files.values():
             raise BadArgument("only one input can come from standard input")
-        texts = {name: read_text(path) for name, path in files.items() if path is not None}
+        texts = {
+            name: read_text(path).removesuffix("\n")
+            for name, path in files.items()
+            if path is not None
+        }
         return only_source(texts, given)
 
     def compile(self, source: Source | None) -> banister.Grammar | None:

@@ -21,6 +21,8 @@ class Cluster:
     workers: int = 2
     gpus_per_worker: float | None = None
     """By default 1 where the cluster has one for each worker, else 0."""
+    retries: int = 5
+    """How often a block of rows is done again after its worker has died."""
 
 
 class _Worker:
@@ -58,6 +60,7 @@ def answer_on_ray(
             fn_constructor_args=(job, batch_size),
             batch_size=None,
             compute=ray.data.ActorPoolStrategy(size=cluster.workers),
+            max_task_retries=cluster.retries,
             **_worker_resources(cluster, ray.cluster_resources()),
         )
         try:
@@ -65,6 +68,11 @@ def answer_on_ray(
                 if "fault" in batch:
                     raise BanisterError(batch["fault"][0])
                 yield from map(str, batch["line"])
+        except ray.exceptions.RayActorError as error:
+            raise BanisterError(
+                "Ray's workers keep dying, as they do when memory runs out. The finished rows are "
+                "kept: run it again to resume, with a smaller --batch-size or fewer --workers"
+            ) from error
         except ray.exceptions.RayError as error:
             reason = str(error).strip().rpartition("\n")[2]
             raise BanisterError(f"Ray stopped the job; run it again to resume: {reason}") from error
@@ -88,7 +96,7 @@ def _worker_resources(cluster: Cluster, available: dict[str, float]) -> dict[str
 def _connected(cluster: Cluster) -> Iterator[Any]:
     if cluster.address is None:
         # Read when Ray is imported. Despite its name, this binds Ray to loopback on any system.
-        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     import ray.data
 

@@ -8,6 +8,8 @@ from difflib import get_close_matches
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
+from pydantic_core import from_json
+
 from banister import Model, Result
 from banister.app.options import CodeOptions
 from banister.app.sources import NOTATIONS, Source, only_source
@@ -18,7 +20,10 @@ from banister.errors import BanisterError
 
 _ROW_OPTIONS = ("max_tokens", "temperature", "top_p", "top_k", "seed", "method", "steps", "prefix")
 # Other tools' names for a constraint. To take one for the user's own column would drop it.
-_FOREIGN = ("constraint", "response_format", "structured_outputs", "guided_json", "guided_regex")
+_FOREIGN = (
+    *("constraint", "response_format", "structured_outputs", "extra_body", "tools"),
+    *("guided_json", "guided_regex", "guided_choice", "guided_grammar"),
+)
 
 
 class Row(NamedTuple):
@@ -73,15 +78,18 @@ class Answerer:
         answer = self._job.stamp(row)
         try:
             fields = _parse(row.line)
+            if not _is_portable(fields.get("id")):
+                raise BadArgument('the "id" cannot be written as JSON; make it a text')
             if "id" in fields:
                 answer["id"] = fields["id"]
+            _refuse_unread_constraints(fields)
             answer |= _describe(self._decode(row, fields))
         except ToolError:
             raise
         except BanisterError as error:
             answer["error"] = str(error)
         # Only a lone surrogate has no UTF-8 form, and its backslash form is its JSON escape.
-        line = json.dumps(answer, ensure_ascii=False, default=str)
+        line = json.dumps(answer, ensure_ascii=False)
         return line.encode(errors="backslashreplace").decode()
 
     def _compile(self, source: Source | None) -> AllOf:
@@ -114,17 +122,31 @@ def _parse(line: str) -> dict[str, Any]:
         raise BadArgument(f"the row is not JSON: {error}") from None
     if not isinstance(fields, dict):
         raise BadArgument('a row must be a JSON object, such as {"prompt": "..."}')
-    for name in fields.keys() - set(NOTATIONS):
+    return fields
+
+
+def _refuse_unread_constraints(fields: dict[str, Any]) -> None:
+    for name in sorted(fields.keys() - set(NOTATIONS)):
+        if fields[name] is None:
+            continue
         if name in _FOREIGN:
             raise BadArgument(f'"{name}" is not read; use one of {", ".join(NOTATIONS)}')
         if meant := get_close_matches(name.lower(), NOTATIONS, n=1, cutoff=0.82):
             raise BadArgument(f'"{name}" looks like a misspelt "{meant[0]}"; rename it')
-    return fields
+
+
+def _is_portable(value: Any) -> bool:
+    """Whether other programs can read `value` back. Python reads a valid 1e999 as infinity."""
+    try:
+        from_json(json.dumps(value, allow_nan=False))
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _describe(result: Result) -> dict[str, Any]:
     optional = {
-        "value": result.value,
+        "value": result.value if _is_portable(result.value) else None,
         "fills": result.fills or None,
         "reasoning": result.reasoning or None,
     }

@@ -47,8 +47,8 @@ def create_app(model: Model, settings: Settings | None = None) -> FastAPI:
     # FastAPI's own documentation pages load scripts from elsewhere.
     app = FastAPI(openapi_url=None, lifespan=lifespan)
     app.state.service = service
-    app.add_exception_handler(HTTPException, lambda _, error: ApiError.of(error).response())
-    app.add_exception_handler(ApiError, lambda _, error: ApiError.of(error).response())
+    for kind in (HTTPException, ApiError):
+        app.add_exception_handler(kind, lambda _, error: ApiError.of(error).response())
     app.add_middleware(
         Guard,
         settings=service.settings,

@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from banister.app.server.errors import ApiError
 from banister.app.sources import Source, only_source
 
 MAX_DRAWS = 16
@@ -51,7 +52,7 @@ class ResponseFormat(Part):
 
 
 class StreamOptions(Part):
-    include_usage: bool = False
+    include_usage: bool | None = None
 
 
 class Body(BaseModel):
@@ -97,7 +98,7 @@ class Body(BaseModel):
             return data
         for name, neutral in _NEUTRAL.items():
             if data.get(name) not in (None, neutral):
-                raise ValueError(f"{name} is not supported; leave it out")
+                raise ApiError(400, f"{name} is not supported; leave it out", param=name)
         idle = cls.IGNORED | _NEUTRAL.keys()
         return {
             name: value for name, value in data.items() if value is not None and name not in idle
@@ -148,6 +149,23 @@ class Tool(Part):
     function: Function
 
 
+class ToolChoice(Part):
+    """Each of OpenAI's forms, as a mode and the tools that it leaves open (None: all)."""
+
+    mode: Literal["none", "auto", "required"]
+    tools: list[Tool] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_one_form(cls, choice: Any) -> Any:
+        match choice:
+            case {"type": "allowed_tools", "allowed_tools": allowed}:
+                return allowed
+            case dict():
+                return {"mode": "required", "tools": [choice]}
+        return {"mode": choice}
+
+
 class CalledFunction(Part):
     name: str
     arguments: str
@@ -170,7 +188,9 @@ class Message(Part):
     @field_validator("content", mode="before")
     @classmethod
     def _in_parts(cls, content: Any) -> Any:
-        return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
+        if isinstance(content, str):
+            return [{"type": "text", "text": content}]
+        return [] if content is None else content
 
 
 class ChatBody(Body):
@@ -179,7 +199,7 @@ class ChatBody(Body):
     messages: list[Message] = Field(min_length=1)
     max_completion_tokens: int | None = None
     tools: list[Tool] = Field([], max_length=128)
-    tool_choice: Literal["none", "auto", "required"] | Tool = "auto"
+    tool_choice: ToolChoice = ToolChoice.model_validate("auto")
     prefix: str = ""
 
     def token_limit(self) -> int | None:

@@ -50,7 +50,7 @@ class _Chat:
 
     def _pick_functions(self, messages: tools.Messages) -> list[str]:
         """What each of the n choices calls."""
-        optional = not self.functions or self.call.body.tool_choice == "auto"
+        optional = not self.functions or self.call.body.tool_choice.mode == "auto"
         names = [*self.functions, tools.NO_FUNCTION] if optional else [*self.functions]
         if len(names) == 1:
             return names * self.call.body.n

@@ -7,6 +7,7 @@ could not be stopped. A process can be killed when its time is up or its client 
 import os
 from collections import OrderedDict
 from functools import cache
+from weakref import WeakValueDictionary
 
 import anyio
 import anyio.to_process
@@ -34,18 +35,21 @@ class Compiler:
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
         self._recent: OrderedDict[Source, Grammar] = OrderedDict()
+        # Requests for one costly constraint must not take every process.
+        self._under_way: WeakValueDictionary[Source, anyio.Lock] = WeakValueDictionary()
+        # Waiting for a turn does not count towards the timeout.
         self._turns = anyio.Semaphore(_PROCESSES)
         self._processes = anyio.CapacityLimiter(_PROCESSES)
 
     async def compile(self, source: Source) -> Grammar:
-        if source not in self._recent:
-            async with self._turns:
-                grammar = self._recent.get(source) or await self._compile_apart(source)
-            self._recent.setdefault(source, grammar)
-            if len(self._recent) > _REMEMBERED:
-                self._recent.popitem(last=False)
-        self._recent.move_to_end(source)
-        return self._recent[source]
+        async with self._under_way.setdefault(source, anyio.Lock()):
+            if source not in self._recent:
+                async with self._turns:
+                    self._recent[source] = await self._compile_apart(source)
+                if len(self._recent) > _REMEMBERED:
+                    self._recent.popitem(last=False)
+            self._recent.move_to_end(source)
+            return self._recent[source]
 
     async def _compile_apart(self, source: Source) -> Grammar:
         try:

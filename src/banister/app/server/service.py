@@ -40,9 +40,10 @@ class Service:
         body = kind.model_validate_json(request.state.body.removeprefix(b"\xef\xbb\xbf"))
         if body.model is not None:
             self.require_model(body.model)
-        if (body.token_limit() or 0) > (limit := self.settings.max_tokens):
-            message = f"at most {limit} tokens may be asked for; raise that with --max-tokens"
-            raise ApiError(400, message, "limit_exceeded", "max_tokens")
+        for name, asked in {"max_tokens": body.token_limit(), "steps": body.steps}.items():
+            if (asked or 0) > (limit := self.settings.max_tokens):
+                message = f"{name} may be at most {limit}; raise that with --max-tokens"
+                raise ApiError(400, message, "limit_exceeded", name)
         if self._admitted >= self.settings.max_active + self.settings.max_queue:
             raise ApiError(429, "the queue is full; try again, or raise --max-queue", "queue_full")
         self._admitted += 1
@@ -92,7 +93,11 @@ class Call(Generic[BodyT]):
                 return
             events: Iterator[Event] = stream
             if grammar is None and (stops := list(filter(None, self.body.stop))):
-                events = cut_at_stops(stream, stops, keywords["n"], model)
+                texts = own.get("fragments") or ()
+                read = sum(len(model.prompter.encode_text(text)) for text in texts)
+                if prompt or not texts:
+                    read += len(model.prompter.encode(prompt, raw=own.get("raw", False)))
+                events = cut_at_stops(stream, stops, keywords["n"], model, read)
             for event in events:
                 if isinstance(event, Done):
                     self.service.metrics.count(event.result)

@@ -8,17 +8,18 @@ from banister.decoding.result import Done, Event, Settled
 
 
 def cut_at_stops(
-    events: Iterator[Event], stops: Sequence[str], draws: int, model: Model
+    events: Iterator[Event], stops: Sequence[str], draws: int, model: Model, prompt_tokens: int
 ) -> Iterator[Event]:
     """The settled text of each draw up to its first stop string, and its `Done`."""
-    sent = held = ""
+    sent = held = reasoning = ""
     stopped = False
     for event in events:
         if isinstance(event, Done):
             if not stopped:
                 yield from (Settled(held), event)
-            sent, held, stopped, draws = "", "", False, draws - 1
+            sent, held, reasoning, stopped, draws = "", "", "", False, draws - 1
         elif isinstance(event, Settled) and event.reasoning:
+            reasoning += event.text
             yield event
         elif isinstance(event, Settled) and not stopped:
             held += event.text
@@ -27,7 +28,14 @@ def cut_at_stops(
             yield replace(event, text=held[:safe])
             sent, held = sent + held[:safe], held[safe:]
             if stopped := bool(found):
-                yield Done(Result(text=sent, fills=[sent], tokens=model.prompter.encode_text(sent)))
+                result = Result(
+                    text=sent,
+                    fills=[sent],
+                    tokens=model.prompter.encode_text(sent),
+                    reasoning=reasoning,
+                    prompt_tokens=prompt_tokens,
+                )
+                yield Done(result)
                 if draws == 1:
                     return
 

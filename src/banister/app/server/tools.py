@@ -7,7 +7,7 @@ schema. Both steps, and earlier calls and their results, are put to it as ordina
 import json
 from collections.abc import Sequence
 
-from banister.app.server.bodies import ChatBody, Function, Message, Tool
+from banister.app.server.bodies import ChatBody, Function, Message
 from banister.app.sources import Source
 from banister.decoding.options import BadArgument
 
@@ -44,14 +44,15 @@ def offered_functions(body: ChatBody) -> dict[str, Function]:
     functions = {tool.function.name: tool.function for tool in body.tools}
     if len(functions) < len(body.tools) or NO_FUNCTION in functions:
         raise BadArgument(f"each tool needs a name of its own, other than {NO_FUNCTION!r}")
-    if isinstance(body.tool_choice, Tool):
-        name = body.tool_choice.function.name
-        if name not in functions:
-            raise BadArgument(f"tool_choice names {name!r}, which is not among the tools")
-        return {name: functions[name]}
-    if body.tool_choice == "required" and not functions:
+    choice = body.tool_choice
+    if choice.tools is not None:
+        names = [tool.function.name for tool in choice.tools]
+        if unknown := [name for name in names if name not in functions]:
+            raise BadArgument(f"tool_choice names {unknown[0]!r}, which is not among the tools")
+        functions = {name: functions[name] for name in names}
+    if choice.mode == "required" and not functions:
         raise BadArgument('tool_choice "required" needs tools')
-    return {} if body.tool_choice == "none" else functions
+    return {} if choice.mode == "none" else functions
 
 
 def arguments_source(function: Function) -> Source:
