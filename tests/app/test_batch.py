@@ -4,6 +4,7 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +12,8 @@ import pytest
 from filelock import lock_descriptor
 
 from banister.app.batch.cluster import Cluster
-from banister.app.batch.rows import Job
+from banister.app.batch.local import answer_rows
+from banister.app.batch.rows import Answerer, Job, split_rows
 from banister.app.batch.run import run_batch
 from banister.app.sources import Source
 from tests.app.scripted import uniform
@@ -136,6 +138,27 @@ def test_two_runs_cannot_write_at_once(run):
         done = run(*BATCH, model=uniform(), files={"in": ROWS})
     assert done.status == 2
     assert "another job" in done.err
+
+
+def test_rows_under_way_stop_with_the_job():
+    reached, stopped, passes = threading.Event(), threading.Event(), []
+
+    def hold_the_second_row(text):
+        if text.startswith(b"second"):
+            passes.append(threading.current_thread())
+            reached.set()
+            assert stopped.wait(60)
+
+    model = partial(uniform, hold_the_second_row)
+    job = Job("", model, Source.of("regex", "[a-z]{50}"), keywords={"method": "mask"})
+    rows = split_rows('{"prompt": "first"}\n{"prompt": "second"}')
+    answers = answer_rows(Answerer(job), rows, batch_size=1)
+    next(answers)
+    assert reached.wait(60)
+    answers.close()
+    stopped.set()
+    passes[0].join()
+    assert len(passes) < 5
 
 
 def mortal_model(folder):

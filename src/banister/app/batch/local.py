@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from threading import Event
 
 from banister.app.batch.rows import Answerer, Row
 
@@ -14,12 +15,14 @@ def answer_rows(answerer: Answerer, rows: Iterable[Row], batch_size: int) -> Ite
     """The output lines in order. `batch_size` rows are under way at once and share passes."""
     pool = ThreadPoolExecutor(batch_size, "banister-row")
     pending: deque[Future[str]] = deque()
+    abandoned = Event()
     try:
         for row in rows:
-            pending.append(pool.submit(answerer, row))
+            pending.append(pool.submit(answerer, row, abandoned))
             if len(pending) >= _LOOKAHEAD * batch_size:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
+        abandoned.set()  # Otherwise Ctrl-C would wait for every row under way.
         pool.shutdown(wait=False, cancel_futures=True)

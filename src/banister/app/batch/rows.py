@@ -3,9 +3,11 @@
 import hashlib
 import json
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
+from threading import Event
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json
@@ -15,7 +17,10 @@ from banister.app.options import CodeOptions
 from banister.app.sources import NOTATIONS, Source, only_source
 from banister.code import ToolError
 from banister.decoding.constraint import AllOf
+from banister.decoding.model import Stream
 from banister.decoding.options import BadArgument
+from banister.decoding.result import Done
+from banister.decoding.task import Cancelled
 from banister.errors import BanisterError
 
 _ROW_OPTIONS = ("max_tokens", "temperature", "top_p", "top_k", "seed", "method", "steps", "prefix")
@@ -73,7 +78,7 @@ class Answerer:
         self._model.options_type.read(job.keywords)
         self._constraint = lru_cache(maxsize=64)(self._compile)
 
-    def __call__(self, row: Row) -> str:
+    def __call__(self, row: Row, abandoned: Event) -> str:
         """The output line. A fault of the row is written in it; any other fault stops the job."""
         answer = self._job.stamp(row)
         try:
@@ -83,7 +88,7 @@ class Answerer:
             if "id" in fields:
                 answer["id"] = fields["id"]
             _refuse_unread_constraints(fields)
-            answer |= _describe(self._decode(row, fields))
+            answer |= _describe(_result(self._stream(row, fields), abandoned))
         except ToolError:
             raise
         except BanisterError as error:
@@ -95,7 +100,7 @@ class Answerer:
     def _compile(self, source: Source | None) -> AllOf:
         return self._job.code.added_to(source.compile() if source else None)
 
-    def _decode(self, row: Row, fields: dict[str, Any]) -> Result:
+    def _stream(self, row: Row, fields: dict[str, Any]) -> Stream:
         own = only_source({name: fields.get(name) for name in NOTATIONS})
         constraint = self._constraint(own or self._job.source)
         if constraint == AllOf():
@@ -109,10 +114,20 @@ class Answerer:
             if not isinstance(fragments, list):
                 raise BadArgument('"fragments" must be a list of texts')
             prompt = prompts[0] if prompts else None
-            return self._model.infill(fragments, constraint, prompt=prompt, **keywords)
+            return self._model.stream(prompt, constraint, fragments=fragments, **keywords)
         if not prompts:
             raise BadArgument('a row needs a "prompt", "messages" or "fragments"')
-        return self._model.generate(prompts[0], constraint, **keywords)
+        return self._model.stream(prompts[0], constraint, **keywords)
+
+
+def _result(stream: Stream, abandoned: Event) -> Result:
+    with closing(stream):
+        for event in stream:
+            if isinstance(event, Done):
+                return event.result
+            if abandoned.is_set():
+                break
+    raise Cancelled("the job was stopped")
 
 
 def _parse(line: str) -> dict[str, Any]:
