@@ -9,7 +9,10 @@ import pytest
 
 from banister import Grammar, LimitExceeded, Unsatisfiable, Vocabulary
 from banister.engine import workspace
+from banister.engine.agenda import COARSE, FORGETFUL
 from banister.engine.heap import STACK, STACK_BASE, TOP, Full
+from banister.engine.parser import parser_for
+from banister.engine.search import Effort, Slots, Verdict, refutes, search
 
 BYTES = Vocabulary([bytes([byte]) for byte in range(256)] + [b"ab", b'":', None], [258])
 SCHEMA = {"properties": {"a": {"maxLength": 9}, "b": {"items": {"minimum": 3}}}, "required": ["b"]}
@@ -140,3 +143,30 @@ def test_one_mask_where_five_tokens_are_needed_is_refused():
     assert grammar.completable(["[", "]"])
     with pytest.raises(Unsatisfiable):
         grammar.canvas(BYTES, [ord("["), None, ord("]")])
+
+
+@pytest.mark.parametrize("how", [FORGETFUL, COARSE])
+def test_a_relaxed_search_refutes_only_what_the_exact_one_does(how):
+    letters = Vocabulary([*(char.encode() for char in '{}[]":,1ab'), b'":', b'"a', None], [12])
+    schema = {"properties": {"a": {"type": "array"}, "b": {"const": 1}}, "required": ["a"]}
+    parser, rng = (
+        parser_for(Grammar.from_json_schema({"type": "object", **schema}).rules),
+        random.Random(0),
+    )
+    trie, refuted = parser.trie(letters), 0
+    for _ in range(150):
+        given = [bytes(rng.choices(b'{}[]":,1ab', k=rng.randint(1, 2))) for _ in range(2)]
+        gaps = [Slots(rng.randint(1, 6)) for _ in range(3)]
+        template = [gaps[0], given[0], gaps[1], given[1], gaps[2]]
+        if refutes(parser, parser.start, template, 10**6, trie, how):
+            refuted += 1
+            assert search(parser, parser.start, template, Effort(10**7), trie) is Verdict.IMPOSSIBLE
+    assert 0 < refuted < 150
+
+
+def test_a_very_large_grammar_does_not_hold_up_the_others():
+    schema = {"properties": {f"key{index}": {"const": index} for index in range(4000)}}
+    large = Grammar.from_json_schema(schema)
+    assert large.accepts('{"key7": 7}') and not large.accepts('{"key7": 8}')
+    with parser_for(large.rules).workspace.lock, ThreadPoolExecutor(1) as pool:
+        assert pool.submit(Grammar.from_regex("a+").accepts, "aa").result(timeout=60)

@@ -11,6 +11,11 @@ from banister.engine.nodes import ALL
 TRIE, GRAMMAR, RELAXED, SWALLOW_PRICE, SWALLOW_LIMIT, FOCUS = range(FREE_HEADER, FREE_HEADER + 6)
 STEPS, WORK, REACHED, SOLUTION, GAVE_UP = range(FOCUS + 1, FOCUS + 6)
 
+# How a search may be relaxed, to refute sooner. FORGETFUL drops counts and the members seen.
+# COARSE, which is for slots without holes, keeps the members but takes any text for one that may
+# repeat, and so for optional ones too.
+EXACT, FORGETFUL, COARSE = range(3)
+
 # A step of the input is a byte or one of these. OPTIONAL + i is a slot that may instead be
 # skipped, with all steps up to step i. FILLER is a token that leaves the lexer state as it is, and
 # so can stand for any number of slots.

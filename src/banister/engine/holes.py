@@ -18,6 +18,8 @@ from banister.engine.search import (
 from banister.errors import LimitExceeded
 
 _RANDOM_ATTEMPTS = 200
+_REFILLED = 3
+_VARYING_WORK = 60_000
 
 
 def tidily(work: int) -> Effort:
@@ -85,23 +87,37 @@ def _looser(template: Template) -> Iterator[Template]:
     yield template
 
 
-def fill_at_random(
-    parser: Parser, state: int, fragments: Sequence[bytes], rng: random.Random, length: int
-) -> list[bytes] | None:
-    """Like `fill_holes`, but each filling starts with about `length` random bytes where it can."""
-    fills = fill_holes(parser, state, fragments, tidy=True)
-    if fills is None:
-        return None
+def _varied(
+    parser: Parser,
+    state: int,
+    fragments: Sequence[bytes],
+    fills: list[bytes],
+    rng: random.Random,
+    length: int,
+) -> list[bytes]:
+    """Another filling, with about `length` random bytes first in each hole where that is easy."""
+    fills = list(fills)
     for hole, fragment in enumerate(fragments):
+        # Only the next few holes are filled again, which keeps each search small.
+        stop = min(hole + _REFILLED, len(fragments))
+        tail = _joined(fills[stop:], fragments[stop:])
+        given = [*fragments[hole : stop - 1], fragments[stop - 1] + tail]
+        template = [piece for text in given for piece in (HOLE, text)]
+        effort = Effort(min(quick_work(template), _VARYING_WORK + 4 * len(tail)), swallow_limit=2)
         opening = _wander(parser, state, rng, rng.randint(0, 2 * length))
         while opening:
-            rest = fill_holes(parser, parser.read(state, opening), fragments[hole:], tidy=True)
-            if rest is not None:
-                fills[hole:] = [opening + rest[0], *rest[1:]]
+            found = search_abridged(parser, parser.read(state, opening), template, effort)
+            if not isinstance(found, Verdict):
+                fills[hole:stop] = map(bytes, found)
+                fills[hole] = opening + fills[hole]
                 break
             opening = opening[: len(opening) // 2]
         state = parser.read(state, fills[hole] + fragment)
     return fills
+
+
+def _joined(fills: Sequence[bytes], fragments: Sequence[bytes]) -> bytes:
+    return b"".join(fill + given for fill, given in zip(fills, fragments, strict=True))
 
 
 def _wander(parser: Parser, state: int, rng: random.Random, length: int) -> bytes:
@@ -124,23 +140,24 @@ def checked_fillings(
 
     It yields nothing only if no filling exists, and raises LimitExceeded when it gives up.
     """
+    short = fill_holes(parser, state, fragments, tidy=True)
+    if short is None:
+        return
     rng, objection = random.Random(seed or 0), None
-    for attempt in range(_RANDOM_ATTEMPTS):
-        if attempt == 0 and seed is None:
-            fills = fill_holes(parser, state, fragments, tidy=True)
-        else:
-            fills = fill_at_random(parser, state, fragments, rng, 4 + attempt // 4)
-        if fills is None:
-            return
+    attempts = max(_RANDOM_ATTEMPTS // max(len(fragments), 1), 20)
+    for attempt in range(attempts):
+        fills = short
+        # A random filling that fails the check is not worth an error while the short one may pass.
+        if attempt != (0 if seed is None else attempts - 1):
+            fills = _varied(parser, state, fragments, short, rng, 4 + attempt // 4)
         fills = hinted_fills(parser, head, state, fragments, fills)
-        text = head + b"".join(fill + given for fill, given in zip(fills, fragments, strict=True))
-        objection = parser.objection(text)
+        objection = parser.objection(head + _joined(fills, fragments))
         if objection is None:
             yield fills
         if not fragments or (len(fragments) == 1 and _is_sealed(parser, state, fills[0])):
             return
     raise LimitExceeded(
-        f"none of {_RANDOM_ATTEMPTS} completions met a rule that no grammar can express"
+        f"none of {attempts} completions met a rule that no grammar can express"
         f" ({objection}); give more of the text, or another seed"
     )
 

@@ -6,11 +6,13 @@ newcomer with the other list. So tasks may be done in any order, and a hole may 
 
 from banister.engine.agenda import (
     BOUND_THREAD,
+    COARSE,
     CORE,
     DETAIL,
     END,
     FAN,
     FOLLOW,
+    FORGETFUL,
     GRAMMAR,
     HOLE,
     ITEM,
@@ -73,6 +75,7 @@ from banister.engine.points import (
     PHASE,
     PLACEHOLDER,
     RECURSIVE_TAIL,
+    REQUIRED_COUNT,
     ROLE,
     START,
     SYMBOL,
@@ -102,11 +105,10 @@ def _can_follow(m: Words, s: Words, site: int, origin: int) -> bool:
 
 @kernel
 def _offer_item(m: Words, s: Words, point: int, origin: int, site: int, spent: int) -> int:
-    if m[point + IN_BAG] and s[RELAXED]:
+    if m[point + IN_BAG] and s[RELAXED] == FORGETFUL:
         point = unseen_bag_point(m, m[point + BAG], m[point + PHASE], UNCOUNTED)
-    can_end = (m[point + SHORTEST] == 0 or m[point + FINAL] != 0) and _can_follow(
-        m, s, site, origin
-    )
+    can_end = m[point + SHORTEST] == 0 or m[point + FINAL] != 0
+    can_end = can_end and _can_follow(m, s, site, origin)
     if m[point + SHORTEST] == FAR or not (can_end or _can_start(m, s, site, m[point + FIRST])):
         return 0
     return offer(s, ITEM, point, origin, site, spent, m[point + SHORTEST])
@@ -126,13 +128,9 @@ def frozen_origin(m: Words, s: Words, sequel: int) -> int:
 @kernel
 def _advance(m: Words, s: Words, waiter: int, ended: int) -> None:
     """Move a waiting item over the symbol that a task has ended. Both are links."""
-    item, edge, task, site = (
-        s[waiter + TASK],
-        s[waiter + DETAIL],
-        s[ended + TASK],
-        s[ended + DETAIL],
-    )
-    member = m[edge + ROLE] >= 0 and not s[RELAXED]
+    item, edge = s[waiter + TASK], s[waiter + DETAIL]
+    task, site = s[ended + TASK], s[ended + DETAIL]
+    member = m[edge + ROLE] >= 0 and s[RELAXED] != FORGETFUL
     if member and s[item + SITE] == site and _takes_placeholders(s, site):
         return
     spent = s[item + SPENT] + s[task + SPENT]
@@ -173,6 +171,21 @@ def end_symbol(m: Words, s: Words, task: int, site: int) -> None:
 
 
 @kernel
+def _is_blurred(m: Words, s: Words, edge: int) -> bool:
+    """Whether any text at all passes for the edge's symbol."""
+    return s[RELAXED] == COARSE and m[edge + ROLE] == 0
+
+
+@kernel
+def _start_symbol(m: Words, s: Words, symbol: int, origin: int, site: int) -> None:
+    if is_rule(m, symbol):
+        _offer_item(m, s, m[symbol + START], origin, site, 0)
+    else:
+        state = under_guard(m, s[site + SITE_GUARD], symbol)
+        offer(s, BOUND_THREAD, state, origin, site, 0, cost(m, symbol))
+
+
+@kernel
 def _await_symbol(m: Words, s: Words, item: int, edge: int) -> None:
     symbol, site = m[edge + SYMBOL], s[item + SITE]
     after = point_after(m, s[item + CORE], edge)
@@ -184,11 +197,7 @@ def _await_symbol(m: Words, s: Words, item: int, edge: int) -> None:
     if outer < s[origin + OUTER]:
         s[origin + OUTER] = outer
         s[origin + SIGNATURE] = (s[s[item + ORIGIN] + SIGNATURE] * 1000003 + after) & 0x3FFFFFFF
-        if is_rule(m, symbol):
-            _offer_item(m, s, m[symbol + START], origin, site, 0)
-        else:
-            state = under_guard(m, s[site + SITE_GUARD], symbol)
-            offer(s, BOUND_THREAD, state, origin, site, 0, cost(m, symbol))
+        _start_symbol(m, s, symbol, origin, site)
     add_link(s, origin + WAITERS, item, edge)
     ended = s[origin + RETURNS]
     while ended != 0:
@@ -197,20 +206,42 @@ def _await_symbol(m: Words, s: Words, item: int, edge: int) -> None:
 
 
 @kernel
+def _await_coarsely(m: Words, s: Words, item: int, edge: int) -> None:
+    """With little nesting left, stacks are fewer than sites, so the origin stands for a stack."""
+    origin = recall(s, edge, s[item + ORIGIN], -2)
+    if origin == MISSING:
+        origin = remember(s, edge, s[item + ORIGIN], -2, allocate(s, ORIGIN_SIZE))
+        s[origin + FOLLOW], s[origin + SIGNATURE] = (
+            follow_of(m, s[GRAMMAR], m[edge + SYMBOL]),
+            origin,
+        )
+        after = point_after(m, s[item + CORE], edge)
+        s[origin + OUTER] = min(s[s[item + ORIGIN] + OUTER] + m[after + SHORTEST], FAR)
+        add_link(s, origin + WAITERS, item, edge)
+    symbol = ALL if _is_blurred(m, s, edge) else m[edge + SYMBOL]
+    _start_symbol(m, s, symbol, origin, s[item + SITE])
+
+
+@kernel
 def do_item(m: Words, s: Words, item: int) -> None:
     point, origin, site, spent = s[item + CORE], s[item + ORIGIN], s[item + SITE], s[item + SPENT]
     edges = edges_of(m, point)
     for edge in range(edges + 1, end_of(m, edges), EDGE_SIZE):
         symbol = m[edge + SYMBOL]
-        if cost(m, symbol) != 0 and not _can_start(m, s, site, m[symbol + FIRST]):
+        may_be_next = cost(m, symbol) == 0 or _can_start(m, s, site, m[symbol + FIRST])
+        optional = m[edge + ROLE] > 0 and m[edge + ROLE] > m[m[point + BAG] + REQUIRED_COUNT]
+        covered = optional and _is_blurred(m, s, edges + 1)
+        if covered or not (may_be_next or _is_blurred(m, s, edge)):
             continue
         if m[edge + ROLE] == RECURSIVE_TAIL:
             # The callee takes over the caller's origin, so right recursion takes linear time.
             derive(s, _offer_item(m, s, m[symbol + START], origin, site, spent), item, NO_LABEL, 0)
+        elif s[RELAXED] == COARSE:
+            _await_coarsely(m, s, item, edge)
         else:
             _await_symbol(m, s, item, edge)
     wants_member = m[point + IN_BAG] != 0 and m[point + PHASE] != AFTER_MEMBER
-    if wants_member and not s[RELAXED] and _takes_placeholders(s, site):
+    if wants_member and s[RELAXED] != FORGETFUL and _takes_placeholders(s, site):
         after = bag_point_after(m, point, PLACEHOLDER)
         derive(s, _offer_item(m, s, after, origin, site, spent), item, PLACED, 0)
     if m[point + FINAL] and _can_follow(m, s, site, origin):

@@ -21,9 +21,8 @@ _UNROLLED_ROUNDS = 8
 _TRIMMING_ROUNDS = 16  # Taking a rule for right-recursive costs some sharing, never correctness.
 
 
-def load_rules(workspace: Workspace, rules: Rules) -> tuple[int, bool]:
+def load_network(workspace: Workspace, network: "Network") -> tuple[int, bool]:
     """The loaded grammar's record, and whether any of its terminals looks ahead."""
-    network = _Network(rules)
     with workspace.lock:
         load_terminals(workspace, network.terminals)
         nodes = {terminal: workspace.nodes[terminal] for terminal in network.terminals}
@@ -32,7 +31,7 @@ def load_rules(workspace: Workspace, rules: Rules) -> tuple[int, bool]:
         return workspace.call(link, image), looks
 
 
-class _Network:
+class Network:
     """Rules and points by number. Rule 0 is the start, and points mostly lead to later ones."""
 
     def __init__(self, rules: Rules) -> None:
@@ -42,7 +41,7 @@ class _Network:
         self._placed: set[Body] = set()
         self._queue: list[Body] = []
         self._starts: list[int] = []
-        self._bags: list[tuple[int, Bag, list[Symbol]]] = []
+        self.bags: list[tuple[int, Bag, list[Symbol]]] = []
         self._owners: list[int] = []
         self._edges: list[list[tuple[Symbol, int]]] = []
         self._skips: defaultdict[int, list[int]] = defaultdict(list)
@@ -51,6 +50,9 @@ class _Network:
         self._new_rule(Chain((rules.start,)))
         for rule, body in enumerate(self._queue):
             self._add_rule(rule, body)
+
+    def __len__(self) -> int:
+        return len(self._edges)
 
     def _new_rule(self, body: Body) -> int:
         self._queue.append(body)
@@ -78,7 +80,7 @@ class _Network:
     def _add_rule(self, rule: int, body: Body) -> None:
         if isinstance(body, Bag):
             parts = (body.separator, body.other or NOTHING, *body.required, *body.optional)
-            self._bags.append((rule, body, [self._symbol(part) for part in parts]))
+            self.bags.append((rule, body, [self._symbol(part) for part in parts]))
             self._starts.append(-1)
             return
         start = self._new_point(rule)
@@ -136,14 +138,14 @@ class _Network:
             if not self._ends.isdisjoint(reached):
                 finals.add(point)
         recursive = self._right_recursive(finals, all_edges)
-        words = [len(self._starts), len(all_edges), len(self._bags), *self._starts]
+        words = [len(self._starts), len(all_edges), len(self.bags), *self._starts]
         for point, edges in enumerate(all_edges):
             owner = self._owners[point]
             words += (owner, point in finals, len(edges))
             for symbol, target in edges:
                 tail = owner in recursive and symbol in recursive and not all_edges[target]
                 words += (codes[symbol], target, RECURSIVE_TAIL if tail else ORDINARY)
-        for rule, bag, (separator, *members) in self._bags:
+        for rule, bag, (separator, *members) in self.bags:
             most = FAR if bag.most is None else min(bag.most, FAR)
             words += (rule, codes[separator], min(bag.least, FAR - 1), most, len(bag.required))
             words += (len(members), *[codes[member] for member in members])

@@ -7,7 +7,7 @@ from typing import cast
 from banister.engine import prose, reading
 from banister.engine.heap import FAR
 from banister.engine.linking import ROOT_RULE
-from banister.engine.network import load_rules
+from banister.engine.network import Network, load_network
 from banister.engine.rules import Rules
 from banister.engine.states import NO_STATE
 from banister.engine.terminals import load_terminals
@@ -16,17 +16,21 @@ from banister.engine.vocabulary import Vocabulary
 from banister.engine.workspace import Workspace, current_workspace
 
 _LONGEST_FORCED = 4096
+_SHARING_POINTS = 12_000
 
 
 class Parser:
     """States are plain numbers that stay good for as long as the parser is held."""
 
-    def __init__(self, rules: Rules, workspace: Workspace) -> None:
-        self.workspace = workspace
+    def __init__(self, rules: Rules, shared: Workspace) -> None:
+        network = Network(rules)
+        # One question about a huge grammar can hold a workspace for long, so it gets its own.
+        self.workspace = workspace = Workspace() if len(network) > _SHARING_POINTS else shared
         self.check, self.watch = rules.check, rules.watch
         self.has_hints = rules.hints is not None
         self._hints = rules.hints
-        self.grammar, looks = load_rules(workspace, rules)
+        self.grammar, looks = load_network(workspace, network)
+        self.has_bags = bool(network.bags)
         # Whether a state with threads left may still have no way to end.
         self.has_dead_ends = looks and not rules.separable
         self.start = workspace.call(reading.begin, workspace.words[self.grammar + ROOT_RULE])
@@ -105,7 +109,6 @@ class Parser:
 
 def parser_for(rules: Rules) -> Parser:
     workspace = current_workspace()
-    with workspace.lock:
-        if rules not in workspace.loaded:
-            workspace.loaded[rules] = Parser(rules, workspace)
-        return cast(Parser, workspace.loaded[rules])
+    # Loading takes no lock. If two threads race, both go on with the parser that was stored first.
+    parser = workspace.loaded.get(rules)
+    return cast(Parser, parser or workspace.loaded.setdefault(rules, Parser(rules, workspace)))

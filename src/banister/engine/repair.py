@@ -10,6 +10,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple, cast
 
+from banister.engine.agenda import COARSE, FORGETFUL
 from banister.engine.board import Board, Row, Witness
 from banister.engine.heap import FAR
 from banister.engine.hints import descend
@@ -31,6 +32,7 @@ class _Attempt(NamedTuple):
     reach: int  # The masks on each side of the new token that are solved again.
     share: int  # It gets the work limit divided by this.
     swallow_price: int | None = None  # None for an attempt to refute.
+    relaxed: int = FORGETFUL  # How it tries to refute.
     run_ends: int = FAR  # In a long run of masks, all but this many at each end are filler.
 
 
@@ -45,6 +47,7 @@ _LOCAL = (
 )
 _GLOBAL = (
     _Attempt(FAR, 20, swallow_price=30, run_ends=8),
+    _Attempt(FAR, 6, relaxed=COARSE),
     _Attempt(FAR, 6, swallow_price=0, run_ends=16),
     _Attempt(FAR, 10),
     _Attempt(FAR, 1, swallow_price=30),
@@ -113,8 +116,10 @@ def _try(
     work: int,
 ) -> Witness | Verdict:
     for attempt in attempts:
+        if attempt.relaxed == COARSE and not board.parser.has_bags:
+            continue
         if attempt.swallow_price is None:
-            if _is_refuted(board, slots, at, attempt.reach, work // attempt.share):
+            if _is_refuted(board, slots, at, attempt, work // attempt.share):
                 return Verdict.IMPOSSIBLE
             continue
         window = _widened(slots, changed, attempt.reach)
@@ -159,22 +164,25 @@ def _solve_window(
     return board.splice(witness, window.start, new) or Verdict.UNDECIDED
 
 
-def _is_refuted(board: Board, slots: Row, at: int, reach: int, work: int) -> bool:
+def _is_refuted(board: Board, slots: Row, at: int, attempt: _Attempt, work: int) -> bool:
     """Try to refute the slots, with holes for long runs and all past `reach` masks from `at`."""
     masks = [position for position, slot in enumerate(slots) if slot is None]
-    left = bisect_left(masks, at)
+    left, reach = bisect_left(masks, at), attempt.reach
+    longest_run = 2 if attempt.relaxed == FORGETFUL else FAR
     start = masks[left - reach - 1] + 1 if left > reach else 0
     stop = masks[left + reach] if left + reach < len(masks) else len(slots)
     template: list[bytes | Slots | None] = []
     if start > 0:
         template += [*board.template(slots, 0, masks[0]), HOLE]
     for piece in board.template(slots, start, stop):
-        template.append(HOLE if isinstance(piece, Slots) and piece.size > 2 else piece)
+        template.append(HOLE if isinstance(piece, Slots) and piece.size > longest_run else piece)
     if stop < slots.length:
         template.append(HOLE)
     head = template.pop(0) if template and isinstance(template[0], bytes) else b""
     state = board.parser.read(board.start, cast(bytes, head))
-    return refutes(board.parser, state, [*template, board.suffix], work, board.trie)
+    return refutes(
+        board.parser, state, [*template, board.suffix], work, board.trie, attempt.relaxed
+    )
 
 
 def _widened(slots: Row, window: range, reach: int) -> range:

@@ -8,7 +8,16 @@ from contextlib import ExitStack
 from typing import NamedTuple, cast
 
 from banister.engine import agenda, chart, reading
-from banister.engine.agenda import BAG_ENDS, BAG_OPENS, PLACED, SPACED, WALKED, WROTE
+from banister.engine.agenda import (
+    BAG_ENDS,
+    BAG_OPENS,
+    EXACT,
+    FORGETFUL,
+    PLACED,
+    SPACED,
+    WALKED,
+    WROTE,
+)
 from banister.engine.closures import BACK, LAST_BYTE
 from banister.engine.heap import FAR, HEADER_WORDS, TOP, Full
 from banister.engine.nodes import ENDS, FLAGS, SHORTEST
@@ -74,7 +83,7 @@ def work_limit() -> int:
 def out_of_work(question: str) -> LimitExceeded:
     return LimitExceeded(
         f"could not decide {question} within the work limit of {work_limit():,}; "
-        "raise it with BANISTER_WORK_LIMIT"
+        "raise it with BANISTER_WORK_LIMIT, and if need be BANISTER_MEMORY_MB too"
     )
 
 
@@ -84,7 +93,7 @@ def search(
     """A filling that takes the text from `state` to a valid end."""
     steps, gap_at = _steps(template)
     focus = next((step for step, gap in gap_at.items() if gap >= effort.focus), -1)
-    trace = _run(parser, state, steps, effort._replace(focus=focus), trie, relaxed=False)
+    trace = _run(parser, state, steps, effort._replace(focus=focus), trie, EXACT)
     if isinstance(trace, Verdict):
         return trace
     gaps = [piece for piece in template if not isinstance(piece, bytes)]
@@ -119,9 +128,11 @@ def search(
     return filling
 
 
-def refutes(parser: Parser, state: int, template: Template, work: int, trie: int = 0) -> bool:
-    """Whether the template has no filling even with counts and seen members forgotten."""
-    trace = _run(parser, state, _steps(template)[0], Effort(work, focus=-1), trie, relaxed=True)
+def refutes(
+    parser: Parser, state: int, template: Template, work: int, trie: int = 0, how: int = FORGETFUL
+) -> bool:
+    """Whether the template has no filling even under a relaxed form of the rules."""
+    trace = _run(parser, state, _steps(template)[0], Effort(work, focus=-1), trie, how)
     return trace is Verdict.IMPOSSIBLE
 
 
@@ -159,7 +170,7 @@ def _steps(template: Template) -> tuple["array[int]", dict[int, int]]:
 
 
 def _run(
-    parser: Parser, state: int, steps: "array[int]", effort: Effort, trie: int, relaxed: bool
+    parser: Parser, state: int, steps: "array[int]", effort: Effort, trie: int, relaxed: int
 ) -> list[int] | Verdict:
     if state == NO_STATE:
         return Verdict.IMPOSSIBLE
@@ -176,7 +187,10 @@ def _run(
             except Full:
                 s[TOP] = HEADER_WORDS  # Nothing in it is worth copying.
                 cleanup.callback(workspace.trim_scratch)
-                workspace.scratch.grow()
+                try:
+                    workspace.scratch.grow()
+                except LimitExceeded:
+                    return Verdict.UNDECIDED
             else:
                 return Verdict(trace) if trace < 0 else workspace.scratch.read(trace)
 

@@ -7,11 +7,13 @@ terminal can start, end or go on in any gap, and no lexing of the text is ever l
 from banister.engine.agenda import (
     BEFORE,
     BOUND_THREAD,
+    COARSE,
     CORE,
     END,
     FAN,
     FILLER,
     FOLLOW,
+    FORGETFUL,
     GAVE_UP,
     HOLE,
     LABEL,
@@ -174,7 +176,7 @@ def _end_in_hole(m: Words, s: Words, thread: int, way: int, at: int) -> bool:
 @kernel
 def _do_thread_in_hole(m: Words, s: Words, thread: int, at: int) -> None:
     start, following = s[thread + CORE], step_kind(s, at + 1)
-    if s[RELAXED] and evaluate(m, start, LOOSE) != start:
+    if s[RELAXED] == FORGETFUL and evaluate(m, start, LOOSE) != start:
         _move(m, s, thread, s[thread + SORT], evaluate(m, start, LOOSE), at, 0)
         return
     closure, ended = closure_of(m, start), False
@@ -201,7 +203,7 @@ def _do_thread_in_hole(m: Words, s: Words, thread: int, at: int) -> None:
 def _write_tokens(m: Words, s: Words, thread: int, landings: int, at: int, price: int) -> None:
     byte = step_kind(s, at + 1)
     for landing in range(landings + 1, end_of(m, landings), 2):
-        state = m[landing]
+        state = evaluate(m, m[landing], LOOSE) if s[RELAXED] == COARSE else m[landing]
         stuck = byte < HOLE and not has_byte(m, m[state + FIRST], byte)
         if not stuck or _guard_to_end(m, s, thread, state, byte) != DEAD:
             moved = _move(m, s, thread, THREAD, state, at + 1, price)
