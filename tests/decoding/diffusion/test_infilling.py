@@ -109,6 +109,7 @@ class SpacedWords:
     """A tokenizer that joins a space to the word after it."""
 
     vocabulary = vocabulary_of(["x", "=", " ", " a", "a", " b", "b", ";"])
+    unk_token_id = None
 
     def __call__(self, text, **_):
         pieces = re.findall(" [ab]|.", text)
