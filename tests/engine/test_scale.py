@@ -170,3 +170,12 @@ def test_a_very_large_grammar_does_not_hold_up_the_others():
     assert large.accepts('{"key7": 7}') and not large.accepts('{"key7": 8}')
     with parser_for(large.rules).workspace.lock, ThreadPoolExecutor(1) as pool:
         assert pool.submit(Grammar.from_regex("a+").accepts, "aa").result(timeout=60)
+
+
+@pytest.mark.parametrize(
+    "fragments", [["{", ",", "}"], ["{", ",", ",", '"b":[]}'], ["", ",\t", ""]]
+)
+def test_each_of_several_holes_can_take_whole_members(fragments):
+    grammar = Grammar.from_json_schema({"type": "object", **SCHEMA})
+    fills = grammar.complete(fragments)
+    assert grammar.accepts("".join(map(str.__add__, fragments, [*fills, ""])))

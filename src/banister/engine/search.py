@@ -27,7 +27,6 @@ from banister.engine.points import (
     COUNT,
     LEAST,
     MEMBERS,
-    PLACEHOLDERS,
     REQUIRED_COUNT,
     SEEN,
     SEPARATOR,
@@ -108,7 +107,7 @@ def search(
         elif label == WALKED:
             filling[gap_at[step]] += _bytes_of_way(parser, value)
         elif label == BAG_OPENS:
-            owed.append(_placeholder_texts(parser, value))
+            owed.append(_placeholder_texts(parser, value, _count_placeholders(trace, row)))
         elif label == PLACED:
             filling[gap_at[step]] += owed[-1].pop()
         elif label == BAG_ENDS:
@@ -203,10 +202,20 @@ def _bytes_of_way(parser: Parser, way: int) -> list[int]:
     return text[::-1]
 
 
-def _placeholder_texts(parser: Parser, point: int) -> list[bytes]:
+def _count_placeholders(trace: list[int], opening: int) -> int:
+    """The placeholders of the bag that opens at this row. Its last point may count only to one."""
+    count, depth, row = 0, 1, opening
+    while depth:
+        row -= 3
+        depth += (trace[row + 1] == BAG_OPENS) - (trace[row + 1] == BAG_ENDS)
+        count += depth == 1 and trace[row + 1] == PLACED
+    return count
+
+
+def _placeholder_texts(parser: Parser, point: int, placeholders: int) -> list[bytes]:
     """A text for each placeholder of the bag that ends at `point`: what is missing, or cheapest."""
     m = parser.workspace.words
-    bag, placeholders = m[point + BAG], m[point + PLACEHOLDERS]
+    bag = m[point + BAG]
     symbols = parser.workspace.read(bag)[MEMBERS - 1 :]
     unseen = [
         member
