@@ -5,6 +5,8 @@ rejection goes back only to where the present choice began: the start of a JSON 
 free text, or a few tokens ago. A loss that every text must pay then costs no search.
 """
 
+import math
+from bisect import bisect_left
 from typing import Any, NamedTuple
 
 from banister.decoding.backend import Work
@@ -13,7 +15,7 @@ from banister.decoding.estimates import estimate_weights
 from banister.decoding.json_fields import NUMERALS, Place
 from banister.decoding.node import Node
 from banister.decoding.rejection import RejectionWalk
-from banister.decoding.rows import NEVER
+from banister.decoding.rows import NEVER, log_sum
 
 
 class Allowance(NamedTuple):
@@ -35,6 +37,11 @@ _FREE_RUN = 2
 # A run of fewer tokens than this, such as digits, is still drawn whole unless it is long.
 _WORDY = 64
 _LONG_RUN = 16
+# A fork is a node where the likeliest allowed token has less than this share. Between forks there
+# is nothing to search, so where they are few, a search reaches this many times further.
+_SURE = math.log(0.999)
+_FEW_FORKS = 8
+_FURTHER = 4
 
 
 class _Spot(NamedTuple):
@@ -42,6 +49,8 @@ class _Spot(NamedTuple):
 
     run: int
     place: Place | None
+    forks: int = 0
+    """How many of the nodes before this one are forks."""
 
 
 class AdaptiveWalk(RejectionWalk):
@@ -82,7 +91,7 @@ class AdaptiveWalk(RejectionWalk):
             self._go_local()
         if not self._whole and node.total() > NEVER:
             loose = node in self._estimates or self._is_loose(node, spot)
-            self._raise_floor(depth if loose else depth - self._allowance.window)
+            self._raise_floor(depth if loose else self._window_start(spot))
         super().arrived(node, loss)
 
     def refused(self, node: Node, index: int) -> None:
@@ -148,19 +157,37 @@ class AdaptiveWalk(RejectionWalk):
 
     def _locate(self, node: Node) -> _Spot:
         del self._spots[len(self.path) - 1 :]
-        run, place = self._spots[-1]
-        same = node.width > 1 and node.shape == self.path[-2].shape and node.token >= 0
+        run, place, forks = self._spots[-1]
+        parent = self.path[-2]
+        logprobs = [*parent.logprobs, parent.rest]
+        forks += max(logprobs) - log_sum(logprobs) < _SURE
+        same = node.width > 1 and node.shape == parent.shape and node.token >= 0
         data = self.plan.vocabulary.spell(node.cursor.written)
-        self._spots.append(_Spot(run + 1 if same else 0, place and place.after(data)))
+        self._spots.append(_Spot(run + 1 if same else 0, place and place.after(data), forks))
         return self._spots[-1]
 
+    def _window_start(self, spot: _Spot) -> int:
+        """The depth of the oldest fork that a local search may still go back to."""
+        depth, window = len(self.path) - 1, self._allowance.window
+        oldest = max(1, spot.forks - window + 1)
+        after = bisect_left(self._spots, oldest, key=lambda each: each.forks)
+        return min(depth - window, max(after - 1, depth - _FURTHER * window))
+
     def _is_long(self, node: Node, spot: _Spot) -> bool:
-        if len(self.path) > _SHORT_ANSWER or node.width >= _WIDE or (self.greedy and node.cramped):
+        if node.width >= _WIDE or (self.greedy and node.cramped):
+            return True
+        wordy = self.plan.is_json or (self._large and node.width >= _WORDY)
+        if 0 < spot.forks <= _FEW_FORKS and not wordy:
+            return len(self.path) > _FURTHER * _SHORT_ANSWER
+        if len(self.path) > _SHORT_ANSWER:
             return True
         if self.plan.has_prefix_rules or (self.plan.budget <= _SHORT_ANSWER and not self._large):
             return False
-        wordy = self.plan.is_json or (self._large and node.width >= _WORDY)
-        return spot.run >= (_FREE_RUN if wordy else _LONG_RUN)
+        if wordy:
+            return spot.run >= _FREE_RUN
+        # A counted run, such as twenty digits, draws nearer its end with each token.
+        before = self.path[-2].cursor
+        return spot.run >= _LONG_RUN and len(node.cursor.closing()) >= len(before.closing())
 
     def _is_loose(self, node: Node, spot: _Spot) -> bool:
         """Whether the branches before this node differ in nothing worth going back for."""
@@ -174,7 +201,21 @@ class AdaptiveWalk(RejectionWalk):
             # If the model is done with the number, the quarrel is about what follows any number.
             wanted = self.plan.vocabulary.spell([node.likeliest])[:1]
             return node.thwarted and not (wanted and wanted in NUMERALS)
-        return node.width >= _WIDE or not spot.place.inside_value
+        return node.width >= _WIDE or not (
+            spot.place.inside_value or self._opens_value(node, spot.place)
+        )
+
+    def _opens_value(self, node: Node, place: Place) -> bool:
+        """Whether the last token chose a value's kind, such as string or null, and little else."""
+        spell = self.plan.vocabulary.spell
+        if place.letters < 0:
+            in_word = spell(node.cursor.written)[-1:].isalpha()
+            return in_word and node.cursor.forced()[:1].isalpha()
+        rivals = (spell([token]).strip() for token in self.path[-2].tokens if token >= 0)
+        # Going back among a large vocabulary's many ways to spell a quote gains nothing.
+        return not place.at_key and (
+            not self._large or any(rival and b'"' not in rival for rival in rivals)
+        )
 
     def _may_start_over(self) -> bool:
         """Late in the allowance, a refused ending is masked instead: the text may just be short."""

@@ -105,6 +105,13 @@ def closing_of(matcher: Matcher, budget: int | None = None) -> list[int] | None:
     return matcher.moved_to(matcher.state).closing(budget)
 
 
+def roomier_closing(matcher: Matcher) -> list[int] | None:
+    """After a budget proved too small: a longer closing, or None if the tokens spell none known."""
+    with suppress(LimitExceeded):
+        return closing_of(matcher)
+    return None
+
+
 class _GrammarCursor(Cursor):
     """Runs one matcher or infiller for each grammar."""
 
@@ -171,7 +178,7 @@ class TextCursor(_GrammarCursor):
             try:
                 closing = known[1:] if known[:1] == [token] else closing_of(matcher, self.left - 1)
                 if closing is None:
-                    return Refusal.INVALID if closing_of(matcher) is None else Refusal.TOO_LONG
+                    return Refusal.INVALID if roomier_closing(matcher) is None else Refusal.TOO_LONG
             except LimitExceeded:
                 return Refusal.UNDECIDED
             closings.append(closing)

@@ -7,7 +7,14 @@ from itertools import pairwise
 
 from banister.decoding.backend import EMPTY, Contexts, Work
 from banister.decoding.constraint import AllOf, Check
-from banister.decoding.cursors import Cursor, HealingCursor, Refusal, TextCursor, closing_of
+from banister.decoding.cursors import (
+    Cursor,
+    HealingCursor,
+    Refusal,
+    TextCursor,
+    closing_of,
+    roomier_closing,
+)
 from banister.decoding.node import Node
 from banister.decoding.prompts import Prompter
 from banister.decoding.rows import Mask, Row
@@ -96,11 +103,13 @@ class AnswerPlan(Plan):
         matchers = [grammar.matcher(self.vocabulary) for grammar in self.grammars]
         closings = []
         for grammar, matcher in zip(self.grammars, matchers, strict=True):
+            if not matcher.state:
+                raise Unsatisfiable("no text meets the constraint")
             if prefix and not matcher.advance_bytes(prefix.encode()):
                 raise Unsatisfiable(f"the prefix cannot go on: {grammar.explain([prefix, ''])}")
             closing = closing_of(matcher, budget)
             if closing is None:
-                raise Unsatisfiable(_why_nothing_fits(closing_of(matcher), budget))
+                raise Unsatisfiable(_why_nothing_fits(roomier_closing(matcher), budget))
             closings.append(closing)
         if prefix and not all(rule.can_continue(prefix) for rule in self.constraint.rules):
             raise Unsatisfiable("the prefix cannot go on to a valid text")
@@ -116,7 +125,7 @@ class AnswerPlan(Plan):
 
 def _why_nothing_fits(closing: list[int] | None, budget: int) -> str:
     if closing is None:
-        return "the model's tokens cannot spell any valid text"
+        return f"the model's tokens cannot spell any valid text in {budget} tokens"
     return f"no valid text fits in {budget} tokens; max_tokens={len(closing)} would be enough"
 
 
