@@ -276,3 +276,18 @@ def test_bad_options(options, problem):
 def test_a_denoiser_of_the_wrong_shape_is_named():
     with pytest.raises(BanisterError, match=r"shape \(7,\)"):
         Model.from_denoiser(lambda slots: np.zeros(7), BRACKETS).generate([], NESTED)
+
+
+def test_a_numpy_seed_draws_what_the_plain_one_does():
+    model = Model.from_denoiser(lambda slots: np.zeros((len(slots), len(BRACKETS))), BRACKETS)
+    plain, wrapped = (
+        model.generate([], NESTED, max_tokens=8, temperature=1, seed=seed).tokens
+        for seed in (3, np.int64(3))
+    )
+    assert plain == wrapped
+
+
+def test_a_prefix_that_cannot_go_on_is_pointed_out():
+    model = Model.from_denoiser(lambda slots: np.zeros((len(slots), len(BRACKETS))), BRACKETS)
+    with pytest.raises(Unsatisfiable, match="column 2"):
+        model.generate([], NESTED, prefix="a)", max_tokens=4)

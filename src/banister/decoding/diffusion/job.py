@@ -1,6 +1,7 @@
 """What the draws of one call share."""
 
 from bisect import bisect_right
+from contextlib import suppress
 from functools import cache, cached_property
 from itertools import accumulate
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ from banister.decoding.diffusion.options import DiffusionOptions
 from banister.decoding.diffusion.rows import Sampling
 from banister.decoding.options import BadArgument
 from banister.decoding.task import Task
-from banister.errors import Unsatisfiable
+from banister.errors import LimitExceeded, Unsatisfiable
 
 if TYPE_CHECKING:
     from banister.engine.matcher import Matcher
@@ -51,6 +52,7 @@ class Job:
                 elif options.max_tokens is None and length < _LONGEST_UNASKED:
                     length *= 2
                 else:
+                    self._blame_given_text()
                     raise
         if options.hole_lengths is not None and (
             task.fragments is None or len(options.hole_lengths) != len(self.layout.holes)
@@ -108,6 +110,13 @@ class Job:
                 stops = list(accumulate(map(len, self.layout.pieces(board.slots))))
                 return max(0, bisect_right(stops, len(text[:offset].encode())) - 1)
         return None
+
+    def _blame_given_text(self) -> None:
+        """Raises a better error where no canvas of any length would do."""
+        if self.grammar is not None and self.layout.holes:
+            with suppress(LimitExceeded):
+                if problem := self.grammar.explain(list(self.layout.fragments)):
+                    raise Unsatisfiable(f"no text meets the constraint: {problem}") from None
 
     def _blank_canvas(self) -> Checker | None:
         layout = self.layout

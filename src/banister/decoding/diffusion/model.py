@@ -64,7 +64,7 @@ class DiffusionModel(Model):
             length = max([_HOLE_TOKENS, *(options.hole_lengths or ())])
         job = Job(task, self._layouts(task), length, heals=task.fragments is not None)
         joint = cache(Joint)
-        seeds = np.random.SeedSequence(None if options.seed is None else options.seed % 2**64)
+        seeds = np.random.SeedSequence(None if options.seed is None else int(options.seed) % 2**64)
         for start in range(0, task.draws, _DRAWS_AT_ONCE):
             count = min(_DRAWS_AT_ONCE, task.draws - start)
             yield from _side_by_side([Run(job, seed, joint) for seed in seeds.spawn(count)])
