@@ -2,7 +2,9 @@
 
 import pytest
 
-from banister import Grammar, Unsatisfiable
+from banister import Grammar, Model, Unsatisfiable
+from banister.decoding import tree
+from banister.engine.infiller import Infiller
 from tests.decoding import toys
 
 LARGE = [f"§{number}" for number in range(1100)]
@@ -58,3 +60,21 @@ def test_a_text_that_the_tokens_cannot_spell_is_unsatisfiable():
 def test_a_constraint_that_no_text_meets_is_named():
     with pytest.raises(Unsatisfiable, match="no text meets"):
         toys.scripted({"a": 1}).generate([], False)
+
+
+def test_refusals_for_lack_of_room_in_code_are_bounded(monkeypatch):
+    monkeypatch.setattr(tree, "_TIGHT_SEARCHES", 0)
+    refused = []
+    advance = Infiller.advance
+
+    def counting(infiller, token):
+        refused.append(not advance(infiller, token))
+        return not refused[-1]
+
+    monkeypatch.setattr(Infiller, "advance", counting)
+    cpp = Grammar.builtin("cpp")
+    row = toys.logs([1e9 if token in (b"(", b"[", b"{") else 1 for token in toys.BYTES.tokens])
+    model = Model.from_causal(lambda _: row, toys.BYTES)
+    result = model.infill(["int a = ", ";"], cpp, max_tokens=3)
+    assert cpp.accepts(result.text)
+    assert 0 < sum(refused) <= 12

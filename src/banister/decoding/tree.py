@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from banister.decoding.backend import Reader, Work
-from banister.decoding.cursors import END, HealingCursor, Refusal
+from banister.decoding.cursors import END, HealingCursor, HoleCursor, Refusal
 from banister.decoding.lookahead import Lookahead
 from banister.decoding.node import Node
 from banister.decoding.plan import Plan, whole_characters
@@ -26,6 +26,9 @@ _SINGLE_REFUSALS = 2
 _MOST_WORK = 192
 _WORK = {Refusal.INVALID: 1, Refusal.TOO_LONG: 8, Refusal.UNDECIDED: 96}
 _FEW_TOKENS = 400
+# In a programming language's hole, each refusal for lack of room has cost a search of the given
+# text. After this many in one tree, the first at any node leaves only the known closing open.
+_TIGHT_SEARCHES = 64
 
 
 class Tree:
@@ -35,6 +38,7 @@ class Tree:
         self.lookahead = Lookahead(plan, reader)
         self.expansions = 0
         self.refusals = 0
+        self._tight_searches = 0
         self.complete = True
         """No edge was dropped that might lead to a valid text."""
         self._lazy_mass = lazy_mass
@@ -83,7 +87,9 @@ class Tree:
         cursor = self.plan.step(node, token)
         if isinstance(cursor, Refusal):
             self._refuse(node, index, cursor)
-            if cursor is Refusal.UNDECIDED or node.refusals > _SINGLE_REFUSALS:
+            if cursor is Refusal.TOO_LONG and self._tires_of_searching(node):
+                yield from self._ban(node, self._all_but_closing(node))
+            elif cursor is Refusal.UNDECIDED or node.refusals > _SINGLE_REFUSALS:
                 yield from self._ban(node, self._doomed_with(node, token, cursor))
             return cursor
         child = Node(cursor, token, index)
@@ -135,6 +141,15 @@ class Tree:
         node.work += _WORK[why]
         if node.work < _MOST_WORK or (node.width < _FEW_TOKENS and why is not Refusal.UNDECIDED):
             return node.cursor.alike(token) if token >= 0 else None
+        return self._all_but_closing(node)
+
+    def _tires_of_searching(self, node: Node) -> bool:
+        """Counts one refusal for lack of room."""
+        in_code = self.plan.grammars[0].language not in (None, "json")
+        self._tight_searches += in_code and isinstance(node.cursor, HoleCursor)
+        return self._tight_searches > _TIGHT_SEARCHES
+
+    def _all_but_closing(self, node: Node) -> NDArray[np.intp]:
         self.complete = False
         doomed = np.ones(len(self.plan.vocabulary), np.bool_)
         listed = [node.tokens[index] for index in node.children if node.tokens[index] >= 0]
