@@ -73,7 +73,7 @@ def main() -> None:
         returned = [pair for pair in zip(results, tasks, strict=True) if pair[0]]
         whole = compiles([result.text for result, _ in returned])
         cut = compiles(
-            [Problem(task["prompt"], "").program(result.text) for result, task in returned]
+            [Problem(task["prompt"], "").programs(result.text)[0] for result, task in returned]
         )
         print(
             f"{label}: {len(returned)} of {len(tasks)} returned; tsc refuses {whole.count(False)} "
