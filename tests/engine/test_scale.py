@@ -79,8 +79,9 @@ def test_threads_share_one_workspace(fresh_workspace):
     assert results == [answers()] * 8
 
 
-def test_the_memory_limit_names_its_setting(fresh_workspace, monkeypatch):
-    monkeypatch.setenv("BANISTER_MEMORY_MB", "128")
+def test_the_memory_limit_names_its_setting(monkeypatch):
+    monkeypatch.setenv("BANISTER_MEMORY_MB", "64")
+    monkeypatch.setattr(workspace, "_current", None)
     text = "".join(random.Random(0).choices("ab", k=400_000))
     with pytest.raises(LimitExceeded, match="BANISTER_MEMORY_MB"):
         Grammar.from_regex("(a|b)*a(a|b){40}").accepts(text)

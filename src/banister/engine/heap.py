@@ -75,13 +75,19 @@ def new_stamp(m: Words) -> int:
 
 
 @kernel
-def push(m: Words, value: int) -> None:
+def reserve(m: Words, count: int) -> int:
+    """The address of `count` more words on the stack, which hold anything."""
     top = m[STACK]
-    if top == m[SIZE]:
+    if top + count > m[SIZE]:
         m[EXHAUSTED] = 1
         raise Full
-    m[top] = value
-    m[STACK] = top + 1
+    m[STACK] = top + count
+    return top
+
+
+@kernel
+def push(m: Words, value: int) -> None:
+    m[reserve(m, 1)] = value
 
 
 @kernel

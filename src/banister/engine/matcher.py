@@ -59,10 +59,11 @@ class Matcher:
         words = self._checked_mask
         if words is None or words.obj is not out:
             words = self._checked_mask = _words_of(out, 1, self.vocabulary.mask_words)
-        state, _, ended, _, _ = self._last
-        open_state = NO_STATE if ended else state
-        call = self._parser.workspace.call
-        self._adjust(words, call(reading.fill_mask, self._trie, open_state, words, len(words)))
+        parser, (state, _, ended, position, _) = self._parser, self._last
+        state = NO_STATE if ended else state
+        may_end = parser.workspace.call(reading.fill_mask, self._trie, state, words, len(words))
+        if may_end or ended or position is not None or parser.has_dead_ends:
+            self._adjust(words, may_end)
 
     def _adjust(self, words: Any, may_end: int) -> None:
         """Put into the mask of the rules all that they do not know."""

@@ -44,6 +44,7 @@ _LOCAL = (
     _Attempt(3, 120, swallow_price=30, run_ends=3),
     _Attempt(8, 60, swallow_price=0, run_ends=8),
     _Attempt(1, 30),
+    _Attempt(24, 30, swallow_price=30, run_ends=8),
 )
 _GLOBAL = (
     _Attempt(FAR, 20, swallow_price=30, run_ends=8),
@@ -52,7 +53,8 @@ _GLOBAL = (
     _Attempt(FAR, 10),
     _Attempt(FAR, 1, swallow_price=30),
 )
-_USUAL_SLOTS = 256  # A longer window gets more work, in proportion.
+_LONGEST_LINE = 32  # In slots.
+_SLOTS_PER_LIMIT = 16_000  # Just crossing a window takes work, which comes on top.
 
 
 def solve(board: Board, slots: Row, work: int) -> Witness | Verdict:
@@ -127,7 +129,7 @@ def _try(
             window = range(window.start, len(slots))
         before = _with_fillers(board.template(slots, window.start, at), attempt.run_ends)
         effort = Effort(
-            work * max(len(window), _USUAL_SLOTS) // (_USUAL_SLOTS * attempt.share),
+            work // attempt.share + work * len(window) // _SLOTS_PER_LIMIT,
             attempt.swallow_price,
             focus=sum(not isinstance(piece, bytes) for piece in before),
         )
@@ -146,10 +148,7 @@ def _solve_window(
     is_exact = (
         to_the_end and len(template) == len(exact) and not slots.has_mask_before(window.start)
     )
-    ending = (
-        board.suffix if to_the_end else shortest_ending(board.parser, witness.states[window.stop])
-    )
-    template.append(ending or b"")
+    template.append(_stand_in(board, witness, window.stop))
     found = fill_slots(board.parser, board.trie, witness.states[window.start], template, effort)
     if isinstance(found, Verdict):
         return found if is_exact else Verdict.UNDECIDED
@@ -162,6 +161,19 @@ def _solve_window(
     given = slots[window.start : window.stop]
     new = [next(written, *board.padding) if slot is None else slot for slot in given]
     return board.splice(witness, window.start, new) or Verdict.UNDECIDED
+
+
+def _stand_in(board: Board, witness: Witness, start: int) -> bytes:
+    """A short text in place of all from slot `start` on: the rest of the line, and an ending.
+
+    Without the line's end, a new line comment would seem to take care of the ending too.
+    """
+    text = b""
+    for stop in range(start, min(start + _LONGEST_LINE, witness.length)):
+        text += board.spell(witness.tokens[stop])
+        if b"\n" in text or stop + 1 == start + _LONGEST_LINE:
+            return text + (shortest_ending(board.parser, witness.states[stop + 1]) or b"")
+    return text + board.suffix
 
 
 def _is_refuted(board: Board, slots: Row, at: int, attempt: _Attempt, work: int) -> bool:

@@ -19,10 +19,17 @@ Result = TypeVar("Result")
 
 _WORDS_PER_MB = 1 << 18
 # Past this size new work moves to a new workspace; the old one goes with its last user.
-_RETIRING_WORDS = 96 * _WORDS_PER_MB
+_RETIRING_WORDS = 192 * _WORDS_PER_MB
+_FIRST_MB = 256
 _SCRATCH_MB = 64
 _DEFAULT_LIMIT_MB = 512
 _ADDRESSABLE_MB = 4096
+
+
+def _limit_mb() -> int:
+    return min(
+        max(int(os.environ.get("BANISTER_MEMORY_MB", _DEFAULT_LIMIT_MB)), 16), _ADDRESSABLE_MB
+    )
 
 
 class Heap:
@@ -50,7 +57,7 @@ class Heap:
         return cast(int, self.words[TOP]) / _WORDS_PER_MB
 
     def grow(self) -> None:
-        limit = min(int(os.environ.get("BANISTER_MEMORY_MB", _DEFAULT_LIMIT_MB)), _ADDRESSABLE_MB)
+        limit = _limit_mb()
         if len(self.words) >= limit * _WORDS_PER_MB:
             raise LimitExceeded(
                 f"the automata and charts for this input need more than {limit} MB; "
@@ -68,7 +75,7 @@ class Workspace(Heap):
 
     def __init__(self) -> None:
         jit.prepare()
-        super().__init__(128)
+        super().__init__(min(_FIRST_MB, _limit_mb()))
         self.lock = threading.RLock()
         self.scratch = Heap(_SCRATCH_MB)
         self.nodes: dict[Regex, int] = {}
@@ -102,7 +109,8 @@ def current_workspace() -> Workspace:
     global _current
     with _switching:
         # A regex held in `nodes` takes about as much memory as 64 words.
-        if _current is None or _current.words[TOP] + 64 * len(_current.nodes) > _RETIRING_WORDS:
+        used = 0 if _current is None else _current.words[TOP] + 64 * len(_current.nodes)
+        if _current is None or used > min(_RETIRING_WORDS, _current.words[SIZE] * 3 // 4):
             _current = Workspace()
         return _current
 
