@@ -270,9 +270,10 @@ def _first_step(m: Words, node: int, byte: int) -> int:
 @kernel
 def step(m: Words, node: int, byte: int) -> int:
     """The state after `byte`; DEAD unless it can still reach a match."""
-    if m[node + ROW] == 0 and m[node + LOOSE] != 0 and not has_byte(m, m[node + EXCEPTIONS], byte):
-        node = m[node + LOOSE]
     row = m[node + ROW]
+    if row == 0 and m[node + LOOSE] != 0 and not has_byte(m, m[node + EXCEPTIONS], byte):
+        node = m[node + LOOSE]
+        row = m[node + ROW]
     if row != 0 and m[row + byte] != 0:
         return m[row + byte]
     return _first_step(m, node, byte) if has_byte(m, m[node + FIRST], byte) else DEAD

@@ -38,7 +38,6 @@ from banister.engine.trie import (
     TOKEN,
     TRIE_NODE_SIZE,
     TWINS,
-    list_children,
 )
 
 # All but controls, line separators, the quote and the backslash.
@@ -64,7 +63,7 @@ def prose_mask(m: Words, trie: int, length: int) -> int:
 
 @entry
 def mark_prose(m: Words, trie: int, character: int) -> None:
-    """Fill in the prose masks, each node's PROSE_LENGTH and, with that, its CHILDREN."""
+    """Fill in the prose masks and each node's PROSE_LENGTH."""
     words, roots, path = m[trie + MASK_WORDS], m[trie + ROOT_FAN], m[STACK]
     m[trie + PROSE_CHARACTER] = character
     m[trie + PROSE_MASKS] = allocate(m, words * (LONGEST_COUNTED + 2))
@@ -89,8 +88,6 @@ def mark_prose(m: Words, trie: int, character: int) -> None:
     for word in range(prose_mask(m, trie, 1), prose_mask(m, trie, ANY_LENGTH) + words):
         m[word] |= m[word - words]
     m[STACK] = path
-    for node in range(m[roots + 2] if m[roots] else 0, end, TRIE_NODE_SIZE):
-        list_children(m, node)
 
 
 @kernel

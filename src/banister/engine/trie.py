@@ -27,9 +27,7 @@ NO_TOKEN = -1
 
 # A trie node. SKIP is the node after its subtree, and HEIGHT the most bytes below it. If every
 # token in the subtree is prose, PROSE_LENGTH is the most characters in one; otherwise FAR.
-BYTE, DEPTH, HEIGHT, PROSE_LENGTH, SKIP, TOKEN, CHILDREN, TRIE_NODE_SIZE = range(8)
-# CHILDREN lists these for each child. Siblings lie far apart, and a walk rules most of them out.
-CHILD_BYTE, CHILD_PROSE_LENGTH, CHILD_NODE, CHILD_SIZE = range(4)
+BYTE, DEPTH, HEIGHT, PROSE_LENGTH, SKIP, TOKEN, TRIE_NODE_SIZE = range(7)
 
 # A fan is a sorted list of (byte, trie node). It has a FIRST, and a list of where each byte ends.
 RUN_ENDS = -2
@@ -96,16 +94,6 @@ def build_trie(m: Words, data: bytes, ends: Words, count: int, order: Words, spe
     m[trie + TOKEN_COUNT], m[trie + MASK_WORDS] = count, (count + 31) // 32
     m[trie + TWINS], m[trie + SPELLINGS], m[trie + ROOT_FAN] = twins, spellings, make_fan(m, path)
     return trie
-
-
-@kernel
-def list_children(m: Words, node: int) -> None:
-    base, child = m[STACK], node + TRIE_NODE_SIZE
-    while child < m[node + SKIP]:
-        push_pair(m, m[child + BYTE], m[child + PROSE_LENGTH])
-        push(m, child)
-        child = m[child + SKIP]
-    m[node + CHILDREN] = keep(m, base, 0)
 
 
 @kernel

@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 _WORDS_PER_MB = 1 << 18
 # Past this size new work moves to a new workspace; the old one goes with its last user.
 _RETIRING_WORDS = 192 * _WORDS_PER_MB
+_TABLE_SLOTS = 1 << 20
 _FIRST_MB = 256
 _SCRATCH_MB = 64
 _DEFAULT_LIMIT_MB = 512
@@ -28,7 +29,7 @@ _ADDRESSABLE_MB = 4096
 
 def _limit_mb() -> int:
     return min(
-        max(int(os.environ.get("BANISTER_MEMORY_MB", _DEFAULT_LIMIT_MB)), 16), _ADDRESSABLE_MB
+        max(int(os.environ.get("BANISTER_MEMORY_MB", _DEFAULT_LIMIT_MB)), 64), _ADDRESSABLE_MB
     )
 
 
@@ -119,7 +120,8 @@ def current_workspace() -> Workspace:
 def _start(m: Words) -> None:
     # The constants need fixed addresses and a table to be interned in, so the table comes second.
     m[TOP] = HEADER_WORDS + 256
-    heap.start_table(m, heap.LASTING, 1 << 18)
+    # Growing it would stall one mask for tens of milliseconds, so it starts large.
+    heap.start_table(m, heap.LASTING, _TABLE_SLOTS)
     heap.start_table(m, heap.PASSING, 1 << 14)
     after_table, m[TOP] = m[TOP], HEADER_WORDS
     make_constants(m)
