@@ -34,6 +34,11 @@ def descend(
     return current
 
 
+def joined(fills: Sequence[bytes], fragments: Sequence[bytes]) -> bytes:
+    """Each fill, followed by the fragment after its hole."""
+    return b"".join(fill + given for fill, given in zip(fills, fragments, strict=True))
+
+
 def hinted_fills(
     parser: Parser,
     head: bytes,
@@ -44,15 +49,14 @@ def hinted_fills(
 ) -> list[bytes]:
     """`fills` with hints inserted. `state` is after `head`, and a hole precedes each fragment."""
 
-    def rest(fills: list[bytes]) -> bytes:
-        return b"".join(fill + given for fill, given in zip(fills, fragments, strict=True))
-
     def moves(fills: list[bytes], hint: bytes) -> Iterator[list[bytes]]:
         for hole, fill in reversed(list(enumerate(fills))):
             for offset in range(len(fill), -1, -1):
                 longer = fill[:offset] + hint + fill[offset:]
                 moved = [*fills[:hole], longer, *fills[hole + 1 :]]
-                if parser.is_accepting(parser.read(state, rest(moved))) and fits(hole, longer):
+                if parser.is_accepting(parser.read(state, joined(moved, fragments))) and fits(
+                    hole, longer
+                ):
                     yield moved
 
-    return descend(fills, lambda fills: parser.hints(head + rest(fills)), moves)
+    return descend(fills, lambda fills: parser.hints(head + joined(fills, fragments)), moves)

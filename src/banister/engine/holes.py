@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator, Sequence
 
 from banister.engine.abridging import search_abridged
-from banister.engine.hints import hinted_fills
+from banister.engine.hints import hinted_fills, joined
 from banister.engine.parser import Parser
 from banister.engine.search import (
     HOLE,
@@ -100,10 +100,10 @@ def _varied(
     for hole, fragment in enumerate(fragments):
         # Only the next few holes are filled again, which keeps each search small.
         stop = min(hole + _REFILLED, len(fragments))
-        tail = _joined(fills[stop:], fragments[stop:])
+        tail = joined(fills[stop:], fragments[stop:])
         given = [*fragments[hole : stop - 1], fragments[stop - 1] + tail]
         template = [piece for text in given for piece in (HOLE, text)]
-        effort = Effort(min(quick_work(template), _VARYING_WORK + 4 * len(tail)), swallow_limit=2)
+        effort = tidily(min(quick_work(template), _VARYING_WORK + 4 * len(tail)))
         opening = _wander(parser, state, rng, rng.randint(0, 2 * length))
         while opening:
             found = search_abridged(parser, parser.read(state, opening), template, effort)
@@ -114,10 +114,6 @@ def _varied(
             opening = opening[: len(opening) // 2]
         state = parser.read(state, fills[hole] + fragment)
     return fills
-
-
-def _joined(fills: Sequence[bytes], fragments: Sequence[bytes]) -> bytes:
-    return b"".join(fill + given for fill, given in zip(fills, fragments, strict=True))
 
 
 def _wander(parser: Parser, state: int, rng: random.Random, length: int) -> bytes:
@@ -151,7 +147,7 @@ def checked_fillings(
         if attempt != (0 if seed is None else attempts - 1):
             fills = _varied(parser, state, fragments, short, rng, 4 + attempt // 4)
         fills = hinted_fills(parser, head, state, fragments, fills)
-        objection = parser.objection(head + _joined(fills, fragments))
+        objection = parser.objection(head + joined(fills, fragments))
         if objection is None:
             yield fills
         if not fragments or (len(fragments) == 1 and _is_sealed(parser, state, fills[0])):
