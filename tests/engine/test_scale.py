@@ -12,7 +12,7 @@ from banister.engine import workspace
 from banister.engine.agenda import COARSE, FORGETFUL
 from banister.engine.heap import STACK, STACK_BASE, TOP, Full
 from banister.engine.parser import parser_for
-from banister.engine.search import Effort, Slots, Verdict, refutes, search
+from banister.engine.search import Effort, Relaxation, Slots, Verdict, refutes, search
 
 BYTES = Vocabulary([bytes([byte]) for byte in range(256)] + [b"ab", b'":', None], [258])
 SCHEMA = {"properties": {"a": {"maxLength": 9}, "b": {"items": {"minimum": 3}}}, "required": ["b"]}
@@ -159,7 +159,7 @@ def test_a_relaxed_search_refutes_only_what_the_exact_one_does(how):
         given = [bytes(rng.choices(b'{}[]":,1ab', k=rng.randint(1, 2))) for _ in range(2)]
         gaps = [Slots(rng.randint(1, 6)) for _ in range(3)]
         template = [gaps[0], given[0], gaps[1], given[1], gaps[2]]
-        if refutes(parser, parser.start, template, 10**6, trie, how):
+        if refutes(parser, parser.start, template, 10**6, trie, Relaxation(how)):
             refuted += 1
             assert search(parser, parser.start, template, Effort(10**7), trie) is Verdict.IMPOSSIBLE
     assert 0 < refuted < 150

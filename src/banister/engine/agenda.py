@@ -3,33 +3,42 @@
 They live in a scratch heap, by convention named `s`, that each search starts afresh.
 """
 
+from banister.engine.bytesets import has_byte
 from banister.engine.heap import FREE_HEADER, MISSING, allocate, recall, remember
 from banister.engine.jit import Words, kernel
-from banister.engine.nodes import ALL
+from banister.engine.nodes import ALL, FIRST
 
 # The scratch heap's header goes on with the search's settings, and then its progress.
-TRIE, GRAMMAR, RELAXED, SWALLOW_PRICE, SWALLOW_LIMIT, FOCUS = range(FREE_HEADER, FREE_HEADER + 6)
-STEPS, WORK, REACHED, SOLUTION, GAVE_UP = range(FOCUS + 1, FOCUS + 6)
+TRIE, GRAMMAR, RELAXED, SUSPECTS = range(FREE_HEADER, FREE_HEADER + 4)
+SWALLOW_PRICE, SWALLOW_LIMIT, FOCUS, STEPS, STEP_COUNT = range(SUSPECTS + 1, SUSPECTS + 6)
+WORK, REACHED, FOUND, GAVE_UP = range(STEP_COUNT + 1, STEP_COUNT + 5)
+SWEEP_AT, FRONT, EFFORT, WAITING, NEXT_MEETING = range(GAVE_UP + 1, GAVE_UP + 6)
 
 # How a search may be relaxed, to refute sooner. FORGETFUL drops counts and the members seen.
 # COARSE, which is for slots without holes, keeps the members but takes any text for one that may
-# repeat, and so for optional ones too.
+# repeat, and so for optional ones too; given a list of SUSPECTS, it requires only those.
 EXACT, FORGETFUL, COARSE = range(3)
 
 # A step of the input is a byte or one of these. OPTIONAL + i is a slot that may instead be
-# skipped, with all steps up to step i. FILLER is a token that leaves the lexer state as it is, and
-# so can stand for any number of slots.
-HOLE, END, FILLER, SLOT, OPTIONAL = range(256, 261)
+# skipped, with all steps up to step i. WALL is where the input was cut short.
+HOLE, END, WALL, SLOT, OPTIONAL = range(256, 261)
 
 # A site is a place where a terminal can start: before a step or in its hole, or in a fan of its
-# slot; the text from there must match the guard. Each step has one site without fan or guard,
-# which also holds the step's kind, its queue, and where it stands among the holes and slots.
-STEP, FAN, SITE_GUARD, KIND_OF_STEP, QUEUE, GAPS_LEFT, NEXT_GAP, SITE_SIZE = range(8)
+# slot; the text from there must match the guard. LEVEL counts the terminals that have ended in the
+# slot on the way there.
+STEP, FAN, SITE_GUARD, LEVEL, _SHORT_SITE_SIZE = range(5)
+# Each step has one site without fan or guard, which also holds the step's kind, its queues, and
+# where it stands among the holes and slots. In a long run of slots, LEAP is a step near its end.
+KIND_OF_STEP, QUEUE, PROSE_QUEUE, GAPS_LEFT, NEXT_GAP, LEAP = range(4, 10)
+# A search that mends a witness knows at which steps a canvas's slots begin, and the witness's state
+# there, the GUIDE. Before the focus it may start from a guide, and after it meet one.
+SLOT_INDEX, GUIDE, SITE_SIZE = range(10, 13)
 
 # An origin is a symbol predicted at a site, or a sequel from before the input. OUTER is the least
 # cost of all that stands around the symbol, and FOLLOW holds the bytes that can come after it.
-# SIGNATURE is a hash of the stack of points by which it was reached most cheaply.
-OUTER, FOLLOW, SIGNATURE, WAITERS, RETURNS, SEQUEL, ORIGIN_SIZE = range(7)
+# PARENT is the item by which it was reached most cheaply, SIGNATURE a hash of that stack of points,
+# and OWED the part of OUTER that is still to be written.
+OUTER, OWED, PARENT, FOLLOW, SIGNATURE, WAITERS, RETURNS, SEQUEL, ORIGIN_SIZE = range(9)
 
 # A task is an Earley item, whose core is a point, or a thread, whose core is a lexer state. SPENT
 # counts from its origin. It grew from the task BEFORE, by the LABEL and VALUE.
@@ -40,17 +49,19 @@ ITEM, THREAD, BOUND_THREAD = range(3)  # A bound thread may not end before it ha
 # What a label's value is.
 NO_LABEL = 0
 SUBTASK = 1  # The task that ended the symbol.
-WROTE = 2  # A token written in a slot.
+WROTE = 2  # A token written in each slot since the task before.
 PLACED = 3  # Nothing: the label is a bag's placeholder.
 BAG_OPENS = 4  # Only in a trace: the last point of the bag whose placeholders follow.
 BAG_ENDS = 5
 WALKED = 6  # The way, in a closure, whose bytes were written in a hole.
-SPACED = 7  # SPACED + b stands for the blank b, needed unless what follows matches this guard.
+ENTERED = 7  # Nothing: the task is a thread of a state from which the search started.
+SPACED = 8  # SPACED + b stands for the blank b, needed unless what follows matches this guard.
 
 # A link of a list of waiting items, each with its edge, or of ended tasks, each with its site.
 TASK, DETAIL, NEXT_LINK, LINK_SIZE = range(4)
 
 _TWIN_PENALTY = 20
+_LEVEL_PENALTY = 6  # Tokens that hold several terminals are many, and seldom needed.
 
 
 @kernel
@@ -69,7 +80,7 @@ def site_at(s: Words, step: int, fan: int, guard: int) -> int:
         return step_site(s, step)
     site = recall(s, -1 - step, fan, guard)
     if site == MISSING:
-        site = remember(s, -1 - step, fan, guard, allocate(s, KIND_OF_STEP))
+        site = remember(s, -1 - step, fan, guard, allocate(s, _SHORT_SITE_SIZE))
         s[site + STEP], s[site + FAN], s[site + SITE_GUARD] = step, fan, guard
     return site
 
@@ -108,10 +119,19 @@ def _meld(s: Words, newer: int, older: int) -> int:
 
 
 @kernel
-def offer(s: Words, sort: int, core: int, origin: int, site: int, spent: int, left: int) -> int:
+def takes_any_text(m: Words, state: int) -> bool:
+    """A guess at whether the state is in a string or comment: it takes "?" and accented letters."""
+    return has_byte(m, m[state + FIRST], 0x3F) and has_byte(m, m[state + FIRST], 0xC3)
+
+
+@kernel
+def offer(
+    m: Words, s: Words, sort: int, core: int, origin: int, site: int, spent: int, left: int
+) -> int:
     """Queue a task with at least `left` still to spend, unless one as good is known: then 0."""
     s[WORK] += 1
-    priority = min(s[origin + OUTER] + spent + left, 1 << 30)
+    penalty = _LEVEL_PENALTY * max(s[site + LEVEL] - 1, 0)
+    priority = min(s[origin + OUTER] + spent + left + penalty, 1 << 30)
     known = recall(s, core, origin, site + sort)
     if known != MISSING:
         if s[known + DONE] or s[known + PRIORITY] <= priority:
@@ -119,8 +139,12 @@ def offer(s: Words, sort: int, core: int, origin: int, site: int, spent: int, le
         s[known + DONE] = 1
     task = remember(s, core, origin, site + sort, new_task(s, sort, core, origin, site, spent))
     s[task + PRIORITY] = priority
-    queue = step_site(s, s[site + STEP]) + QUEUE
-    s[queue], s[REACHED] = _meld(s, task, s[queue]), max(s[REACHED], s[site + STEP])
+    at = s[site + STEP]
+    # Strings and comments survive most given text, so they must get their turn in a slot. But they
+    # come in many variants, which would crowd out all else.
+    is_prose = sort == THREAD and step_kind(s, at) >= SLOT and takes_any_text(m, core)
+    queue = step_site(s, at) + (PROSE_QUEUE if is_prose else QUEUE)
+    s[queue], s[REACHED] = _meld(s, task, s[queue]), max(s[REACHED], at)
     return task
 
 

@@ -1,12 +1,15 @@
 """What a canvas's slots mean: the text they spell, the template they leave, and witnesses."""
 
 from array import array
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from itertools import groupby, islice
 from typing import NamedTuple
 
+from banister.engine.codes import MASK, code_of_text, splice
+from banister.engine.heap import FAR
 from banister.engine.parser import Parser
-from banister.engine.search import Slots
+from banister.engine.search import Slots, Template
 from banister.engine.states import NO_STATE
 from banister.engine.vocabulary import Vocabulary
 
@@ -14,19 +17,22 @@ Slot = int | bytes | None
 
 
 class Row(list[Slot]):
-    """Slots, with `length`, the number before the first of the tokens that stop the text."""
+    """Slots, their `codes`, and `length`: how many lie before a token that stops the text."""
 
-    def __init__(self, slots: Iterable[Slot], stops: tuple[int, ...]) -> None:
+    def __init__(self, slots: Iterable[Slot], codes: "array[int]", stops: tuple[int, ...]) -> None:
         super().__init__(slots)
+        self.codes = codes
         self._stops = stops
         self.length = self._next_stop(0)
 
     def copy(self) -> "Row":
-        return Row(self, self._stops)
+        twin = Row((), self.codes[:], self._stops)
+        twin[:], twin.length = self, self.length
+        return twin
 
-    def put(self, position: int, slot: Slot) -> None:
-        self[position] = slot
-        if slot in self._stops:
+    def put(self, position: int, token: int | None) -> None:
+        self[position], self.codes[position] = token, _code(token)
+        if token in self._stops:
             self.length = min(self.length, position)
         elif position == self.length:
             self.length = self._next_stop(position)
@@ -39,11 +45,16 @@ class Row(list[Slot]):
         return next(stops, len(self))
 
 
+def _code(token: int | None) -> int:
+    # Slots that are not well formed never reach a kernel, so any code does for them.
+    return token if token is not None and 0 <= token < FAR else MASK
+
+
 class Witness(NamedTuple):
     """One full filling that the rules accept, which proves that the slots can be completed."""
 
-    tokens: list[int | bytes]
-    states: "array[int]"  # Before each slot, and after the last.
+    codes: "array[int]"
+    states: "array[int]"  # Before each code, and after the last.
     length: int  # The slots before the end tokens.
 
 
@@ -63,6 +74,22 @@ class Board:
         self._vocabulary = vocabulary
         self._prefix = prefix
         self._optional = optional
+        self._given: dict[int, bytes] = {}
+
+    def row(self, slots: Sequence[Slot]) -> Row:
+        codes = [
+            self._code_of_text(slot) if isinstance(slot, bytes) else _code(slot)
+            for slot in (*slots, self.suffix)
+        ]
+        return Row(slots, array("i", codes), self.stops)
+
+    def _code_of_text(self, text: bytes) -> int:
+        code = self.parser.workspace.call(code_of_text, text, len(text))
+        self._given[code] = text
+        return code
+
+    def filled(self, witness: Witness) -> list[int | bytes]:
+        return [self._given[code] if code < 0 else code for code in witness.codes[:-1]]
 
     def spell(self, slot: int | bytes) -> bytes:
         return slot if isinstance(slot, bytes) else self._vocabulary.tokens[slot] or b""
@@ -87,7 +114,9 @@ class Board:
         return self.parser.objection(self.text(witness))
 
     def text(self, witness: Witness) -> bytes:
-        return self._prefix + b"".join(map(self.spell, witness.tokens)) + self.suffix
+        tokens, given = self._vocabulary.tokens, self._given
+        pieces = [given[code] if code < 0 else tokens[code] or b"" for code in witness.codes]
+        return self._prefix + b"".join(pieces)
 
     def template(self, slots: Row, start: int, stop: int) -> list[bytes | Slots]:
         length = slots.length
@@ -103,22 +132,34 @@ class Board:
                 pieces.append(b"".join([self.spell(slot) for slot in run if slot is not None]))
         return pieces
 
-    def splice(self, witness: Witness, start: int, new: Sequence[int | bytes]) -> Witness | None:
-        """The witness with `new` from `start` on, if that is valid too."""
-        tokens, states = witness.tokens[:], witness.states[:]
-        stop = start + len(new)
-        tokens[start:stop] = new
-        length = start + Row(new, self.stops).length if stop == len(tokens) else witness.length
-        state, read = states[start], self.parser.read
-        for position in range(start, length):
-            state = read(state, self.spell(tokens[position]))
-            if state == NO_STATE:
-                return None
-            # From a state that the old witness also had here, the rest goes as it did.
-            if position + 1 >= stop and state == states[position + 1]:
-                return Witness(tokens, states, length)
-            states[position + 1] = state
-        states[length + 1 :] = array("i", [state]) * (len(tokens) - length)
-        if self.parser.is_accepting(read(state, self.suffix)):
-            return Witness(tokens, states, length)
+    def past_head(self, template: Template) -> tuple[int, Template]:
+        """The state after the given text with which the template starts, and the rest of it."""
+        head = template[0]
+        if isinstance(head, bytes):
+            return self.parser.read(self.start, head), template[1:]
+        return self.start, template
+
+    def first_spare(self, slots: Row) -> int:
+        """The slot from which on a mask may take an end token."""
+        if self._optional:
+            return 0
+        first = slots.length
+        while self.stops and first and slots[first - 1] is None:
+            first -= 1
+        return first
+
+    def witness(self, codes: "array[int]", states: "array[int]") -> Witness:
+        length = bisect_left(codes, True, hi=len(codes) - 1, key=self.stops.__contains__)
+        return Witness(codes, states, length)
+
+    def blank_witness(self, slots: Row) -> Witness:
+        """Something to splice a whole first filling into."""
+        return Witness(slots.codes, array("i", [self.start, *[NO_STATE] * len(slots.codes)]), 0)
+
+    def splice(self, witness: Witness, start: int, new: Sequence[int]) -> Witness | None:
+        """The witness with the codes `new` from `start` on, if that is valid too."""
+        codes, states, stop = witness.codes[:], witness.states[:], start + len(new)
+        codes[start:stop] = array("i", new)
+        if self.parser.workspace.call(splice, self.trie, codes, states, len(codes), start, stop):
+            return self.witness(codes, states)
         return None

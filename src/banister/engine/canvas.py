@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from banister.engine.board import Board, Row, Slot, Witness
+from banister.engine.board import Board, Slot, Witness
 from banister.engine.matcher import Matcher
 from banister.engine.parser import Parser
 from banister.engine.repair import hinted, mend, solve
@@ -18,6 +18,9 @@ from banister.engine.vocabulary import Vocabulary
 from banister.errors import LimitExceeded, Unsatisfiable
 
 _FINISHING_ATTEMPTS = 60
+# The share of the work limit that a placement's widest search gets. In a short canvas an exhaustive
+# search is within reach; in a long one, more work seldom brings an answer.
+_SHORT_SHARE, _LONG_SHARE = 8, 40
 
 
 class Canvas:
@@ -40,14 +43,17 @@ class Canvas:
             raise ValueError("optional slots need a vocabulary with an end token")
         self.vocabulary = vocabulary
         self._board = Board(parser, vocabulary, prefix, suffix, optional)
-        plain = (slot if isinstance(slot, bytes | None) else operator.index(slot) for slot in slots)
-        self._slots = Row(plain, self._board.stops)
+        plain = [slot if isinstance(slot, bytes | None) else operator.index(slot) for slot in slots]
+        self._slots = self._board.row(plain)
         found = solve(self._board, self._slots, work_limit() // 8)
         if found is Verdict.IMPOSSIBLE or self._fails_check(found):
             raise Unsatisfiable(f"no valid text fits these {len(slots)} slots")
         # The last valid filling found. It agrees with all slots but those that are `_unproved`.
         self._witness = None if isinstance(found, Verdict) else found
         self._unproved: tuple[int, ...] = ()
+        # The slot placed last, and the witness from before. If that token is taken back, so is
+        # whatever it forced into the witness.
+        self._undo: tuple[int, Witness | None] | None = None
 
     @property
     def slots(self) -> list[Slot]:
@@ -70,11 +76,14 @@ class Canvas:
     def place_all(self, tokens: Mapping[int, int]) -> bool:
         """Put each token at its position, or none of them."""
         slots, placed = self._slots, False
-        before = {self._checked(position): slots[position] for position in tokens}
+        before = {position: self._token_at(position) for position in tokens}
+        changed = sorted(tokens)
+        is_simple = len(changed) == 1 and not self._unproved
+        known = self._witness_without(changed[0]) if is_simple else self._witness
         try:
             for position, token in tokens.items():
                 slots.put(position, operator.index(token))
-            found, unproved = self._prove(sorted(tokens))
+            found, unproved = self._prove(known, changed)
             placed = found is not Verdict.IMPOSSIBLE and (
                 bool(unproved) or not self._fails_check(found)
             )
@@ -82,12 +91,15 @@ class Canvas:
             for position in () if placed else before:
                 slots.put(position, before[position])
         if placed:
+            self._undo = (changed[0], known) if is_simple else None
             self._witness, self._unproved = None if isinstance(found, Verdict) else found, unproved
         return placed
 
     def clear(self, position: int) -> None:
         """Make the slot a mask again."""
-        self._slots.put(self._checked(position), None)
+        self._token_at(position)
+        self._slots.put(position, None)
+        self._witness, self._undo = self._witness_without(position), None
         self._unproved = tuple(other for other in self._unproved if other != position)
 
     def finish(self) -> list[int] | None:
@@ -105,18 +117,26 @@ class Canvas:
         if board.objection(witness) is not None:
             witness = self._passing_check(witness)
         self._witness, self._unproved = witness, ()
-        return list(witness.tokens)  # type: ignore[arg-type]
+        return board.filled(witness)  # type: ignore[return-value]
 
-    def _checked(self, position: int) -> int:
+    def _token_at(self, position: int) -> int | None:
+        """What a slot holds, if it is one that can change."""
         if not 0 <= position < len(self._slots):
             raise IndexError(f"position {position} is outside the {len(self._slots)} slots")
-        if isinstance(self._slots[position], bytes):
+        slot = self._slots[position]
+        if isinstance(slot, bytes):
             raise ValueError(f"slot {position} holds given text, which cannot change")
-        return position
+        return slot
 
-    def _prove(self, changed: list[int]) -> tuple[Witness | Verdict, tuple[int, ...]]:
+    def _witness_without(self, position: int) -> Witness | None:
+        return self._undo[1] if self._undo and self._undo[0] == position else self._witness
+
+    def _prove(
+        self, witness: Witness | None, changed: list[int]
+    ) -> tuple[Witness | Verdict, tuple[int, ...]]:
         """Mend the witness slot by slot, and return it with the slots that it does not cover."""
-        board, slots, witness, work = self._board, self._slots, self._witness, work_limit() // 8
+        board, slots = self._board, self._slots
+        work = work_limit() // min(max(len(slots) // 4, _SHORT_SHARE), _LONG_SHARE)
         if witness is None:
             return solve(board, slots, work), ()
         if not board.is_well_formed(slots, changed):
@@ -129,9 +149,9 @@ class Canvas:
         for position in pending:
             proved.put(position, None)
         for position in pending:
-            proved.put(position, slots[position])
+            proved.put(position, slots.codes[position])
             # A slot that has had its full share of work gets a little more each time.
-            share = work if position in changed else work // 32
+            share = work if position in changed else work // 8
             found = mend(board, proved, witness, position, share)
             if found is Verdict.IMPOSSIBLE:
                 return found, ()
@@ -176,14 +196,14 @@ class Canvas:
 
     def _reworded(self, witness: Witness, masks: list[int], rng: random.Random) -> Witness:
         """The witness with random tokens in the masks, wherever they lead to the same state."""
-        tokens, states, read = list(witness.tokens), witness.states, self._board.parser.read
+        tokens, states, read = witness.codes[:], witness.states, self._board.parser.read
         for at in masks[: bisect_left(masks, witness.length)]:
             for token in rng.choices(range(len(self.vocabulary)), k=8):
                 text = self._board.spell(token)
                 if text and text.isascii() and read(states[at], text) == states[at + 1]:
                     tokens[at] = token
                     break
-        return witness._replace(tokens=tokens)
+        return witness._replace(codes=tokens)
 
     def _restructured(self, witness: Witness, masks: list[int], rng: random.Random) -> Witness:
         """The witness, mended around a mask's token that leads to another state."""

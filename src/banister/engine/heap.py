@@ -25,9 +25,10 @@ EXHAUSTED = 6
 LASTING = 7  # Two hash tables, of three fields each. The second may be emptied at any time.
 PASSING = 10
 FREE_HEADER = 13
-HEADER_WORDS = 32
+HEADER_WORDS = 48
 
 SLOTS_AT, SLOT_COUNT, SLOTS_USED = range(3)
+_LARGE_TABLE = 1 << 18  # Below this many slots, rehashing costs more than spare room.
 
 MISSING = -1
 FAR = 1 << 29  # A distance or count without bound. Three of them still fit a word.
@@ -147,7 +148,7 @@ def look_up(m: Words, table: int, a: int, b: int, c: int) -> int:
 @kernel
 def _grow_table(m: Words, table: int) -> None:
     old, count, used = m[table + SLOTS_AT], m[table + SLOT_COUNT], m[table + SLOTS_USED]
-    start_table(m, table, 2 * count)
+    start_table(m, table, (4 if count < _LARGE_TABLE else 2) * count)
     m[table + SLOTS_USED] = used
     for slot in range(old, old + 4 * count, 4):
         if m[slot] != 0:

@@ -13,6 +13,7 @@ from banister.engine.agenda import (
     FAN,
     FOLLOW,
     FORGETFUL,
+    FOUND,
     GRAMMAR,
     HOLE,
     ITEM,
@@ -21,6 +22,8 @@ from banister.engine.agenda import (
     ORIGIN,
     ORIGIN_SIZE,
     OUTER,
+    OWED,
+    PARENT,
     PLACED,
     RELAXED,
     RETURNS,
@@ -28,11 +31,11 @@ from banister.engine.agenda import (
     SIGNATURE,
     SITE,
     SITE_GUARD,
-    SOLUTION,
     SORT,
     SPENT,
     STEP,
     SUBTASK,
+    SUSPECTS,
     TASK,
     WAITERS,
     add_link,
@@ -72,6 +75,7 @@ from banister.engine.points import (
     EDGE_SIZE,
     FINAL,
     IN_BAG,
+    OPENED,
     PHASE,
     PLACEHOLDER,
     RECURSIVE_TAIL,
@@ -85,6 +89,7 @@ from banister.engine.points import (
     edges_of,
     is_rule,
     point_after,
+    requiring_only,
     unseen_bag_point,
 )
 
@@ -107,11 +112,13 @@ def _can_follow(m: Words, s: Words, site: int, origin: int) -> bool:
 def _offer_item(m: Words, s: Words, point: int, origin: int, site: int, spent: int) -> int:
     if m[point + IN_BAG] and s[RELAXED] == FORGETFUL:
         point = unseen_bag_point(m, m[point + BAG], m[point + PHASE], UNCOUNTED)
+    elif m[point + IN_BAG] and s[SUSPECTS] != 0 and m[point + PHASE] == OPENED:
+        point = requiring_only(m, point, s[SUSPECTS])
     can_end = m[point + SHORTEST] == 0 or m[point + FINAL] != 0
     can_end = can_end and _can_follow(m, s, site, origin)
     if m[point + SHORTEST] == FAR or not (can_end or _can_start(m, s, site, m[point + FIRST])):
         return 0
-    return offer(s, ITEM, point, origin, site, spent, m[point + SHORTEST])
+    return offer(m, s, ITEM, point, origin, site, spent, m[point + SHORTEST])
 
 
 @kernel
@@ -119,8 +126,8 @@ def frozen_origin(m: Words, s: Words, sequel: int) -> int:
     origin = recall(s, sequel, 0, 0)
     if origin == MISSING:
         origin = remember(s, sequel, 0, 0, allocate(s, ORIGIN_SIZE))
-        s[origin + SEQUEL], s[origin + OUTER] = sequel, debt_of(m, sequel)
-        s[origin + SIGNATURE] = sequel
+        s[origin + SEQUEL] = s[origin + SIGNATURE] = sequel
+        s[origin + OUTER] = s[origin + OWED] = debt_of(m, sequel)
         s[origin + FOLLOW] = m[m[column_after(m, sequel) + SHAPE_OF] + FIRST]
     return origin
 
@@ -156,8 +163,8 @@ def end_symbol(m: Words, s: Words, task: int, site: int) -> None:
         at = s[site + STEP]
         at += step_kind(s, at) == HOLE and has(m, s[site + SITE_GUARD], ENDS)
         if step_kind(s, at) == END:
-            s[SOLUTION] = new_task(s, ITEM, 0, origin, site, 0)
-            derive(s, s[SOLUTION], 0, SUBTASK, task)
+            s[FOUND] = new_task(s, ITEM, 0, origin, site, 0)
+            derive(s, s[FOUND], 0, SUBTASK, task)
     elif sequel != 0 and s[origin + WAITERS] == 0:
         for row in range(m[sequel + FIRST_ROW], m[sequel + END_ROW], ROW_SIZE):
             earlier = frozen_origin(m, s, origin_of(m, sequel, row))
@@ -182,7 +189,7 @@ def _start_symbol(m: Words, s: Words, symbol: int, origin: int, site: int) -> No
         _offer_item(m, s, m[symbol + START], origin, site, 0)
     else:
         state = under_guard(m, s[site + SITE_GUARD], symbol)
-        offer(s, BOUND_THREAD, state, origin, site, 0, cost(m, symbol))
+        offer(m, s, BOUND_THREAD, state, origin, site, 0, cost(m, symbol))
 
 
 @kernel
@@ -195,7 +202,8 @@ def _await_symbol(m: Words, s: Words, item: int, edge: int) -> None:
         origin = remember(s, symbol, site, -2, allocate(s, ORIGIN_SIZE))
         s[origin + OUTER], s[origin + FOLLOW] = FAR + 1, follow_of(m, s[GRAMMAR], symbol)
     if outer < s[origin + OUTER]:
-        s[origin + OUTER] = outer
+        s[origin + OUTER], s[origin + PARENT] = outer, item
+        s[origin + OWED] = min(s[s[item + ORIGIN] + OWED] + m[after + SHORTEST], FAR)
         s[origin + SIGNATURE] = (s[s[item + ORIGIN] + SIGNATURE] * 1000003 + after) & 0x3FFFFFFF
         _start_symbol(m, s, symbol, origin, site)
     add_link(s, origin + WAITERS, item, edge)

@@ -15,7 +15,7 @@ from banister.engine.heap import (
 from banister.engine.jit import Words, kernel
 from banister.engine.nodes import DEAD, LOOSE, MARK
 from banister.engine.scans import CLASSMATES, LANDINGS, MASK, OF_FAN, OF_STATE, model_scan
-from banister.engine.trie import NO_TOKEN, ROOT_FAN, SPELLINGS, TOKEN_COUNT
+from banister.engine.trie import NO_TOKEN, ROOT_FAN, TOKEN_COUNT, letters_of
 from banister.engine.walks import EVERY_STATE, INSIDE, report, resting_state, walk
 
 _STRONGEST = -1  # The one field of a list of landings.
@@ -23,8 +23,8 @@ _STRONGEST = -1  # The one field of a list of landings.
 
 @kernel
 def _is_printable(m: Words, trie: int, token: int) -> bool:
-    spelling, printable = m[trie + SPELLINGS] + token, True
-    for letter in range(m[spelling], m[spelling + 1]):
+    (start, end), printable = letters_of(m, trie, token), True
+    for letter in range(start, end):
         printable &= 32 <= m[letter] < 127
     return printable
 
@@ -43,8 +43,8 @@ def _report_inherited(m: Words, trie: int, state: int, known: int) -> None:
     for landing in range(m[known + LANDINGS] + 1, end_of(m, m[known + LANDINGS]), 2):
         token = m[landing + 1]
         while token != NO_TOKEN:
-            after, spelling = state, m[trie + SPELLINGS] + token
-            for letter in range(m[spelling], m[spelling + 1]):
+            after, (start, end) = state, letters_of(m, trie, token)
+            for letter in range(start, end):
                 after = step(m, after, m[letter])
             if after == m[landing]:
                 report(m, INSIDE, after, token)

@@ -126,6 +126,23 @@ def bag_point_after(m: Words, point: int, role: int) -> int:
 
 
 @kernel
+def requiring_only(m: Words, point: int, wanted: int) -> int:
+    """The point without the required members that are not listed, if the bag takes any member."""
+    if not _is_open(m, point, 0):
+        return point
+    bag, draft = m[point + BAG], m[STACK] - 1
+    for word in range(point + 1, end_of(m, point)):
+        push(m, m[word])
+    for member in range(1, m[bag + REQUIRED_COUNT] + 1):
+        is_wanted = False
+        for index in range(wanted + 1, end_of(m, wanted)):
+            is_wanted |= m[index] == m[bag + MEMBERS + member]
+        if not is_wanted:
+            m[draft + SEEN + (member >> 5)] |= bit(member)
+    return _bag_point(m, draft + 1)
+
+
+@kernel
 def _bag_edges(m: Words, point: int) -> int:
     bag, base = m[point + BAG], m[STACK]
     if m[point + PHASE] == AFTER_MEMBER:

@@ -11,9 +11,10 @@ from banister.engine.states import (
     is_accepting,
     open_state,
     read_byte,
+    read_letters,
     start_state,
 )
-from banister.engine.trie import SPELLINGS, TOKEN_COUNT
+from banister.engine.trie import TOKEN_COUNT, letters_of
 
 
 @entry
@@ -55,24 +56,13 @@ def next_states(m: Words, state: int, out: Words) -> None:
         out[byte] = close_state(m, base)
 
 
-@kernel
-def _after_token(m: Words, trie: int, state: int, token: int) -> int:
-    spelling = m[trie + SPELLINGS] + token
-    if m[spelling] == m[spelling + 1]:
-        return NO_STATE
-    base = open_state(m, state)
-    for letter in range(m[spelling], m[spelling + 1]):
-        if not read_byte(m, base, m[letter]):
-            break
-    return close_state(m, base)
-
-
 @entry
 def successors(m: Words, trie: int, state: int, mask: Words, out: Words) -> None:
     """Write the state after each token of the mask."""
     for token in range(m[trie + TOKEN_COUNT]):
         if mask[token >> 5] & bit(token):
-            out[token] = _after_token(m, trie, state, token)
+            start, end = letters_of(m, trie, token)
+            out[token] = read_letters(m, state, start, end) if start < end else NO_STATE
 
 
 @kernel

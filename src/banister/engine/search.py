@@ -3,9 +3,8 @@
 import enum
 import os
 from array import array
-from collections.abc import Sequence
-from contextlib import ExitStack
-from typing import NamedTuple, cast
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, cast
 
 from banister.engine import agenda, chart, reading
 from banister.engine.agenda import (
@@ -19,7 +18,7 @@ from banister.engine.agenda import (
     WROTE,
 )
 from banister.engine.closures import BACK, LAST_BYTE
-from banister.engine.heap import FAR, HEADER_WORDS, TOP, Full
+from banister.engine.heap import FAR, Full
 from banister.engine.nodes import ENDS, FLAGS, SHORTEST
 from banister.engine.parser import Parser
 from banister.engine.points import (
@@ -45,13 +44,7 @@ class Slots(NamedTuple):
     optional: bool = False
 
 
-class Filler(NamedTuple):
-    """A run of `size` copies of one token that changes nothing: a cheap guess at a long run."""
-
-    size: int
-
-
-Template = Sequence[bytes | Slots | Filler | None]
+Template = Sequence[bytes | Slots | None]
 # For each hole, its bytes; for each run of slots, its tokens.
 Filling = list[list[int]]
 
@@ -67,6 +60,16 @@ class Effort(NamedTuple):
     swallow_price: int = 2
     swallow_limit: int = FAR
     focus: int = FAR  # The number of the gap near which the difficulty is known to lie.
+
+
+class Relaxation(NamedTuple):
+    """A looser form of the rules, as `agenda` describes them."""
+
+    kind: int
+    suspects: int = 0
+
+
+_EXACTLY, FORGETFULLY = Relaxation(EXACT), Relaxation(FORGETFUL)
 
 
 class Verdict(enum.Enum):
@@ -92,18 +95,16 @@ def search(
     """A filling that takes the text from `state` to a valid end."""
     steps, gap_at = _steps(template)
     focus = next((step for step, gap in gap_at.items() if gap >= effort.focus), -1)
-    trace = _run(parser, state, steps, effort._replace(focus=focus), trie, EXACT)
+    trace = _run(parser, state, steps, effort._replace(focus=focus), trie, _EXACTLY)
     if isinstance(trace, Verdict):
         return trace
-    gaps = [piece for piece in template if not isinstance(piece, bytes)]
-    filling: Filling = [[] for _ in gaps]
+    filling: Filling = [[] for piece in template if not isinstance(piece, bytes)]
     owed: list[list[bytes]] = []
     blanks = []
     for row in range(len(trace) - 3, -1, -3):
         step, label, value = trace[row : row + 3]
         if label == WROTE:
-            gap = gaps[gap_at[step]]
-            filling[gap_at[step]] += [value] * (gap.size if isinstance(gap, Filler) else 1)
+            filling[gap_at[step]].append(value)
         elif label == WALKED:
             filling[gap_at[step]] += _bytes_of_way(parser, value)
         elif label == BAG_OPENS:
@@ -112,7 +113,7 @@ def search(
             filling[gap_at[step]] += owed[-1].pop()
         elif label == BAG_ENDS:
             owed.pop()
-        else:
+        elif label >= SPACED:
             blanks.append((step, len(filling[gap_at[step]]), label - SPACED, value))
     for step, offset, blank, guard in reversed(blanks):
         text = filling[gap_at[step]]
@@ -128,7 +129,12 @@ def search(
 
 
 def refutes(
-    parser: Parser, state: int, template: Template, work: int, trie: int = 0, how: int = FORGETFUL
+    parser: Parser,
+    state: int,
+    template: Template,
+    work: int,
+    trie: int = 0,
+    how: Relaxation = FORGETFULLY,
 ) -> bool:
     """Whether the template has no filling even under a relaxed form of the rules."""
     trace = _run(parser, state, _steps(template)[0], Effort(work, focus=-1), trie, how)
@@ -158,8 +164,6 @@ def _steps(template: Template) -> tuple["array[int]", dict[int, int]]:
             pass  # Holes with nothing between them are one hole.
         elif piece is HOLE:
             steps.append(agenda.HOLE)
-        elif isinstance(piece, Filler):
-            steps.append(agenda.FILLER)
         else:
             kind = agenda.OPTIONAL + start + piece.size if piece.optional else agenda.SLOT
             steps.extend([kind] * piece.size)
@@ -169,29 +173,38 @@ def _steps(template: Template) -> tuple["array[int]", dict[int, int]]:
 
 
 def _run(
-    parser: Parser, state: int, steps: "array[int]", effort: Effort, trie: int, relaxed: int
+    parser: Parser, state: int, steps: "array[int]", effort: Effort, trie: int, how: Relaxation
 ) -> list[int] | Verdict:
     if state == NO_STATE:
         return Verdict.IMPOSSIBLE
+    return run_chart(parser, effort, trie, chart.search, (state, steps, len(steps)), how)
+
+
+def run_chart(
+    parser: Parser,
+    effort: Effort,
+    trie: int,
+    entry: Callable[..., int],
+    given: tuple[Any, ...],
+    how: Relaxation = _EXACTLY,
+) -> list[int] | Verdict:
+    """The list that a searching entry returns. The scratch heap grows until it has room."""
     workspace = parser.workspace
-    with workspace.lock, ExitStack() as cleanup:
-        while True:
-            s = workspace.scratch.words
-            s[agenda.TRIE], s[agenda.GRAMMAR], s[agenda.RELAXED] = trie, parser.grammar, relaxed
-            work, s[agenda.SWALLOW_PRICE], s[agenda.SWALLOW_LIMIT], s[agenda.FOCUS] = effort
-            try:
-                trace = workspace.call(
-                    chart.search, s, state, steps, len(steps), min(work, _MOST_WORK)
-                )
-            except Full:
-                s[TOP] = HEADER_WORDS  # Nothing in it is worth copying.
-                cleanup.callback(workspace.trim_scratch)
+    with workspace.lock:
+        try:
+            while True:
+                s = workspace.scratch.words
+                s[agenda.TRIE], s[agenda.GRAMMAR] = trie, parser.grammar
+                s[agenda.RELAXED], s[agenda.SUSPECTS] = how
+                work, s[agenda.SWALLOW_PRICE], s[agenda.SWALLOW_LIMIT], s[agenda.FOCUS] = effort
                 try:
-                    workspace.scratch.grow()
-                except LimitExceeded:
-                    return Verdict.UNDECIDED
-            else:
-                return Verdict(trace) if trace < 0 else workspace.scratch.read(trace)
+                    found = workspace.call(entry, s, *given, min(work, _MOST_WORK))
+                    return Verdict(found) if found < 0 else workspace.scratch.read(found)
+                except Full:
+                    if not workspace.grow_scratch():
+                        return Verdict.UNDECIDED
+        finally:
+            workspace.trim_scratch()
 
 
 def _bytes_of_way(parser: Parser, way: int) -> list[int]:

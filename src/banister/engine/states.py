@@ -117,6 +117,18 @@ def read_byte(m: Words, base: int, byte: int) -> bool:
 
 
 @kernel
+def read_letters(m: Words, state: int, start: int, end: int) -> int:
+    """The state after the bytes that the heap holds, one to a word, from `start` to `end`."""
+    if start == end:
+        return state
+    base = open_state(m, state)
+    for letter in range(start, end):
+        if not read_byte(m, base, m[letter]):
+            break
+    return close_state(m, base)
+
+
+@kernel
 def is_accepting(m: Words, state: int) -> bool:
     if m[state + _ACCEPTING] == 0:
         accepting = False

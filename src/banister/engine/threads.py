@@ -11,12 +11,13 @@ from banister.engine.agenda import (
     CORE,
     END,
     FAN,
-    FILLER,
     FOLLOW,
     FORGETFUL,
     GAVE_UP,
     HOLE,
     LABEL,
+    LEAP,
+    LEVEL,
     OPTIONAL,
     ORIGIN,
     RELAXED,
@@ -32,6 +33,7 @@ from banister.engine.agenda import (
     TRIE,
     VALUE,
     WALKED,
+    WALL,
     WORK,
     WROTE,
     derive,
@@ -40,6 +42,7 @@ from banister.engine.agenda import (
     site_at,
     step_kind,
     step_site,
+    takes_any_text,
 )
 from banister.engine.bytesets import has_byte, overlap
 from banister.engine.closures import FOLLOWED, LENGTH, OPEN, REACHES, STATUS, WAY_SIZE, closure_of
@@ -57,28 +60,21 @@ from banister.engine.landings import landings_of
 from banister.engine.nodes import ALL, DEAD, ENDS, FIRST, LOOSE, SHORTEST, has
 from banister.engine.scans import exits_of, scan_of
 from banister.engine.trie import ROOT_FAN
+from banister.engine.walks import RARE_LETTER
 
 _HARMLESS = 2  # Sets this key apart from the others of a node.
 # A run of a lexer state over given bytes, which all threads in that state share.
 _STATE, _STOP, _PUNCTUATION, _RUN_SIZE = range(4)
 _RUN = 1
-_ROOM_BONUS = 8  # A string or comment survives most given text, so slots try it early.
-
-
-@kernel
-def _takes_any_text(m: Words, state: int) -> bool:
-    """A guess at whether the state is in a string or comment: it takes "?" and accented letters."""
-    return has_byte(m, m[state + FIRST], 0x3F) and has_byte(m, m[state + FIRST], 0xC3)
+# A token that only opens an escape or half a character is seldom of use before another slot.
+_STRAYING_PRICE = 10
 
 
 @kernel
 def _move(m: Words, s: Words, thread: int, sort: int, state: int, at: int, price: int) -> int:
     """Offer the thread in a new state before step `at`."""
     origin, spent = s[thread + ORIGIN], s[thread + SPENT] + price
-    left = m[state + SHORTEST]
-    if step_kind(s, at) > END and _takes_any_text(m, state):
-        left -= _ROOM_BONUS
-    moved = offer(s, sort, state, origin, step_site(s, at), spent, left)
+    moved = offer(m, s, sort, state, origin, step_site(s, at), spent, m[state + SHORTEST])
     if moved != 0:
         s[moved + BEFORE], s[moved + SWALLOWED] = thread, s[thread + SWALLOWED]
     return moved
@@ -108,7 +104,7 @@ def _run(m: Words, s: Words, state: int, start: int) -> int:
         byte = step_kind(s, at)
         if at > start and guard_before(m, guard_of(m, state), byte) != DEAD:
             break
-        s[run + _PUNCTUATION] += _is_punctuation(byte) and _takes_any_text(m, state)
+        s[run + _PUNCTUATION] += _is_punctuation(byte) and takes_any_text(m, state)
         state, at = step(m, state, byte), at + 1
     s[WORK] += (at - start) >> 4
     s[run + _STATE], s[run + _STOP] = state, at
@@ -200,15 +196,26 @@ def _do_thread_in_hole(m: Words, s: Words, thread: int, at: int) -> None:
 
 
 @kernel
+def _write(m: Words, s: Words, thread: int, state: int, token: int, at: int, price: int) -> None:
+    moved = _move(m, s, thread, THREAD, state, at, price)
+    if moved != 0:
+        s[moved + LABEL], s[moved + VALUE], s[moved + SWALLOWED] = WROTE, token, 1
+
+
+@kernel
 def _write_tokens(m: Words, s: Words, thread: int, landings: int, at: int, price: int) -> None:
-    byte = step_kind(s, at + 1)
+    start, following, leap = s[thread + CORE], step_kind(s, at + 1), s[step_site(s, at) + LEAP]
     for landing in range(landings + 1, end_of(m, landings), 2):
         state = evaluate(m, m[landing], LOOSE) if s[RELAXED] == COARSE else m[landing]
-        stuck = byte < HOLE and not has_byte(m, m[state + FIRST], byte)
-        if not stuck or _guard_to_end(m, s, thread, state, byte) != DEAD:
-            moved = _move(m, s, thread, THREAD, state, at + 1, price)
-            if moved != 0:
-                s[moved + LABEL], s[moved + VALUE], s[moved + SWALLOWED] = WROTE, m[landing + 1], 1
+        stuck = following < HOLE and not has_byte(m, m[state + FIRST], following)
+        if stuck and _guard_to_end(m, s, thread, state, following) == DEAD:
+            continue
+        strays = following >= SLOT and m[state + SHORTEST] > m[start + SHORTEST]
+        strays = strays and step(m, state, RARE_LETTER) != state
+        _write(m, s, thread, state, m[landing + 1], at + 1, price + strays * _STRAYING_PRICE)
+        # A token that leaves the state as it is can fill any number of slots.
+        if leap != 0 and state == start and s[s[thread + SITE] + FAN] == 0:
+            _write(m, s, thread, state, m[landing + 1], leap, 0)
 
 
 @kernel
@@ -221,20 +228,14 @@ def _do_thread_in_slot(m: Words, s: Words, thread: int, at: int) -> None:
         fan = m[trie + ROOT_FAN]
     scan = scan_of(m, trie, fan, state, s[thread + SORT] == THREAD)
     _write_tokens(m, s, thread, landings_of(m, trie, scan), at, int(optional))
-    follow = s[s[thread + ORIGIN] + FOLLOW]
+    follow, level = s[s[thread + ORIGIN] + FOLLOW], s[s[thread + SITE] + LEVEL] + 1
     exits = exits_of(m, trie, scan, follow)
     for exit_ in range(exits + 1, end_of(m, exits), 2):
         if overlap(m, follow, m[m[exit_ + 1] + FIRST]):
-            end_symbol(m, s, thread, site_at(s, at, m[exit_ + 1], m[exit_]))
-
-
-@kernel
-def _do_filler(m: Words, s: Words, thread: int, at: int) -> None:
-    state, trie = s[thread + CORE], s[TRIE]
-    landings = landings_of(m, trie, scan_of(m, trie, m[trie + ROOT_FAN], state, True))
-    for landing in range(landings + 1, end_of(m, landings), 2):
-        if m[landing] == state:
-            derive(s, _move(m, s, thread, THREAD, state, at + 1, 0), thread, WROTE, m[landing + 1])
+            site = site_at(s, at, m[exit_ + 1], m[exit_])
+            if s[site + LEVEL] == 0 or level < s[site + LEVEL]:
+                s[site + LEVEL] = level
+            end_symbol(m, s, thread, site)
 
 
 @kernel
@@ -244,8 +245,8 @@ def do_thread(m: Words, s: Words, thread: int, at: int) -> None:
         _do_thread_in_hole(m, s, thread, at)
     elif kind >= SLOT:
         _do_thread_in_slot(m, s, thread, at)
-    elif kind == FILLER:
-        _do_filler(m, s, thread, at)
+    elif kind == WALL:
+        s[GAVE_UP] = 1
     elif kind != END:
         _read_text(m, s, thread, state, at, 0)
         guard = _guard_to_end(m, s, thread, state, kind) if may_end else DEAD

@@ -34,6 +34,13 @@ RUN_ENDS = -2
 
 
 @kernel
+def letters_of(m: Words, trie: int, token: int) -> tuple[int, int]:
+    """Where the token's bytes start and end in the heap."""
+    spelling = m[trie + SPELLINGS] + token
+    return m[spelling], m[spelling + 1]
+
+
+@kernel
 def make_fan(m: Words, base: int) -> int:
     fan = intern(m, base, FAN, 2)
     if m[fan + RUN_ENDS] == 0:

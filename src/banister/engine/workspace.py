@@ -96,6 +96,15 @@ class Workspace(Heap):
                     self.words[EXHAUSTED] = 0
                     self.grow()
 
+    def grow_scratch(self) -> bool:
+        """Start the scratch heap again with more room, if the limit allows that."""
+        self.scratch.words[TOP] = HEADER_WORDS  # Nothing in it is worth copying.
+        try:
+            self.scratch.grow()
+        except LimitExceeded:
+            return False
+        return True
+
     def trim_scratch(self) -> None:
         """Give back the memory of a search that was unusually large."""
         if len(self.scratch.words) > _SCRATCH_MB * _WORDS_PER_MB:

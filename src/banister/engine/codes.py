@@ -1,0 +1,54 @@
+"""A canvas's slots and witnesses as kernels read them: arrays of codes.
+
+A code is a token, MASK, or minus the address of a list of given bytes. The text after the last slot
+counts as one more slot. A witness has no masks, and `states[i]` is its state before slot i.
+"""
+
+from banister.engine.heap import LIST, STACK, end_of, intern, push
+from banister.engine.jit import Words, entry, kernel
+from banister.engine.states import NO_STATE, is_accepting, read_letters
+from banister.engine.trie import letters_of
+
+MASK = -1
+
+
+@entry
+def code_of_text(m: Words, text: bytes, length: int) -> int:
+    base = m[STACK]
+    for index in range(length):
+        push(m, text[index])
+    return -intern(m, base, LIST, 1)
+
+
+@kernel
+def letters_of_code(m: Words, trie: int, code: int) -> tuple[int, int]:
+    if code < 0:
+        return 1 - code, end_of(m, -code)
+    return letters_of(m, trie, code)
+
+
+@kernel
+def reread(
+    m: Words, trie: int, codes: Words, states: Words, count: int, start: int, stop: int
+) -> bool:
+    """If codes that changed from `start` to `stop` still spell a valid text, update the states."""
+    base, state, slot = m[STACK], states[start], start
+    while slot < count and state != NO_STATE:
+        first, end = letters_of_code(m, trie, codes[slot])
+        state, slot = read_letters(m, state, first, end), slot + 1
+        # From a state that the old witness also had here, the rest goes as it did.
+        if slot >= stop and state == states[slot]:
+            break
+        push(m, state)
+    valid = state != NO_STATE and (slot < count or is_accepting(m, state))
+    for index in range(m[STACK] - base if valid else 0):
+        states[start + 1 + index] = m[base + index]
+    m[STACK] = base
+    return valid
+
+
+@entry
+def splice(
+    m: Words, trie: int, codes: Words, states: Words, count: int, start: int, stop: int
+) -> bool:
+    return reread(m, trie, codes, states, count, start, stop)
