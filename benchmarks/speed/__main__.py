@@ -7,7 +7,7 @@ import timeit
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks.speed import canvases, infilling, masks, startup
+from benchmarks.speed import canvases, code_masks, infilling, masks, startup
 from benchmarks.speed.inputs import Settings
 from benchmarks.speed.plot import draw
 
@@ -15,7 +15,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 PARTS = {
     "schemas": masks.schemas,
     "batch": masks.batch,
-    "code": masks.code,
+    "code": code_masks.code,
     "placement": canvases.recorded,
     "holes": canvases.beside_published,
     "decodes": canvases.whole_decodes,

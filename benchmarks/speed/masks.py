@@ -1,10 +1,6 @@
 """Masks and schema compiles, beside llguidance and XGrammar in the same run."""
 
 import json
-import random
-import sysconfig
-from functools import partial
-from pathlib import Path
 
 import llguidance
 import llguidance.numpy
@@ -187,65 +183,3 @@ def batch(settings):
             times.append(settings.clock() - start)
         table.append([engine.name, *summary(times, 1e-3)[:2]])
     return [Table(f"{BATCH} masks in one call (ms)", ["Engine", "Median", "Mean"], table)]
-
-
-def code_samples(settings):
-    yield "cpp", settings.cpp_programs[: settings.most or 40]
-    library = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))[settings.half :: 2]
-    small = [path for path in library if path.stat().st_size < 8000][: settings.most or 10]
-    yield "python", [path.read_text(encoding="utf-8") for path in small]
-    rng = random.Random(settings.half)
-    yield "sql", [sql_query(rng) for _ in range(100)]
-
-
-def some_name(rng):
-    return "_".join(rng.sample(["count", "total", "index", "limit", "value", "step"], 2))
-
-
-def sql_query(rng):
-    a, b, c, table, other = (some_name(rng) for _ in range(5))
-    clauses = [
-        f"JOIN {other} AS o ON o.{a} = {table}.{b}",
-        f"WHERE {c} > {rng.randrange(999)} AND {a} LIKE '%{b}%'",
-        f"GROUP BY {a} HAVING count(*) > 1",
-        f"ORDER BY {b} DESC LIMIT 10",
-    ]
-    chosen = [clause for clause in clauses if rng.random() < 0.6]
-    return " ".join([f"SELECT {a}, max({b}) AS {c} FROM {table}", *chosen]) + ";"
-
-
-def c_program(rng):
-    """A random text of llama.cpp's c.gbnf, which is too narrow for any real program."""
-
-    name = partial(some_name, rng)
-
-    def value():
-        return rng.choice([name(), str(rng.randrange(999)), f"{name()}*{name()}", f"f({name()})"])
-
-    def statement(depth):
-        block = "".join(statement(depth - 1) for _ in range(2)) if depth else f"return {value()};"
-        simple = [f"int {name()} = {value()};", f"{name()} = {value()}+1;", f"// the {name()}\n"]
-        return rng.choice([*simple, f"while({value()}<{value()}){{{block}}}"])
-
-    return f"int {name()}(float {name()}){{{''.join(statement(2) for _ in range(10))}}}"
-
-
-def code(settings):
-    """The built-in languages use lookahead, which llguidance cannot load; both can load c.gbnf."""
-    vocabulary, encode = large_vocabulary()
-    ours, theirs = Banister(vocabulary, encode), LLGuidance(vocabulary, encode)
-    cases = [(name, ours, Grammar.builtin(name), texts) for name, texts in code_samples(settings)]
-    source, rng = (settings.data / "gbnf/c.gbnf").read_text("utf-8"), random.Random(settings.half)
-    texts = [c_program(rng) for _ in range(20)]
-    cases.append(("c.gbnf", ours, Grammar.from_gbnf(source), texts))
-    cases.append(("c.gbnf", theirs, llguidance.grammar_from("gbnf", source), texts))
-    rows = []
-    for language, engine, grammar, texts in cases:
-        passes = []
-        for _ in range(2):
-            runs = [follow(*engine.start(grammar)[:2], encode(t), settings.clock) for t in texts]
-            times = np.concatenate([run for run in runs if run])
-            passes.append(summary(times, 1e-6))
-        rows.append([language, engine.name, len(times), *passes[0], *passes[1][1:]])
-    columns = ["Language", "Engine", "Tokens", "Median", "Mean", "p99", "Warm mean", "Warm p99"]
-    return [Table("Code mask plus advance, 131,072 tokens (µs)", columns, rows)]
