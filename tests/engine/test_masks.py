@@ -1,5 +1,6 @@
 """Masks over a vocabulary of words, which takes the paths that tiny vocabularies never reach."""
 
+import dataclasses
 import json
 import random
 
@@ -40,6 +41,8 @@ CASES = {
         '{"name":1,"nam":2,"named":"q"}',
     ),
     "an end after any byte": (lambda: Grammar.from_regex("(?=.*9).{3,24}"), "name 9 日 tame"),
+    "counted letters": (lambda: Grammar.from_regex("[a-z]{3,6}9[a-z]{20}"), "name9" + "tame" * 5),
+    "one letter apart": (lambda: Grammar.from_regex("[a-z]*t[a-z]{2}|[a-ln-z]*_"), "nametae"),
     "words side by side": (
         lambda: Grammar.from_gbnf('root ::= [a-z ]+ root [a-z9]+ | "_"'),
         "name t_a9me",
@@ -76,6 +79,30 @@ def test_one_mask_is_filled_exactly_when_some_token_fits(case):
             assert not fits
         else:
             assert grammar.accepts(head + WORDS.tokens[token] + tail)
+
+
+def test_forks_and_rollbacks_keep_each_its_own_text():
+    # The late check reads the whole text, so it shows what each matcher takes its text to be.
+    rules = Grammar.from_regex("[ab]*").rules
+    seen, rng = [], random.Random(0)
+    grammar = Grammar(dataclasses.replace(rules, check=seen.append))
+    family = [(grammar.matcher(WORDS), bytearray())]
+    for _ in range(3000):
+        matcher, text = rng.choice(family[-6:])
+        action = rng.random()
+        if action < 0.1:
+            family.append((matcher.fork(), text.copy()))
+        elif action < 0.2:
+            count = rng.randint(0, min(len(text), 5))
+            matcher.rollback(count)
+            del text[len(text) - count :]
+        elif action < 0.8:
+            text.append(rng.choice(b"ab"))
+            assert matcher.advance(text[-1])
+        else:
+            with pytest.raises(ValueError, match="roll back"):
+                matcher.rollback(len(text) + 1)
+            assert matcher.is_valid() and seen[-1] == text.decode()
 
 
 def test_a_batch_gives_the_masks_of_its_matchers():

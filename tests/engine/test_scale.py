@@ -52,10 +52,13 @@ def test_running_out_of_room_anywhere_changes_no_answer(fresh_workspace, monkeyp
                 return function(cramped.words, *arguments)
             except Full:
                 stops.append(cramped.words[TOP])
+            finally:  # Matchers first try without `call`, and are to find no room.
+                cramped.words[STACK_BASE] = cramped.words[TOP]
         raise AssertionError("the call never had enough room")
 
     Grammar.from_regex("a").matcher(BYTES)
     monkeypatch.setattr(cramped, "call", call)
+    monkeypatch.setattr(cramped, "retry", call)
     found = answers()
     monkeypatch.setattr(workspace, "_current", None)
     assert len(stops) > 200 and found == answers()

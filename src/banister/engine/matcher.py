@@ -10,48 +10,72 @@ from numpy.typing import NDArray
 
 from banister.engine import reading
 from banister.engine.closing import checked_closing, closing_by_rules
+from banister.engine.heap import Full
 from banister.engine.parser import Parser
 from banister.engine.search import shortest_ending
 from banister.engine.states import NO_STATE
 from banister.engine.vocabulary import Vocabulary
 
-# A step of the history, which forks share: the state; the bytes just read, or None if the text is
-# forgotten; whether an end token was read; the watch's position, or None; and the step before.
-_Step = tuple[int, bytes | None, bool, Any, "_Step | None"]
+# The history is a flat list: for each step, the state, end flag and watch's position before it, and
+# its bytes. A step thus makes no object that could set off Python's garbage collector. Forks share
+# their past: the first so many fields of a list that only ever grows, and the past before those.
+_Past = tuple[list[Any], int, "_Past"] | None
+_FIELDS = 4
 
 
 class Matcher:
     """Follows one text, token by token. Forks are independent; one matcher is for one thread."""
 
-    __slots__ = ("_checked_mask", "_last", "_parser", "_spelled", "_trie", "vocabulary")
+    __slots__ = (
+        "_barred",
+        "_checked_mask",
+        "_ended",
+        "_parser",
+        "_past",
+        "_position",
+        "_recent",
+        "_spelled",
+        "_state",
+        "_trie",
+        "vocabulary",
+    )
 
     def __init__(self, parser: Parser, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
         self._parser = parser
         self._checked_mask: Any = None  # Callers mostly pass the same array each time.
         self._trie = parser.trie(vocabulary)
-        position = parser.watch.start if parser.watch else None
-        self._last: _Step = (self._if_live(parser.start), b"", False, position, None)
-        # The last step whose whole text was put together.
-        self._spelled: tuple[_Step, bytes] = self._last, b""
+        self._state, self._ended = self._if_live(parser.start), False
+        # The watch's position is None if there is nothing to watch.
+        self._position: Any = parser.watch and parser.watch.start
+        self._barred: Any = parser.watch and parser.watch.barrier(vocabulary)
+        self._recent: list[Any] = []
+        self._past: _Past = None
+        # The text up to some list and field of the history; None if the text is forgotten.
+        self._spelled: tuple[list[Any], int, bytes] | None = (self._recent, 0, b"")
 
     @property
     def state(self) -> int:
         """Equal for forks that the rules treat alike from here on; 0 if nothing can follow."""
-        return self._last[0]
+        return self._state
 
     def fork(self) -> "Matcher":
         fork = object.__new__(Matcher)
         fork.vocabulary, fork._parser, fork._trie = self.vocabulary, self._parser, self._trie
-        fork._last, fork._spelled, fork._checked_mask = self._last, self._spelled, None
+        fork._state, fork._ended, fork._position = self._state, self._ended, self._position
+        fork._recent, fork._past, fork._spelled = [], self._history(), self._spelled
+        fork._barred, fork._checked_mask = self._barred, None
         return fork
 
     def moved_to(self, state: int) -> "Matcher":
         """A fork in another of its states. It forgets the text, so it cannot judge late rules."""
-        if not self._parser.workspace.call(reading.is_state, min(max(int(state), -1), 1 << 31)):
+        is_own = state == self._state
+        number = min(max(int(state), -1), 1 << 31)
+        if not (is_own or self._parser.workspace.call(reading.is_state, number)):
             raise ValueError(f"{state} is not a state of this matcher")
         fork = self.fork()
-        fork._last = (int(state), None, False, None, None)
+        fork._state, fork._ended = number, False
+        fork._position = fork._past = fork._spelled = None
         return fork
 
     def fill_mask(self, out: NDArray[np.int32]) -> None:
@@ -59,22 +83,24 @@ class Matcher:
         words = self._checked_mask
         if words is None or words.obj is not out:
             words = self._checked_mask = _words_of(out, 1, self.vocabulary.mask_words)
-        parser, (state, _, ended, position, _) = self._parser, self._last
-        state = NO_STATE if ended else state
-        may_end = parser.workspace.call(reading.fill_mask, self._trie, state, words, len(words))
-        if may_end or ended or position is not None or parser.has_dead_ends:
-            self._adjust(words, may_end)
+        workspace, state = self._parser.workspace, NO_STATE if self._ended else self._state
+        # Here and in `advance_bytes`, going through `workspace.call` would add a third to the time.
+        with workspace.lock:
+            try:
+                may_end = reading.fill_mask(workspace.words, self._trie, state, words, len(words))
+            except Full:
+                may_end = workspace.retry(reading.fill_mask, self._trie, state, words, len(words))
+        self._adjust(words, may_end)
 
     def _adjust(self, words: Any, may_end: int) -> None:
         """Put into the mask of the rules all that they do not know."""
-        vocabulary, parser, (_, _, ended, position, _) = self.vocabulary, self._parser, self._last
-        if parser.has_dead_ends and not ended:
-            words[: vocabulary.mask_words] = self._live_mask(np.asarray(words)).data
-        if position is not None and parser.watch:
-            for token in parser.watch.barred(position, vocabulary):
+        if self._parser.has_dead_ends and not self._ended:
+            words[: self.vocabulary.mask_words] = self._live_mask(np.asarray(words)).data
+        if self._position is not None:
+            for token in self._barred(self._position):
                 words[token >> 5] &= ~_signed_bit(token)
-        if ended or (may_end and self._passes_check()):
-            for token in vocabulary.end_tokens:
+        if self._ended or (may_end and self._passes_check()):
+            for token in self.vocabulary.end_tokens:
                 words[token >> 5] |= _signed_bit(token)
 
     def advance(self, token: int) -> bool:
@@ -85,23 +111,29 @@ class Matcher:
             return self.advance_bytes(spelling)
         if token not in self.vocabulary.end_tokens or not self.is_valid():
             return False
-        self._last = (self.state, b"", True, None, self._last)
+        self._recent += self._state, self._ended, self._position, b""
+        self._ended, self._position = True, None
         return True
 
     def advance_bytes(self, text: bytes) -> bool:
         """Read text that need not be a token. For `rollback` it counts as one."""
-        parser, last = self._parser, self._last
-        state, _, ended, position, _ = last
-        if ended or state == NO_STATE:
+        parser, before, position = self._parser, self._state, self._position
+        if self._ended or before == NO_STATE:
             return False
-        state = parser.workspace.call(reading.read, state, text, len(text))
+        workspace = parser.workspace
+        with workspace.lock:
+            try:
+                state = reading.read(workspace.words, before, text, len(text))
+            except Full:
+                state = workspace.retry(reading.read, before, text, len(text))
         if state <= NO_STATE or (parser.has_dead_ends and self._if_live(state) == NO_STATE):
             return False
         if position is not None and parser.watch:
             position = parser.watch.after(position, text)
             if position is None:
                 return False
-        self._last = (state, text, False, position, last)
+        self._recent += before, False, self._position, text
+        self._state, self._position = state, position
         return True
 
     def allows(self, token: int) -> bool:
@@ -109,28 +141,33 @@ class Matcher:
 
     def rollback(self, count: int) -> None:
         """Take back the last `count` tokens."""
-        step: _Step | None = self._last if count >= 0 else None
-        left = count
-        while left and step:
-            step, left = step[-1], left - 1
-        if step is None:
+        if count == 0:
+            return
+        past, left = self._history(), count * _FIELDS
+        while past and left > past[1]:
+            left -= past[1]
+            past = past[2]
+        if past is None or count < 0:
             raise ValueError(f"cannot roll back {count} tokens: there are not that many")
-        self._last = step
+        fields, size, earlier = past
+        kept = size - left
+        self._state, self._ended, self._position = fields[kept : kept + 3]
+        self._recent, self._past = [], (fields, kept, earlier) if kept else earlier
 
     def is_valid(self) -> bool:
         """Whether the text may end here."""
-        return self._parser.is_accepting(self.state) and self._passes_check()
+        return self._parser.is_accepting(self._state) and self._passes_check()
 
     def forced(self) -> bytes:
         """The bytes that every valid continuation starts with."""
-        return b"" if self._last[2] else self._parser.forced(self.state)
+        return b"" if self._ended else self._parser.forced(self.state)
 
     def closing(self, budget: int | None = None) -> list[int] | None:
         """A few tokens, at most `budget`, after which the text is valid; None if there are none.
 
         Raises LimitExceeded if it finds none but cannot rule them out.
         """
-        if self._last[2]:
+        if self._ended:
             return []
         parser, trie = self._parser, self._trie
         tokens = closing_by_rules(parser, trie, self.state, budget)
@@ -153,16 +190,24 @@ class Matcher:
         call(reading.successors, self._trie, self.state, mask.data, states.data)
         return states
 
+    def _history(self) -> _Past:
+        return (self._recent, len(self._recent), self._past) if self._recent else self._past
+
     def _text(self) -> bytes | None:
-        known, start = self._spelled
-        pieces, step = [], cast(_Step | None, self._last)
-        while step is not None and step is not known:
-            if step[1] is None:
-                return None
-            pieces.append(step[1])
-            step = step[-1]
-        text = b"".join([start if step else b"", *reversed(pieces)])
-        self._spelled = self._last, text
+        if self._spelled is None:
+            return None
+        known, known_size, start = self._spelled
+        pieces = []
+        past = last = self._history()
+        while past:
+            fields, size, past = past
+            is_known = fields is known and known_size <= size
+            pieces.append(b"".join(fields[known_size * is_known + _FIELDS - 1 : size : _FIELDS]))
+            if is_known:
+                pieces.append(start)
+                break
+        text = b"".join(reversed(pieces))
+        self._spelled = (last[0], last[1], text) if last else self._spelled
         return text
 
     def _passes_check(self) -> bool:
@@ -195,7 +240,7 @@ def fill_masks(matchers: Sequence[Matcher], out: NDArray[np.int32]) -> None:
     for workspace, run in groupby(matchers, lambda matcher: matcher._parser.workspace):
         group = list(run)
         tries = array("i", [matcher._trie for matcher in group])
-        states = array("i", [NO_STATE if each._last[2] else each._last[0] for each in group])
+        states = array("i", [NO_STATE if each._ended else each._state for each in group])
         may_end = array("i", states)
         workspace.call(reading.fill_masks, tries, states, len(group), words[start:], width, may_end)
         for matcher, verdict in zip(group, may_end, strict=True):

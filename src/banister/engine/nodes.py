@@ -39,7 +39,8 @@ LIVENESS = -9
 MARK = -10  # This and VISIT hold the stamps of traversals that may run one inside the other.
 EXCEPTIONS = -11  # On every other byte, the node and its loose form have the same derivative.
 VISIT = -12
-_FIELDS = 12
+LOWER_RUN = -13  # One more than what `walks` finds, so that zero can mean unknown.
+_FIELDS = 13
 
 NULLABLE = 1  # Matches no bytes, whatever follows.
 ENDS = 2  # Matches no bytes at the end of the text.

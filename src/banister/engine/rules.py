@@ -68,8 +68,8 @@ class Watch(Protocol):
     def after(self, position: Any, data: bytes, /) -> Any:
         """The immutable position after bytes that the rules allow; None to refuse them."""
 
-    def barred(self, position: Any, vocabulary: Vocabulary, /) -> Iterable[int]:
-        """The tokens that `after` would refuse."""
+    def barrier(self, vocabulary: Vocabulary, /) -> Callable[[Any], Iterable[int]]:
+        """A function from a position to the tokens that `after` would refuse there."""
 
 
 @dataclass(eq=False, frozen=True)

@@ -27,7 +27,7 @@ from banister.engine.heap import (
     sort_rows,
 )
 from banister.engine.jit import Words, kernel
-from banister.engine.nodes import DEAD, FIRST, HORIZON, LOOSE
+from banister.engine.nodes import ALL, DEAD, FIRST, HORIZON, LOOSE
 from banister.engine.prose import (
     ANY_LENGTH,
     LONGEST_COUNTED,
@@ -40,6 +40,7 @@ from banister.engine.trie import MASK_WORDS, NO_TOKEN, ROOT_FAN, TWINS, make_fan
 from banister.engine.walks import (
     INSIDE,
     MAY_END,
+    ONLY_EXITS,
     PROSE_SKIPPED,
     RARE_LETTER,
     report,
@@ -48,9 +49,10 @@ from banister.engine.walks import (
 )
 
 # A scan, of a state in a fan. It has either TOKENS or a MASK. EXITS lists (guard, fan), or is
-# zero if they are too many to keep without knowing what follows the terminal.
+# zero if they are not known yet or the scan is CROWDED: they are too many to keep without knowing
+# what follows the terminal.
 OF_FAN, OF_STATE, OPTIONS, TOKENS, MASK, EXITS, LANDINGS, CLASSMATES, SCAN_STAMP = range(9)
-_SCAN_SIZE = 9
+CROWDED, _SCAN_SIZE = 9, 10
 _MOST_EXITS = 6000
 
 
@@ -129,19 +131,21 @@ def _scan_against(m: Words, trie: int, fan: int, state: int, options: int, known
     model, mask, exits = DEAD, 0, 0
     if known != 0:
         model, mask, exits = m[known + OF_STATE], m[known + MASK], m[known + EXITS]
-    crowded, skipped = known != 0 and exits == 0, 0
+    postponed, skipped = known != 0 and exits == 0, 0
     if known == 0 and fan == m[trie + ROOT_FAN] and has_byte(m, m[state + FIRST], RARE_LETTER):
         length, findings = prose_taken(m, trie, state)
         if length > 0:
-            mask, crowded = prose_mask(m, trie, length), findings & MAY_STOP != 0
+            mask, postponed = prose_mask(m, trie, length), findings & MAY_STOP != 0
             skipped = PROSE_SKIPPED * (ANY_LENGTH if findings & NO_LONGER else length)
-    follow = NO_BYTES if crowded else ALL_BYTES
+    follow = NO_BYTES if postponed else ALL_BYTES
     reports = walk(m, trie, fan, state, model, follow, options + skipped)
     _keep_tokens(m, trie, scan, reports, mask, known != 0)
     count = _drop_tokens(m, reports)
     if count == 0 and known != 0:
-        m[scan + EXITS] = exits
-    elif count <= _MOST_EXITS and not crowded:
+        m[scan + EXITS], m[scan + CROWDED] = exits, m[known + CROWDED]
+    elif count > _MOST_EXITS or (postponed and guard_of(m, state) == ALL):
+        m[scan + CROWDED] = 1
+    elif not postponed:
         m[scan + EXITS] = _keep_exits(m, reports, exits)
     m[STACK] = base
     return remember(m, fan, state, options, scan)
@@ -176,15 +180,24 @@ def scan_of(m: Words, trie: int, fan: int, state: int, may_end: bool) -> int:
 
 
 @kernel
+def _exits_before(m: Words, trie: int, scan: int, follow: int, most: int) -> int:
+    """A list of the exits before a byte in `follow`; 0 if there are more than `most`."""
+    base, fan, state = m[STACK], m[scan + OF_FAN], m[scan + OF_STATE]
+    reports = base
+    if follow != NO_BYTES:
+        reports = walk(m, trie, fan, state, DEAD, follow, m[scan + OPTIONS] + ONLY_EXITS)
+    exits = _keep_exits(m, reports, 0) if m[STACK] - reports <= 3 * most else 0
+    m[STACK] = base
+    return exits
+
+
+@kernel
 def exits_of(m: Words, trie: int, scan: int, follow: int) -> int:
     """A list of (guard, fan) that holds at least the exits before a byte in `follow`."""
+    if m[scan + EXITS] == 0 and not m[scan + CROWDED]:
+        m[scan + EXITS] = _exits_before(m, trie, scan, ALL_BYTES, _MOST_EXITS)
+        m[scan + CROWDED] = m[scan + EXITS] == 0
     exits = m[scan + EXITS] if m[scan + EXITS] != 0 else recall(m, scan, follow, 0)
     if exits == MISSING:
-        base, fan, state = m[STACK], m[scan + OF_FAN], m[scan + OF_STATE]
-        reports = base
-        if follow != NO_BYTES:
-            reports = walk(m, trie, fan, state, DEAD, follow, m[scan + OPTIONS])
-        _drop_tokens(m, reports)
-        exits = remember(m, scan, follow, 0, _keep_exits(m, reports, 0))
-        m[STACK] = base
+        exits = remember(m, scan, follow, 0, _exits_before(m, trie, scan, follow, FAR))
     return exits

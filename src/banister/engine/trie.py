@@ -27,7 +27,9 @@ NO_TOKEN = -1
 
 # A trie node. SKIP is the node after its subtree, and HEIGHT the most bytes below it. If every
 # token in the subtree is prose, PROSE_LENGTH is the most characters in one; otherwise FAR.
-BYTE, DEPTH, HEIGHT, PROSE_LENGTH, SKIP, TOKEN, TRIE_NODE_SIZE = range(7)
+# LOWER_HEIGHT is the HEIGHT if all those bytes are lower-case letters; otherwise FAR.
+BYTE, DEPTH, HEIGHT, LOWER_HEIGHT, PROSE_LENGTH, SKIP, TOKEN, TRIE_NODE_SIZE = range(8)
+FIRST_LOWER, LAST_LOWER = b"az"
 
 # A fan is a sorted list of (byte, trie node). It has a FIRST, and a list of where each byte ends.
 RUN_ENDS = -2
@@ -64,6 +66,9 @@ def _close_nodes(m: Words, path: int, depth: int) -> None:
         if m[STACK] > path:
             parent = m[m[STACK] - 1]
             m[parent + HEIGHT] = max(m[parent + HEIGHT], m[node + HEIGHT] + 1)
+            is_lower = FIRST_LOWER <= m[node + BYTE] <= LAST_LOWER
+            lower_height = min(m[node + LOWER_HEIGHT] + 1, FAR) if is_lower else FAR
+            m[parent + LOWER_HEIGHT] = max(m[parent + LOWER_HEIGHT], lower_height)
 
 
 @entry

@@ -2,9 +2,11 @@
 
 import mmap
 import os
+import sys
 import threading
 from array import array
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
@@ -77,6 +79,10 @@ class Workspace(Heap):
     def __init__(self) -> None:
         jit.prepare()
         super().__init__(min(_FIRST_MB, _limit_mb()))
+        # The hash table is read at random, and huge pages spare each look-up a miss in the TLB.
+        if sys.platform == "linux":
+            with suppress(OSError):  # Some kernels have none.
+                self.words.obj.madvise(mmap.MADV_HUGEPAGE, 0, 16 * _TABLE_SLOTS)
         self.lock = threading.RLock()
         self.scratch = Heap(_SCRATCH_MB)
         self.nodes: dict[Regex, int] = {}
@@ -86,15 +92,21 @@ class Workspace(Heap):
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Run an entry on this heap, growing it until the entry has room."""
         with self.lock:
-            while True:
-                try:
-                    return function(self.words, *arguments)
-                except Full:
-                    self.words[STACK] = self.words[STACK_BASE]
-                    if not self.words[EXHAUSTED]:
-                        raise  # It was the scratch heap.
-                    self.words[EXHAUSTED] = 0
-                    self.grow()
+            try:
+                return function(self.words, *arguments)
+            except Full:
+                return self.retry(function, *arguments)
+
+    def retry(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """Run an entry again that has just raised `Full`, while the lock is still held."""
+        while True:
+            self.words[STACK] = self.words[STACK_BASE]
+            if not self.words[EXHAUSTED]:
+                raise Full  # It was the scratch heap.
+            self.words[EXHAUSTED] = 0
+            self.grow()
+            with suppress(Full):
+                return function(self.words, *arguments)
 
     def grow_scratch(self) -> bool:
         """Start the scratch heap again with more room, if the limit allows that."""

@@ -39,7 +39,7 @@ def test_repeats_are_found_however_the_text_is_cut_and_barred_tokens_agree() -> 
         vocabulary = Vocabulary([*pieces, None], [len(pieces)])
         position = WATCH.start
         for token, piece in enumerate(pieces):
-            barred = token in WATCH.barred(position, vocabulary)
+            barred = token in WATCH.barrier(vocabulary)(position)
             position = WATCH.after(position, piece)
             assert barred == (position is None), (text, piece)
             if barred:
