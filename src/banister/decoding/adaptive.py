@@ -89,7 +89,7 @@ class AdaptiveWalk(RejectionWalk):
         spot = self._locate(node)
         if self._whole and self._is_long(node, spot):
             self._go_local()
-        if not self._whole and node.total() > NEVER:
+        if not self._whole and node.is_live():
             loose = node in self._estimates or self._is_loose(node, spot)
             self._raise_floor(depth if loose else self._window_start(spot))
         super().arrived(node, loss)
@@ -118,7 +118,7 @@ class AdaptiveWalk(RejectionWalk):
             return
         waste = self._waste()
         if not self._whole and self._search is None:
-            if self._exhausted(waste) and self.path[-1].total() > NEVER:
+            if self._exhausted(waste) and self.path[-1].is_live():
                 self.exact = False
                 self._raise_floor(depth)
                 return

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from banister.decoding.rows import ArrayRow, Row, Shaping
+from banister.decoding.rows import Row, Shaping
 from banister.errors import BanisterError
 
 T = TypeVar("T")
@@ -97,7 +97,7 @@ class FunctionBackend:
                 f"the model returned an array of shape {logits.shape}, not one score for each of "
                 f"its {query.shaping.size} tokens"
             )
-        return ArrayRow(logits, query.shaping)
+        return Row(lambda: logits, query.shaping)
 
 
 class OutOfPasses(Exception):

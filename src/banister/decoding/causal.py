@@ -101,7 +101,9 @@ class CausalModel(Model):
             self._room(max(query.contexts.lengths[context] for context in query.wanted))
         # A guess is nearly free only while the pass is small; the likeliest come first.
         most = max(_LEAST_GUESSES, 2 * self.backend.width // len(queries))
-        return self.backend.rows([query._replace(wanted=query.wanted[:most]) for query in queries])
+        return self.backend.rows(
+            [Query(contexts, wanted[:most], shaping) for contexts, wanted, shaping in queries]
+        )
 
     def decode(self, task: Task[CausalOptions]) -> Steps:
         options = task.options

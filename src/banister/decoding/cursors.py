@@ -9,6 +9,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from enum import Enum, auto
 from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,16 @@ from numpy.typing import NDArray
 
 from banister.decoding.options import BadArgument
 from banister.decoding.prompts import Prompter
-from banister.decoding.rows import Mask
 from banister.engine.matcher import Matcher
+from banister.engine.token_sets import TokenSet
 from banister.engine.vocabulary import Vocabulary
 from banister.errors import LimitExceeded
 
 END = -1
 """Stands for any end token: it ends the text, or the present hole."""
+
+
+_STATE = attrgetter("state")
 
 
 class Refusal(Enum):
@@ -45,7 +49,7 @@ class Cursor(ABC):
         """Equal for cursors that the grammar cannot tell apart."""
 
     @abstractmethod
-    def allowed(self) -> Mask:
+    def allowed(self) -> TokenSet:
         """A new mask that holds at least the tokens that `step` takes."""
 
     @abstractmethod
@@ -122,18 +126,16 @@ class _GrammarCursor(Cursor):
 
     @property
     def key(self) -> Hashable:
-        return self.hole, self.done, *(parser.state for parser in self._parsers)
+        return self.hole, self.done, *map(_STATE, self._parsers)
 
-    def _mask(self) -> Mask:
-        size = len(self._vocabulary)
-        if not self.left:
-            return np.zeros(size, np.bool_)
-        words = np.empty((len(self._parsers), self._vocabulary.mask_words), np.int32)
-        for parser, line in zip(self._parsers, words, strict=True):
+    def _mask(self) -> TokenSet:
+        masks = [TokenSet(len(self._vocabulary)) for _ in self._parsers]
+        for parser, mask in zip(self._parsers, masks, strict=True) if self.left else ():
             # On a fork, because a matcher holds on to the last buffer that it filled.
-            parser.fork().fill_mask(line)
-        common = words[0] if len(words) == 1 else np.bitwise_and.reduce(words)
-        return np.unpackbits(common.view(np.uint8), count=size, bitorder="little").view(np.bool_)
+            parser.fork().fill_mask(mask.words)
+        if len(masks) == 1:
+            return masks[0]
+        return TokenSet.from_flags(np.logical_and.reduce([mask.flags() for mask in masks]))
 
     def _ends(self, token: int) -> bool:
         return token == END or token in self._vocabulary.end_tokens
@@ -153,10 +155,10 @@ class TextCursor(_GrammarCursor):
         # Each matcher's latest state and its successors, shared by all the cursors of a text.
         self._successors = successors
 
-    def allowed(self) -> Mask:
+    def allowed(self) -> TokenSet:
         mask = self._mask()
         if not self.left:
-            mask[list(self._vocabulary.end_tokens)] = True
+            mask.add(self._vocabulary.end_tokens)
         return mask
 
     def step(self, token: int) -> Cursor | Refusal:
@@ -173,18 +175,27 @@ class TextCursor(_GrammarCursor):
             return Refusal.INVALID
         if not self.left:
             return Refusal.TOO_LONG
-        closings = []
+        closings, left = [], self.left - 1
         for matcher, known in zip(matchers, self._closings, strict=True):
+            closing = known[1:] if known[:1] == [token] else matcher.closing_like(known)
             try:
-                closing = known[1:] if known[:1] == [token] else closing_of(matcher, self.left - 1)
+                if closing is None or len(closing) > left:
+                    closing = closing_of(matcher, left)
                 if closing is None:
                     return Refusal.INVALID if roomier_closing(matcher) is None else Refusal.TOO_LONG
             except LimitExceeded:
                 return Refusal.UNDECIDED
             closings.append(closing)
-        after = TextCursor(matchers, self._vocabulary, self.left - 1, closings, self._successors)
+        after = TextCursor(matchers, self._vocabulary, left, closings, self._successors)
         after.written = (token,)
         return after
+
+    def glance(self, token: int) -> Cursor | None:
+        matcher = self._parsers[0].fork()
+        if self._ends(token) or not (self.left and matcher.advance(token)):
+            return None
+        known = [self._closings[0]]
+        return _GlancingCursor([matcher], self._vocabulary, self.left - 1, known, self._successors)
 
     def closing(self) -> list[int]:
         return self._closings[0]
@@ -212,6 +223,16 @@ class TextCursor(_GrammarCursor):
         return same.nonzero()[0]
 
 
+class _GlancingCursor(TextCursor):
+    """A guessed place. It follows the first grammar, and holds the closing of an earlier place."""
+
+    def closing(self) -> list[int]:
+        matcher = self._parsers[0]
+        closing = matcher.closing_like(self._closings[0])
+        self._closings = [roomier_closing(matcher) or [] if closing is None else closing]
+        return self._closings[0]
+
+
 class HoleCursor(_GrammarCursor):
     _partial = b""
     """The start of a character, which a fill must finish even if the next hole adjoins it."""
@@ -226,9 +247,9 @@ class HoleCursor(_GrammarCursor):
         self.state: int = infillers[0].state[1]
         """The first grammar's matcher state for the text to the left."""
 
-    def allowed(self) -> Mask:
+    def allowed(self) -> TokenSet:
         mask = self._mask()
-        mask[list(self._vocabulary.end_tokens)] = True
+        mask.add(self._vocabulary.end_tokens)
         return mask
 
     def step(self, token: int) -> Cursor | Refusal:
@@ -273,9 +294,9 @@ class HealingCursor(Cursor):
     def key(self) -> Hashable:
         return self._pending, self._inner.key
 
-    def allowed(self) -> Mask:
+    def allowed(self) -> TokenSet:
         prompter, pending = self._prompter, self._pending
-        inner = self._inner.allowed()
+        inner = self._inner.allowed().flags()
         mask = np.zeros_like(inner)
         longer = prompter.starting_with(pending)
         while len(longer):
@@ -288,7 +309,7 @@ class HealingCursor(Cursor):
             longer = longer[len(group) :]
         for length in range(1, len(pending) + 1):
             mask[prompter.spelled(pending[:length])] = True
-        return mask
+        return TokenSet.from_flags(mask)
 
     def step(self, token: int) -> Cursor | Refusal:
         data = b"" if token == END else self._prompter.vocabulary.spell([token])

@@ -13,7 +13,8 @@ from banister.decoding.node import Node
 from banister.decoding.options import BadArgument
 from banister.decoding.plan import Plan, whole_characters
 from banister.decoding.prompts import Prompter
-from banister.decoding.rows import NEVER, Mask, Row, log_sum
+from banister.decoding.rows import NEVER, Row, log_sum
+from banister.engine.token_sets import TokenSet
 from banister.errors import LimitExceeded, Unsatisfiable
 
 # A plain model that wants to end the text is done with the hole, though it foresaw no more text.
@@ -127,10 +128,10 @@ class PlainPlan(InfillPlan):
         read, self.root.cursor = self._healed(tokens, self.root.cursor, len(tokens) * heal)
         self.root.context = self.contexts.extend(EMPTY, self._head + tokens[:read] or self._start)
 
-    def allowed(self, node: Node) -> Mask:
+    def allowed(self, node: Node) -> TokenSet:
         mask = node.cursor.allowed()
         if not self._ends_text(node):
-            mask[list(self.vocabulary.end_tokens)] = False
+            mask.remove(self.vocabulary.end_tokens)
         return mask
 
     def add_exits(self, node: Node, row: Row) -> None:

@@ -24,6 +24,7 @@ _LEAST_GAIN = 0.4
 _LONGEST_MATCH = 3
 _GLIMPSE = 24
 _KEYS_TRIED = 32
+_AFTER_SEPARATOR = re.compile(rb"(?<=[:,])(?=.)")
 _KEY = re.compile(rb'[^",:]+":')
 
 # Rough chances that a guess is right: by the length of a match, and by what the grammar says.
@@ -35,6 +36,8 @@ _POSSIBLE = 0.4
 _TRUST = 3
 
 _Guess = tuple[int, float]
+# Kind, token and prior odds. A kind is minus a match's length, or the grammar's token.
+_Candidate = tuple[int, int, float]
 
 
 def _key_names(schema: object) -> Iterator[str]:
@@ -52,15 +55,18 @@ class Lookahead:
         self._plan = plan
         self._reader = reader
         self._after_words: dict[tuple[bytes, ...], int] = {}
-        self._by_grammar: dict[Hashable, list[_Guess]] = {}
+        self._by_grammar: dict[Hashable, list[_Candidate]] = {}
         self._by_model: dict[int, list[_Guess]] = {}
         self._record: dict[int, tuple[int, int]] = {}
         self._nodes: dict[int, Node] = {}
+        self._glanced: dict[int, Cursor | None] = {}
+        self._recent_words: dict[int, tuple[bytes, ...]] = {}
         if reader.width > 1:
             prompt = reader.contexts.tokens(plan.root.context, last=4096)
-            words = [self._word(token) for token in prompt]
-            for end in range(1, len(prompt)):
-                self._note(words[max(0, end - _LONGEST_MATCH) : end], prompt[end])
+            words = list(map(self._word, prompt))
+            for length in range(1, _LONGEST_MATCH + 1):
+                runs = zip(*(words[start:] for start in range(length)), strict=False)
+                self._after_words.update(zip(runs, prompt[length:], strict=False))
 
     def learn(self, node: Node) -> None:
         """Notes what the model likes best at a node that was just expanded."""
@@ -70,7 +76,8 @@ class Lookahead:
                 hits, tries = self._record.get(kind, (0, 0))
                 self._record[kind] = hits + (token == node.tokens[0]), tries + 1
             self._nodes[node.context] = node
-            self._note(recent, node.tokens[0])
+            for start in range(len(recent)):
+                self._after_words[recent[start:]] = node.tokens[0]
 
     def contexts(self, node: Node, floor: Node | None = None) -> list[int]:
         """The contexts likeliest to be needed after `node`, and in new trials from `floor`."""
@@ -104,14 +111,18 @@ class Lookahead:
                     heapq.heappush(heap, (chance * odds, next(order), cursor, context, token))
 
     def _step(self, cursor: Cursor, context: int, token: int) -> Cursor | None:
-        return self._nodes[context].cursor if context in self._nodes else cursor.glance(token)
+        if context in self._nodes:
+            return self._nodes[context].cursor
+        if context not in self._glanced:
+            self._glanced[context] = cursor.glance(token)
+        return self._glanced[context]
 
     def _known(self, cursor: Cursor, context: int) -> Iterable[_Guess] | None:
         """The odds of each next token, if the model has been run here."""
         if (node := self._nodes.get(context)) is not None:
             weights = node.weights()
             total = log_sum(weights)
-            odds = (math.exp(weight - total) if weight > NEVER else 0.0 for weight in weights)
+            odds = [math.exp(weight - total) if weight > NEVER else 0.0 for weight in weights]
             return zip(node.tokens, odds, strict=False)
         if (row := self._reader.cached(context)) is None:
             return None
@@ -120,24 +131,25 @@ class Lookahead:
             self._by_model[context] = list(zip(tokens, map(math.exp, logprobs), strict=True))
         return self._by_model[context]
 
-    def _guesses(self, cursor: Cursor, context: int) -> Iterator[_Guess]:
+    def _guesses(self, cursor: Cursor, context: int) -> list[_Guess]:
         """The odds of each kind of guess follow how it has fared in this task."""
+        guesses = []
         for kind, token, odds in self._candidates(cursor, self._recent(context)):
             hits, tries = self._record.get(kind, (0, 0))
-            yield token, (hits + _TRUST * odds) / (tries + _TRUST)
+            guesses.append((token, (hits + _TRUST * odds) / (tries + _TRUST)))
+        return guesses
 
-    def _candidates(self, cursor: Cursor, recent: list[bytes]) -> Iterator[tuple[int, int, float]]:
-        """Kind, token and prior odds. A kind is minus a match's length, or the grammar's token."""
-        for length in range(len(recent), 0, -1):
-            if (token := self._after_words.get(tuple(recent[-length:]))) is not None:
-                yield -length, token, _MATCHED[length]
-                break
+    def _candidates(self, cursor: Cursor, recent: tuple[bytes, ...]) -> list[_Candidate]:
         last = b"".join(recent)[-1:]
         key = cursor.key, last if last in b'":,' else b"x"
-        if key not in self._by_grammar:
-            self._by_grammar[key] = self._grammar_guesses(cursor, key[1])
-        for token, odds in self._by_grammar[key]:
-            yield token, token, odds
+        found = self._by_grammar.get(key)
+        if found is None:
+            guesses = self._grammar_guesses(cursor, key[1])
+            found = self._by_grammar[key] = [(token, token, odds) for token, odds in guesses]
+        for length in range(len(recent), 0, -1):
+            if (token := self._after_words.get(recent[-length:])) is not None:
+                return [(-length, token, _MATCHED[length]), *found]
+        return found
 
     def _grammar_guesses(self, cursor: Cursor, last: bytes) -> list[_Guess]:
         """The first token of the forced text, or of the shortest ending as people write it."""
@@ -150,7 +162,7 @@ class Lookahead:
                 return [(token, _PUNCTUATION)]
             if last + text[:1] == b'""' or (text[:1].isdigit() and last != b":"):
                 return []
-            text = re.sub(rb"(?<=[:,])(?=.)", b" ", last + text)[len(last) :]
+            text = _AFTER_SEPARATOR.sub(b" ", last + text)[len(last) :]
         token = prompter.first_token(text.replace(b' ""', b' "x"'))
         if token is None:
             return []
@@ -167,12 +179,15 @@ class Lookahead:
                 return token
         return None
 
-    def _note(self, words: list[bytes], token: int) -> None:
-        for start in range(len(words)):
-            self._after_words[tuple(words[start:])] = token
-
-    def _recent(self, context: int) -> list[bytes]:
-        return list(map(self._word, self._reader.contexts.tokens(context, last=_LONGEST_MATCH)))
+    def _recent(self, context: int) -> tuple[bytes, ...]:
+        known, contexts = self._recent_words, self._reader.contexts
+        if context not in known:
+            if (before := known.get(contexts.parents[context])) is None:
+                words = tuple(map(self._word, contexts.tokens(context, last=_LONGEST_MATCH)))
+            else:
+                words = (*before[1 - _LONGEST_MATCH :], self._word(contexts.last_tokens[context]))
+            known[context] = words
+        return known[context]
 
     def _word(self, token: int) -> bytes:
         """A word is copied from the prompt with or without the blank before it."""

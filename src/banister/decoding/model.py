@@ -3,6 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -91,7 +92,7 @@ class Model(ABC):
 
     def generate(self, prompt: Prompt = "", constraint: Any = None, **options: Any) -> Result:
         """One valid answer."""
-        return self._stream(self._task(prompt, constraint, options)).results()[0]
+        return self._results(self._task(prompt, constraint, options))[0]
 
     def sample(
         self, prompt: Prompt = "", constraint: Any = None, *, n: int = 1, **options: Any
@@ -99,7 +100,8 @@ class Model(ABC):
         """`n` valid answers, at temperature 1 unless told otherwise."""
         if options.get("temperature") is None:
             options["temperature"] = 1.0
-        return self.stream(prompt, constraint, n=n, **options).results()
+        fragments = options.pop("fragments", None)
+        return self._results(self._task(prompt, constraint, options, fragments, n))
 
     def infill(
         self,
@@ -110,7 +112,7 @@ class Model(ABC):
         **options: Any,
     ) -> Result:
         """Fills the holes between `fragments`, so that the whole text is valid."""
-        return self._stream(self._task(prompt, constraint, options, fragments)).results()[0]
+        return self._results(self._task(prompt, constraint, options, fragments))[0]
 
     def stream(
         self,
@@ -137,7 +139,8 @@ class Model(ABC):
             raise BadArgument("generate_many takes a list of prompts, not one text")
         _require_positive("batch_size", batch_size)
         compiled = all_of(constraint)
-        jobs = (self.decode(self._task(prompt, compiled, options)) for prompt in prompts)
+        tasks = (self._task(prompt, compiled, options) for prompt in prompts)
+        jobs = (self.decode(replace(task, streams=False)) for task in tasks)
         results = {}
         for index, event in self.scheduler.run(jobs, batch_size):
             if isinstance(event, Exception):
@@ -158,6 +161,9 @@ class Model(ABC):
 
     def _stream(self, task: Task[Any]) -> Stream:
         return Stream(task, self.scheduler.run([self.decode(task)]))
+
+    def _results(self, task: Task[Any]) -> list[Result]:
+        return self._stream(replace(task, streams=False)).results()
 
     def _task(
         self,
@@ -187,7 +193,7 @@ class Model(ABC):
         else:
             tokens = self.prompter.encode(prompt, schema=schema, raw=options.raw)
         open_ended = isinstance(prompt, str) and (options.raw or not self.prompter.chats)
-        return Task(tokens, required, options, fragments, draws, open_ended, started)
+        return Task(tokens, required, options, fragments, draws, open_ended, started=started)
 
 
 def _require_positive(name: str, value: object) -> None:

@@ -2,11 +2,9 @@
 
 import math
 
-import numpy as np
-from numpy.typing import NDArray
-
 from banister.decoding.cursors import END, Cursor
 from banister.decoding.rows import NEVER, Listing, log_sum
+from banister.engine.token_sets import TokenSet
 
 
 class Node:
@@ -56,8 +54,8 @@ class Node:
         # How many tokens the grammar allows here, and a hash of which.
         self.width = 0
         self.shape = 0
-        # The mask as packed bits, kept only once refusals have narrowed it.
-        self.open_tokens: NDArray[np.uint8] | None = None
+        # The mask, kept only once refusals have narrowed it.
+        self.open_tokens: TokenSet | None = None
         self.refusals = 0
         self.work = 0
         # The constraint, or the token budget, forbids what the model wants most.
@@ -78,13 +76,18 @@ class Node:
         """The bound on Q for this node."""
         return self.toll + (log_sum(self.weights()) if self.expanded else 0.0)
 
+    def is_live(self) -> bool:
+        """Whether `total` leaves any chance."""
+        has_edges = not self.expanded or self.rest > NEVER or max(self.weights()) > NEVER
+        return has_edges and self.toll > NEVER
+
     def share(self, index: int) -> float:
         """The weight of one edge among all."""
         weights = self.weights()
         return weights[index] - log_sum(weights) if weights[index] > NEVER else NEVER
 
     def has_one_way(self) -> bool:
-        return sum(weight > NEVER for weight in self.weights()) == 1 and self.rest == NEVER
+        return self.rest == NEVER and sum(weight > NEVER for weight in self.weights()) == 1
 
 
 def draw_index(weights: list[float], uniform: float) -> int:

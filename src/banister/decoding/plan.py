@@ -17,7 +17,8 @@ from banister.decoding.cursors import (
 )
 from banister.decoding.node import Node
 from banister.decoding.prompts import Prompter
-from banister.decoding.rows import Mask, Row
+from banister.decoding.rows import Row
+from banister.engine.token_sets import TokenSet
 from banister.errors import Unsatisfiable
 from banister.grammar.grammar import Grammar
 
@@ -51,7 +52,7 @@ class Plan:
         """Whether every cursor's closing is sure to give a valid text."""
         self.has_prefix_rules = not all(isinstance(rule, Check) for rule in constraint.rules)
 
-    def allowed(self, node: Node) -> Mask:
+    def allowed(self, node: Node) -> TokenSet:
         return node.cursor.allowed()
 
     def add_exits(self, node: Node, row: Row) -> None:

@@ -10,11 +10,11 @@ from banister.decoding.cursors import END, Cursor, Refusal
 from banister.decoding.plan import AnswerPlan
 from banister.decoding.prompts import Prompter
 from banister.decoding.result import Added, Settled, TextEvent
-from banister.decoding.rows import Mask
 from banister.decoding.task import Task
 from banister.decoding.transcript import relay
 from banister.decoding.tree import Tree
 from banister.decoding.walk import Walk
+from banister.engine.token_sets import TokenSet
 from banister.engine.vocabulary import Vocabulary
 
 
@@ -51,10 +51,10 @@ class _ReasoningCursor(Cursor):
     def key(self) -> Hashable:
         return self._inner.key
 
-    def allowed(self) -> Mask:
+    def allowed(self) -> TokenSet:
         mask = self._inner.allowed()
         if self._special is not None:
-            mask[self._special] = True
+            mask.add([self._special])
         return mask
 
     def step(self, token: int) -> Cursor | Refusal:

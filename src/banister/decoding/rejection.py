@@ -57,7 +57,7 @@ class ExactWalk(RejectionWalk):
 
     def restart(self) -> None:
         super().restart()
-        if self.passes >= self.max_passes and self.path[-1].total() > NEVER:
+        if self.passes >= self.max_passes and self.path[-1].is_live():
             raise OutOfPasses
 
     def out_of_passes(self) -> None:

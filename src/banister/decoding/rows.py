@@ -1,20 +1,24 @@
 """A model's distribution over the next token, and the little that the sampler asks of it."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from functools import cached_property
-from typing import NamedTuple
+from array import array
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-Mask = NDArray[np.bool_]
+from banister.engine import jit, logits
+from banister.engine.token_sets import TokenSet
+
 NEVER = -math.inf
 
 # Tokens outside top-k or top-p lose this many nats rather than everything, so they are drawn only
 # where the constraint leaves nothing else.
 CUT_OFF = 200.0
+# Of many allowed tokens, none is listed that lies this many nats below the likeliest.
+_LISTED_RANGE = 10.0
 
 
 class Shaping(NamedTuple):
@@ -38,111 +42,107 @@ class Listing(NamedTuple):
     rest: float
 
 
-class Row(ABC):
-    """Log-probabilities, wherever they are stored. NaN counts as impossible."""
+class Row:
+    """Log-probabilities. NaN counts as impossible.
+
+    Many rows are guesses that nobody asks about, so `fetch` is called only at the first question.
+    The row takes its result over, and may change it in place.
+    """
+
+    __slots__ = ("_fetch", "_likeliest", "_log_total", "_scale", "_scores", "_shaping", "_words")
+
+    def __init__(self, fetch: Callable[[], NDArray[np.float32]], shaping: Shaping) -> None:
+        self._fetch: Callable[[], NDArray[np.float32]] | None = fetch
+        self._shaping = shaping
 
     @property
-    @abstractmethod
     def likeliest(self) -> int:
         """The token that free greedy decoding takes."""
+        self._load()
+        return self._likeliest
 
-    @abstractmethod
-    def logprobs(self, tokens: Sequence[int]) -> list[float]: ...
+    def logprobs(self, tokens: Sequence[int]) -> list[float]:
+        self._load()
+        scores, scale, log_total = self._scores, self._scale, self._log_total
+        if (peak := scores[self._likeliest]) == NEVER:
+            return [NEVER] * len(tokens)
+        return [(scores[token] - peak) * scale - log_total for token in tokens]
 
-    @abstractmethod
-    def top(self, allowed: Mask, count: int) -> Listing:
+    def top(self, allowed: TokenSet, count: int) -> Listing:
         """The likeliest allowed tokens in order, up to `count`. Impossible ones are left out."""
+        tokens = self._best(allowed, count + 1)
+        logprobs = self.logprobs(tokens)
+        if len(tokens) <= count:
+            return Listing(tokens, logprobs, NEVER)
+        floor = logprobs[0] - _LISTED_RANGE
+        count = max(1, sum(logprob > floor for logprob in logprobs[:count]))
+        others = allowed.copy()
+        others.remove(tokens[:count])
+        rest = logprobs[count] + math.log(self._mass(others, tokens[count]))
+        return Listing(tokens[:count], logprobs[:count], rest)
 
-    @abstractmethod
-    def draw(self, allowed: Mask, uniform: float) -> Listing:
+    def draw(self, allowed: TokenSet, uniform: float) -> Listing:
         """One allowed token, drawn by a number in [0, 1); none if all are impossible."""
+        best = self._best(allowed, 2)
+        if len(best) < 2:
+            return Listing(best, self.logprobs(best), NEVER)
+        words, mass = allowed.words, uniform * self._mass(allowed, best[0])
+        token = logits.token_at(self._words, words, len(words), best[0], self._scale, mass)
+        others, peak = allowed.copy(), best[token == best[0]]
+        others.remove([token])
+        own, highest = self.logprobs([token, peak])
+        return Listing([token], [own], highest + math.log(self._mass(others, peak)))
 
+    def _best(self, allowed: TokenSet, count: int) -> list[int]:
+        self._load()
+        assert allowed.size == self._shaping.size, "the kernels check no index"
+        best = array("i", bytes(4 * count))
+        found = logits.top(self._words, allowed.words, len(allowed.words), best, count)
+        return best[:found].tolist()
 
-class ArrayRow(Row):
-    """Takes `logits` over, and changes them in place."""
+    def _mass(self, tokens: TokenSet, peak: int) -> float:
+        """The probability of the tokens, as a multiple of that of the likeliest of them."""
+        return logits.total_mass(self._words, tokens.words, len(tokens.words), peak, self._scale)
 
-    def __init__(self, logits: NDArray[np.float32], shaping: Shaping) -> None:
-        self._shaping = shaping
-        self._scores = logits[: shaping.size]
-        if len(logits) < shaping.size:
-            self._scores = np.pad(logits, (0, shaping.size - len(logits)), constant_values=NEVER)
+    def _load(self) -> None:
+        if self._fetch is None:
+            return
+        shaping, every_token = self._shaping, _every_token(self._shaping.size)
+        scores, blocks = self._fetch()[: shaping.size], len(every_token.words)
+        if len(scores) < 32 * blocks:
+            scores = np.concatenate([scores, np.full(32 * blocks - len(scores), NEVER, np.float32)])
+        self._scores: Any = scores.data
+        self._words = self._scores.cast("B").cast("i")
+        self._likeliest: int = logits.likeliest(self._words, blocks)
+        if self._likeliest == logits.UNCLEAN:
+            np.nan_to_num(scores, copy=False, nan=NEVER, posinf=1e30, neginf=NEVER)
+            self._likeliest = logits.likeliest(self._words, blocks)
+        self._scale, self._log_total = 1 / shaping.temperature, 0.0
+        if self._scores[self._likeliest] > NEVER:
+            if shaping.truncates:
+                self._truncate(scores)
+            self._log_total = math.log(self._mass(every_token, self._likeliest))
+        self._fetch = None
 
-    @cached_property
-    def likeliest(self) -> int:
-        best = int(self._scores.argmax())
-        if not math.isfinite(self._scores[best]):
-            np.nan_to_num(self._scores, copy=False, nan=NEVER, posinf=1e30, neginf=NEVER)
-            best = int(self._scores.argmax())
-        return best
-
-    @cached_property
-    def _log_total(self) -> float:
-        """Shapes the scores in place, and returns what normalises them."""
-        scores, shaping = self._scores, self._shaping
-        peak = scores[self.likeliest]
-        if peak == NEVER:
-            return 0.0
+    def _truncate(self, scores: NDArray[np.float32]) -> None:
         with np.errstate(over="ignore"):
-            scores -= peak
-            if shaping.temperature != 1:
-                scores *= np.float32(1 / shaping.temperature)
-        if shaping.truncates:
-            self._truncate()
-        return math.log(np.exp(scores).sum())
-
-    def _truncate(self) -> None:
-        scores, shaping = self._scores, self._shaping
+            scores -= scores[self._likeliest]
+            scores *= np.float32(self._scale)
+        self._scale, shaping = 1.0, self._shaping
         ranked = np.sort(scores)[::-1][: shaping.top_k]
         mass = np.cumsum(np.exp(ranked), dtype=np.float64)
         least = ranked[np.searchsorted(mass, shaping.top_p * mass[-1])]
         scores[scores < least] -= CUT_OFF
 
-    def logprobs(self, tokens: Sequence[int]) -> list[float]:
-        total = self._log_total
-        return [score - total for score in self._scores[list(tokens)].tolist()]
 
-    def top(self, allowed: Mask, count: int) -> Listing:
-        tokens, scores, peak = self._restrict(allowed)
-        if peak == NEVER:
-            return Listing([], [], NEVER)
-        # Sorting a whole vocabulary is slow, and what lies far below the peak is seldom wanted.
-        near = np.flatnonzero(scores > (NEVER if len(tokens) <= count else peak - 10.0))
-        if not len(near):
-            near = np.flatnonzero(scores == peak)
-        if len(near) > 8 * count:
-            values = scores[near]
-            near = near[values >= np.partition(values, -count)[-count]]
-        chosen = near[np.argsort(-scores[near], kind="stable")[:count]]
-        return self._listing(tokens, scores, chosen)
-
-    def draw(self, allowed: Mask, uniform: float) -> Listing:
-        tokens, scores, peak = self._restrict(allowed)
-        if peak == NEVER:
-            return Listing([], [], NEVER)
-        mass = np.cumsum(np.exp(scores - peak), dtype=np.float64)
-        return self._listing(tokens, scores, mass.searchsorted([uniform * mass[-1]], "right"))
-
-    def _restrict(self, allowed: Mask) -> tuple[NDArray[np.intp], NDArray[np.float32], float]:
-        _ = self._log_total
-        tokens = allowed.nonzero()[0]
-        scores = self._scores.take(tokens)
-        return tokens, scores, float(scores.max()) if len(tokens) else NEVER
-
-    def _listing(
-        self, tokens: NDArray[np.intp], scores: NDArray[np.float32], chosen: NDArray[np.intp]
-    ) -> Listing:
-        logprobs = [score - self._log_total for score in scores[chosen].tolist()]
-        scores[chosen] = NEVER
-        rest = float(scores.max())
-        if rest > NEVER:
-            scores -= rest
-            rest += math.log(np.exp(scores, out=scores).sum()) - self._log_total
-        return Listing(tokens[chosen].tolist(), logprobs, rest)
+@cache
+def _every_token(size: int) -> TokenSet:
+    jit.prepare()
+    return TokenSet.from_flags(np.ones(size, np.bool_))
 
 
-def log_sum(logs: Iterable[float]) -> float:
-    values = list(logs)
-    peak = max(values, default=NEVER)
+def log_sum(logs: Sequence[float]) -> float:
+    peak = max(logs) if logs else NEVER
     if peak == NEVER:
         return NEVER
-    return peak + math.log(sum([math.exp(value - peak) for value in values]))
+    return peak + math.log(sum([math.exp(log - peak) for log in logs]))

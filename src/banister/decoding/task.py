@@ -34,6 +34,8 @@ class Task(Generic[OptionsT]):
     """How many `Done` events the decoder owes."""
     open_ended: bool = False
     """The prompt is plain text that the answer continues, and so may end mid-word."""
+    streams: bool = True
+    """False if nobody reads the events but `Done`, so that a decoder may leave them out."""
     started: float = field(default_factory=time.monotonic)
     cancelled: threading.Event = field(default_factory=threading.Event)
 

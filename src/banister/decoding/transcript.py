@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from banister.decoding.backend import Work
@@ -12,38 +12,43 @@ from banister.engine.vocabulary import Vocabulary
 
 
 class _Piece(NamedTuple):
-    node: Node
     hole: int
     text: str
     partial: bytes
 
 
 class Transcript:
-    """`_pieces[i]` is what the reader was told for `path[i]`."""
+    """`_pieces[i]` is what the reader was told for `_nodes[i]`."""
 
     def __init__(self, root: Node, vocabulary: Vocabulary, lead: str = "") -> None:
         self._vocabulary = vocabulary
-        self._pieces = [_Piece(root, 0, lead, b"")]
+        self._nodes = [root]
+        self._pieces = [_Piece(0, lead, b"")]
         self._added = 0
         self._settled = 0
         self.backtracks = 0
 
+    def follow(self, path: Sequence[Node]) -> int:
+        """Moves to `path` without a word, and says how many of its nodes were there before."""
+        nodes = self._nodes
+        common = min(len(path), len(nodes))
+        while nodes[common - 1] is not path[common - 1]:
+            common -= 1
+        self.backtracks += common < len(nodes)
+        nodes[common:] = path[common:]
+        return common
+
     def update(self, path: Sequence[Node], settled: int) -> Iterator[TextEvent]:
         """The events that bring the reader to `path`, of which `settled` nodes are final."""
-        pieces = self._pieces
-        common = min(len(path), len(pieces))
-        while pieces[common - 1].node is not path[common - 1]:
-            common -= 1
+        pieces, common = self._pieces, self.follow(path)
         if common < len(pieces):
-            self.backtracks += 1
             yield from reversed(_events(Withdrawn, pieces[common:]))
             del pieces[common:]
             self._added = common
-        for node in path[common:]:
-            last = pieces[-1]
-            data = last.partial + self._vocabulary.spell(node.cursor.written)
+        for parent, node in pairwise(path[common - 1 :]):
+            data = pieces[-1].partial + self._vocabulary.spell(node.cursor.written)
             text, used = codecs.utf_8_decode(data)
-            pieces.append(_Piece(node, last.node.cursor.hole, text, data[used:]))
+            pieces.append(_Piece(parent.cursor.hole, text, data[used:]))
         yield from _events(Added, pieces[self._added :])
         yield from _events(Settled, pieces[self._settled : settled])
         self._added, self._settled = len(pieces), max(self._settled, settled)

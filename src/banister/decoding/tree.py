@@ -16,7 +16,8 @@ from banister.decoding.cursors import END, HealingCursor, HoleCursor, Refusal
 from banister.decoding.lookahead import Lookahead
 from banister.decoding.node import Node
 from banister.decoding.plan import Plan, whole_characters
-from banister.decoding.rows import NEVER, Listing, Mask, log_sum
+from banister.decoding.rows import NEVER, Listing, log_sum
+from banister.engine.token_sets import TokenSet
 
 _LISTED = 12
 # Refusals at one node before its tokens are ruled out in groups.
@@ -52,8 +53,7 @@ class Tree:
         node = path[-1]
         row = yield from self.reader.row(node.context, ahead)
         allowed = self.plan.allowed(node)
-        node.width = int(np.count_nonzero(allowed))
-        node.shape = hash(np.packbits(allowed).tobytes())
+        node.width, node.shape = len(allowed), allowed.digest()
         node.add(row.top(allowed, _LISTED))
         node.expanded, node.likeliest = True, row.likeliest
         self.expansions += 1
@@ -61,7 +61,7 @@ class Tree:
         if isinstance(node.cursor, HealingCursor):
             if not node.tokens:  # The given text stands even if the model would never write it.
                 node.add(Listing(node.cursor.closing()[:1], [0.0], NEVER))
-        elif not allowed[row.likeliest]:
+        elif row.likeliest not in allowed:
             node.thwarted = node.cursor.left > 0
             node.cramped = not node.thwarted
         if not node.width and not self.plan.vocabulary.end_tokens:
@@ -74,7 +74,7 @@ class Tree:
         """Takes edges out of the rest: one drawn by `uniform`, or else the next likeliest."""
         row = yield from self.reader.row(node.context)
         unlisted = self._open(node)
-        unlisted[[token for token in node.tokens if token >= 0]] = False
+        unlisted.remove(token for token in node.tokens if token >= 0)
         node.add(row.top(unlisted, _LISTED) if uniform is None else row.draw(unlisted, uniform))
 
     def child(self, path: Sequence[Node], index: int) -> Work[Node | Refusal]:
@@ -131,10 +131,8 @@ class Tree:
             node.cramped = True
             self.complete &= refusal is Refusal.TOO_LONG
 
-    def _open(self, node: Node) -> Mask:
-        if node.open_tokens is None:
-            return self.plan.allowed(node)
-        return np.unpackbits(node.open_tokens, count=len(self.plan.vocabulary)).view(np.bool_)
+    def _open(self, node: Node) -> TokenSet:
+        return self.plan.allowed(node) if node.open_tokens is None else node.open_tokens.copy()
 
     def _doomed_with(self, node: Node, token: int, why: Refusal) -> NDArray[np.intp] | None:
         """Tokens to give up along with one that the cursor refused."""
@@ -169,9 +167,9 @@ class Tree:
     def _ban(self, node: Node, tokens: NDArray[np.intp] | None) -> Work[None]:
         if tokens is None or len(tokens) < 2:
             return
-        allowed = self._open(node)
+        allowed = self._open(node).flags()
         allowed[tokens] = False
-        node.open_tokens = np.packbits(allowed)
+        node.open_tokens = TokenSet.from_flags(allowed)
         for index, token in enumerate(node.tokens):
             if token >= 0 and not allowed[token]:
                 node.bounds[index] = NEVER

@@ -3,7 +3,7 @@
 import math
 import random
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from banister.decoding.backend import OutOfPasses, Work
@@ -75,13 +75,13 @@ class Walk:
         except OutOfPasses:
             self.out_of_passes()
         self.shortened |= any(node.cramped for node in self.path)
-        yield from self.transcript.update(self.path, len(self.path))
+        yield from self._report(len(self.path))
 
     def _advance(self) -> Work[None]:
         node = self.path[-1]
         if not node.expanded:
             yield from self._expand()
-        if node.total() == NEVER:
+        if not node.is_live():
             self.dead_end()
             return
         index = yield from self.choose(node)
@@ -98,12 +98,15 @@ class Walk:
         self.arrived(child, child.total() - node.bounds[index])
 
     def _expand(self) -> Work[None]:
-        yield from self._report()
+        self._raise_anchor()
+        yield from self._report(self.anchor + 1)
         yield from self.tree.expand(self.path, self._ahead)
 
-    def _report(self) -> Iterator[TextEvent]:
-        self._raise_anchor()
-        return self.transcript.update(self.path, self.anchor + 1)
+    def _report(self, settled: int) -> Iterable[TextEvent]:
+        if self.task.streams:
+            return self.transcript.update(self.path, settled)
+        self.transcript.follow(self.path)
+        return ()
 
     def _raise_anchor(self) -> None:
         floor = self.floor
@@ -134,7 +137,7 @@ class Walk:
 
     def arrived(self, node: Node, loss: float) -> None:
         """The path reached `node`, whose bound is `loss` below what its parent assumed."""
-        if node.total() > NEVER:
+        if node.is_live():
             self.floor = len(self.path) - 1
 
     def refused(self, node: Node, index: int) -> None:

@@ -29,6 +29,7 @@ from banister.engine.search import (
 )
 from banister.engine.slots import fill_slots
 from banister.engine.states import NO_STATE
+from banister.engine.token_sets import signed_bit
 from banister.engine.vocabulary import Vocabulary
 from banister.errors import Unsatisfiable
 
@@ -92,7 +93,7 @@ class Infiller:
         state = NO_STATE if self.done or self._room == 0 else self._parsed
         self._matcher.moved_to(state).fill_mask(out)
         for end in self.vocabulary.end_tokens:
-            out.view(np.uint32)[end >> 5] &= ~np.uint32(1 << end % 32)
+            out[end >> 5] &= ~signed_bit(end)
 
     def advance(self, token: int) -> bool:
         """Write a token into the hole, if a way to complete the text after it is found."""

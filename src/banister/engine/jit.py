@@ -17,11 +17,13 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar, cast
 
 import numba
+import numpy as np
 import platformdirs
 from llvmlite import ir
 from numba import types
 from numba.core import caching, compiler
 from numba.core.codegen import JITCodeLibrary
+from numba.core.cpu_options import FastMathOptions
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global, make_concrete_template
 from numba.extending import NativeValue, lower_builtin, models, register_model, unbox
@@ -45,6 +47,7 @@ def kernel(function: Function) -> Function:
         flags = compiler.Flags()
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         flags.nrt, flags.error_model = False, "numpy"
+        flags.fastmath = FastMathOptions({"reassoc", "contract"})  # So that sums are vectorised.
         typing, target = cpu_target.typing_context, cpu_target.target_context
         library = _LinkedOnly(target.codegen(), function.__name__)
         arguments, result = signature.args, signature.return_type
@@ -142,6 +145,8 @@ lower_builtin(operator.setitem, _Pointer, types.int64, types.int64)(_set_item)
 _TYPES = {
     int: types.int64,
     bool: types.boolean,
+    float: types.float64,
+    np.float32: types.float32,
     None: types.none,
     Words: _Pointer(32),
     bytes: _Pointer(8),

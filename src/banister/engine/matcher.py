@@ -14,6 +14,7 @@ from banister.engine.heap import Full
 from banister.engine.parser import Parser
 from banister.engine.search import shortest_ending
 from banister.engine.states import NO_STATE
+from banister.engine.token_sets import signed_bit
 from banister.engine.vocabulary import Vocabulary
 
 # The history is a flat list: for each step, the state, end flag and watch's position before it, and
@@ -98,10 +99,10 @@ class Matcher:
             words[: self.vocabulary.mask_words] = self._live_mask(np.asarray(words)).data
         if self._position is not None:
             for token in self._barred(self._position):
-                words[token >> 5] &= ~_signed_bit(token)
+                words[token >> 5] &= ~signed_bit(token)
         if self._ended or (may_end and self._passes_check()):
             for token in self.vocabulary.end_tokens:
-                words[token >> 5] |= _signed_bit(token)
+                words[token >> 5] |= signed_bit(token)
 
     def advance(self, token: int) -> bool:
         """Read a token. If it cannot come next, return False and change nothing."""
@@ -177,6 +178,16 @@ class Matcher:
         if parser.objection(text + self.vocabulary.spell(tokens)) is None:
             return tokens
         return checked_closing(parser, trie, text, self.state, budget)
+
+    def closing_like(self, known: Sequence[int]) -> list[int] | None:
+        """A closing by the rules alone that spells the end of `known`, if none is shorter."""
+        parser, text = self._parser, self.vocabulary.spell(known)
+        if self._ended or self._state == NO_STATE:
+            return None
+        start = parser.workspace.call(reading.shortest_tail, self._state, text, len(text))
+        if start < 0:
+            return None
+        return parser.tokenise(self._trie, text[start:]) if start else list(known)
 
     def successors(self) -> NDArray[np.int32]:
         """The state after each text token; 0 where it cannot come next."""
@@ -256,7 +267,3 @@ def _words_of(masks: Any, dimensions: int, least: int) -> Any:
     if words.shape[-1] < least:
         raise ValueError(f"a mask needs {least} words, not {words.shape[-1]}")
     return words if dimensions == 1 else memoryview(masks.reshape(-1))
-
-
-def _signed_bit(index: int) -> int:
-    return -(1 << 31) if index % 32 == 31 else 1 << index % 32

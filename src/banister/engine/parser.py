@@ -58,19 +58,14 @@ class Parser:
         self.workspace.call(reading.next_states, state, found)
         return {byte: after for byte, after in enumerate(found) if after != NO_STATE}
 
-    def forced(self, start: int) -> bytes:
+    def forced(self, state: int) -> bytes:
         """The bytes that every continuation starts with."""
-        key = (Parser.forced, start)
-        if key not in self.memory:
-            state, text = start, bytearray()
-            while state != NO_STATE and len(text) < _LONGEST_FORCED:
-                options = self.next_states(state)
-                if len(options) != 1 or self.is_accepting(state):
-                    break
-                [(byte, state)] = options.items()
-                text.append(byte)
-            self.memory[key] = bytes(text)
-        return cast(bytes, self.memory[key])
+        key = (Parser.forced, state)
+        if key not in self.memory and state != NO_STATE:
+            text = array("i", bytes(4 * _LONGEST_FORCED))
+            count = self.workspace.call(reading.forced, state, text, _LONGEST_FORCED)
+            self.memory[key] = bytes(text[:count].tolist())
+        return cast(bytes, self.memory.get(key, b""))
 
     def objection(self, text: bytes) -> str | None:
         """What the late check has against a text that the rules derive."""

@@ -1,7 +1,7 @@
 """The entries that read text and tokens from a parser state, and say what can come next."""
 
 from banister.engine.derivatives import step
-from banister.engine.heap import STATE, bit, clear, is_interned
+from banister.engine.heap import STACK, STATE, bit, clear, is_interned
 from banister.engine.jit import Words, entry, kernel
 from banister.engine.masks import write_mask
 from banister.engine.nodes import ALL
@@ -9,6 +9,7 @@ from banister.engine.states import (
     NO_STATE,
     close_state,
     is_accepting,
+    least_debt,
     open_state,
     read_byte,
     read_letters,
@@ -32,14 +33,46 @@ def accepting(m: Words, state: int) -> bool:
     return is_accepting(m, state)
 
 
-@entry
-def read(m: Words, state: int, text: bytes, length: int) -> int:
-    """The state after the text; or, if byte i kills it, minus i."""
+@kernel
+def _read(m: Words, state: int, text: bytes, start: int, end: int) -> int:
     base = open_state(m, state)
-    for index in range(length):
+    for index in range(start, end):
         if not read_byte(m, base, text[index]):
             return -index
     return close_state(m, base)
+
+
+@entry
+def read(m: Words, state: int, text: bytes, length: int) -> int:
+    """The state after the text; or, if byte i kills it, minus i."""
+    return _read(m, state, text, 0, length)
+
+
+@entry
+def shortest_tail(m: Words, state: int, text: bytes, length: int) -> int:
+    """Where an end of the text starts that surely is a shortest ending for the state; else -1."""
+    start = length - least_debt(m, state)
+    after = _read(m, state, text, start, length) if start >= 0 else NO_STATE
+    return start if after > 0 and is_accepting(m, after) else -1
+
+
+@entry
+def forced(m: Words, state: int, out: Words, most: int) -> int:
+    """Write the bytes, at most `most`, that every continuation starts with, and count them."""
+    count = 0
+    while count < most and not is_accepting(m, state):
+        after = NO_STATE
+        for byte in range(256):
+            base = open_state(m, state)
+            if read_byte(m, base, byte):
+                if after != NO_STATE:
+                    m[STACK] = base
+                    return count
+                out[count], after = byte, close_state(m, base)
+        if after == NO_STATE:
+            break
+        state, count = after, count + 1
+    return count
 
 
 @entry

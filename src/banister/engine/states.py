@@ -20,6 +20,7 @@ from banister.engine.columns import (
     TERMINALS,
     column_after,
     column_after_all,
+    debt_of,
     sequel_of,
 )
 from banister.engine.derivatives import guard_before, guard_of, step, under_guard
@@ -126,6 +127,15 @@ def read_letters(m: Words, state: int, start: int, end: int) -> int:
         if not read_byte(m, base, m[letter]):
             break
     return close_state(m, base)
+
+
+@kernel
+def least_debt(m: Words, state: int) -> int:
+    """A lower bound on the bytes that end the text."""
+    least = FAR
+    for thread in range(state + 1, end_of(m, state), 2):
+        least = min(least, m[m[thread] + SHORTEST] + debt_of(m, m[thread + 1]))
+    return least
 
 
 @kernel

@@ -4,12 +4,15 @@ import copy
 import inspect
 from collections.abc import Sequence
 from contextlib import nullcontext
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
+from operator import getitem
 from types import MethodType
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface
 
@@ -17,7 +20,6 @@ from banister.decoding.backend import EMPTY, Backend, Contexts, Query
 from banister.decoding.causal import CausalModel
 from banister.decoding.rows import Row, Shaping
 from banister.engine.vocabulary import Vocabulary
-from banister.models.tensor_rows import rows_of
 from banister.models.tree_cache import (
     Packing,
     RecentPrompts,
@@ -77,10 +79,30 @@ class _NetworkBackend:
         self._parameters = inspect.signature(network.forward).parameters
         self.max_length: int | None = getattr(self._config, "max_position_embeddings", None)
         self._device = network.device
+        self._is_cpu, self._is_cuda = self._device.type == "cpu", self._device.type == "cuda"
         _use_onednn(self.network)
 
     def _tensor(self, numbers: Sequence[Any]) -> torch.Tensor:
-        return torch.from_numpy(np.array(numbers, np.int64)).to(self._device)
+        tensor = torch.from_numpy(np.array(numbers, np.int64))
+        return tensor if self._is_cpu else tensor.to(self._device)
+
+    def _rows(self, logits: torch.Tensor, queries: Sequence[Query]) -> list[list[Row]]:
+        """The queries' rows, from logits of the shape [1, rows, tokens]."""
+        shapings = [query.shaping for query in queries for _ in query.wanted]
+        fetches: list[Any]
+        if self._is_cpu:
+            lines = (logits if logits.dtype is torch.float32 else logits.float()).numpy()
+            fetches = [partial(getitem, lines, (0, index)) for index in range(len(shapings))]
+        else:
+            # Each task gets a copy, so that its rows do not keep those of the whole pass alive.
+            parts = torch.split(logits[0], [len(query.wanted) for query in queries])
+            fetches = [partial(_to_host, line) for part in parts for line in part.clone()]
+        rows = map(Row, fetches, shapings)
+        return [list(islice(rows, len(query.wanted))) for query in queries]
+
+
+def _to_host(line: torch.Tensor) -> NDArray[np.float32]:
+    return line.float().cpu().numpy()
 
 
 class TreeBackend(_NetworkBackend):
@@ -88,7 +110,7 @@ class TreeBackend(_NetworkBackend):
 
     def __init__(self, network: Any, start: Sequence[int]) -> None:
         super().__init__(network, start)
-        self.width = 16 if self._device.type == "cpu" else 32
+        self.width = 16 if self._is_cpu else 32
         window = getattr(self._config, "sliding_window", None)
         kinds = getattr(self._config, "layer_types", None) or ["sliding_attention"] * getattr(
             self._config, "num_hidden_layers", 0
@@ -120,21 +142,19 @@ class TreeBackend(_NetworkBackend):
             wanted += [len(tokens) + index for index in segment.wanted]
             tokens += segment.tokens
             positions += segment.positions
-        inputs = self._tensor([tokens, positions])
-        with sdpa_kernel(_KERNELS) if inputs.is_cuda else nullcontext():
+        with sdpa_kernel(_KERNELS) if self._is_cuda else nullcontext():
             logits = self.network(
-                input_ids=inputs[:1],
-                position_ids=inputs[1:],
+                input_ids=self._tensor([tokens]),
+                position_ids=self._tensor([positions]),
                 logits_to_keep=self._tensor(wanted),
                 use_cache=False,
                 packing=packing,
-            ).logits[0]
+            ).logits
         if packing.layer != len(self._windows):
             raise UnsupportedAttention
         for segment in packing.segments:
             segment.commit()
-        parts = logits.split([len(query.wanted) for query in queries])
-        return [rows_of(part, query.shaping) for part, query in zip(parts, queries, strict=True)]
+        return self._rows(logits, queries)
 
 
 class LinearBackend(_NetworkBackend):
@@ -164,4 +184,4 @@ class LinearBackend(_NetworkBackend):
             keywords["logits_to_keep"] = 1
         output = self.network(input_ids=self._tensor([tokens]), use_cache=True, **keywords)
         contexts.cache = context, getattr(output, self._cache_name or "cache", None)
-        return rows_of(output.logits[0, -1:], query.shaping)[0]
+        return self._rows(output.logits[:, -1:], [query._replace(wanted=[context])])[0][0]

@@ -5,9 +5,11 @@ the slots of its ancestors. So a backtrack recomputes nothing, one pass can exte
 and the tasks of a pass are packed into one sequence with no padding.
 """
 
+import operator
+from array import array
 from collections import deque
 from dataclasses import dataclass, field
-from itertools import accumulate, takewhile
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -33,8 +35,7 @@ class Arena:
 
     def __init__(self) -> None:
         self.slots: dict[int, int] = {}
-        self.positions: NDArray[np.int64] = np.zeros(0, np.int64)
-        self.trunk: NDArray[np.int64] = np.zeros(0, np.int64)
+        self.positions, self.trunk = array("q"), array("q")
         self.layers: Layers = []
 
     def store(
@@ -55,15 +56,15 @@ class Arena:
 
     def prune(self) -> None:
         """Keeps only the trunk. A forgotten branch is read again if the search returns to it."""
-        kept = torch.from_numpy(self.trunk)
+        kept = torch.tensor(self.trunk, dtype=torch.int64)
         self.layers = [(keys[:, :, kept], values[:, :, kept]) for keys, values in self.layers]
         owners = list(self.slots)
-        self.hold([owners[slot] for slot in self.trunk.tolist()])
+        self.hold([owners[slot] for slot in self.trunk])
 
     def hold(self, branch: list[int]) -> None:
         """Says that the slots hold just this branch, in order."""
         self.slots = {context: slot for slot, context in enumerate(branch)}
-        self.positions = self.trunk = np.arange(len(branch))
+        self.positions, self.trunk = array("q", range(len(branch))), array("q", range(len(branch)))
 
 
 class RecentPrompts:
@@ -95,7 +96,7 @@ class RecentPrompts:
 
 
 def _common(first: list[int], second: list[int]) -> int:
-    return sum(1 for _ in takewhile(bool, map(int.__eq__, first, second)))
+    return [*map(operator.eq, first, second), False].index(False)
 
 
 def _grown(stored: torch.Tensor, used: int, needed: int) -> torch.Tensor:
@@ -147,7 +148,7 @@ class Segment:
             (context if context not in arena.slots else -used - index, used + index)
             for context, index in self.fed.items()
         )
-        arena.positions = np.concatenate([arena.positions, self.positions])
+        arena.positions.extend(self.positions)
         arena.trunk = self._ancestry(self._first)
         self._contexts.cache = arena
         if self._is_first:
@@ -161,11 +162,11 @@ class Segment:
             if self.fed.get(parent, index) < index:
                 visible[index] = visible[self.fed[parent]]
             else:
-                visible[index, self._ancestry(parent)] = True
+                visible[index, np.asarray(self._ancestry(parent))] = True
             visible[index, used + index] = True
         return visible
 
-    def _ancestry(self, context: int) -> NDArray[np.int64]:
+    def _ancestry(self, context: int) -> "array[int]":
         """The slots of a context that has been read, by position."""
         slots, trunk = self.arena.slots, self.arena.trunk
         length = self._contexts.lengths[context]
@@ -174,7 +175,7 @@ class Segment:
             branch.append(slots[context])
             context = self._contexts.parents[context]
             length -= 1
-        return np.concatenate([trunk[:length], np.array(branch[::-1], np.int64)])
+        return trunk[:length] + array("q", reversed(branch))
 
 
 def _unread(contexts: Contexts, query: Query, arena: Arena) -> dict[int, int]:
