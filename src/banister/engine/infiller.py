@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from banister.engine.abridging import Fragment
 from banister.engine.heap import FAR
 from banister.engine.hints import hinted_fills
 from banister.engine.holes import quick_work, tidily
@@ -53,16 +54,16 @@ class Infiller:
         self._parser = parser
         self._trie = parser.trie(vocabulary)
         self._matcher = Matcher(parser, vocabulary)
-        self._fragments = fragments[1:]
+        self._fragments = list(map(Fragment, fragments[1:]))
         self._room = self._max_tokens = FAR if max_tokens is None else max_tokens
-        self._text = fragments[0]
+        # The text before this hole, and what has been written into it.
+        self._head, self._fill = fragments[0], b""
         self._parsed = parser.read(parser.start, fragments[0])
         # What forks have learnt: the witness for a (hole, state); the most room known to be too
-        # little for one; and the witness for the later holes at a (hole, offset, state) in the
-        # fragment after it.
+        # little for one; and the witness for later holes, at a (hole, state) after its fragment.
         self._witnesses: dict[tuple[int, int], _Witness] = {}
         self._too_little: dict[tuple[int, int], int] = {}
-        self._onward: dict[tuple[int, int, int], _Witness] = {}
+        self._onward: dict[tuple[int, int], _Witness] = {}
         # Whether the holes can be filled without hiding given text in a comment or string.
         self._can_be_tidy = True
         witness = self._search(0, self._parsed, self._room, only_tidy=True)
@@ -71,7 +72,7 @@ class Infiller:
             witness = self._search(0, self._parsed, self._room, work_limit())
         if witness is Verdict.UNDECIDED:
             raise out_of_work("whether the holes can be filled")
-        if isinstance(witness, Verdict) or (self.done and parser.objection(self._text)):
+        if isinstance(witness, Verdict) or (self.done and parser.objection(self._head)):
             within = "" if max_tokens is None else f" within {max_tokens} tokens a hole"
             raise Unsatisfiable(f"no filling of the holes makes the text valid{within}")
         self._adopt(self._parsed, witness)
@@ -105,7 +106,7 @@ class Infiller:
         witness = None if state == NO_STATE else self._find(state, self._room - 1, token)
         if witness is None:
             return False
-        self._text += spelling
+        self._fill += spelling
         self._room -= 1
         self._adopt(state, witness)
         return True
@@ -115,15 +116,16 @@ class Infiller:
         if self.done:
             return False
         fragment = self._fragments[self.hole]
-        state = self._parser.read(self._parsed, fragment)
+        state = fragment.read(self._parser, self._parsed)
         witness = self._follow(self._parsed, ([], *self._witness[1:]))
         later = witness[1:] if witness else self._search(self.hole + 1, state, self._max_tokens)
         if isinstance(later, Verdict):
             return False
-        if not later and self._parser.objection(self._text + fragment):
+        text = b"".join([self._head, self._fill, fragment])
+        if not later and self._parser.objection(text):
             return False
         self.hole += 1
-        self._text += fragment
+        self._head, self._fill = text, b""
         self._room = self._max_tokens
         self._adopt(state, later)
         return True
@@ -143,7 +145,7 @@ class Infiller:
 
         old = [self.vocabulary.spell(tokens) for tokens in self._witness]
         fragments = self._fragments[self.hole :]
-        new = hinted_fills(parser, self._text, self._parsed, fragments, old, fits)
+        new = hinted_fills(parser, self._head + self._fill, self._parsed, fragments, old, fits)
         return tuple(
             tokens if fill == was else parser.tokenise(trie, fill) or []
             for tokens, was, fill in zip(self._witness, old, new, strict=True)
@@ -187,23 +189,19 @@ class Infiller:
 
     def _follow(self, state: int, witness: _Witness) -> _Witness | None:
         """The witness if it works from `state`, read only until it meets one that is known to."""
-        passed: list[tuple[int, int, int]] = []
+        parser, passed = self._parser, []
         for hole, tokens in enumerate(witness, self.hole):
-            state = self._parser.read(state, self.vocabulary.spell(tokens))
-            fragment, offset, size = self._fragments[hole], 0, 8
-            while state != NO_STATE:
-                onward = self._onward.get((hole, offset, state))
-                if onward is not None:
-                    witness = (*witness[: hole - self.hole + 1], *onward)
-                    return self._learn(passed, witness)
-                passed.append((hole, offset, state))
-                if offset >= len(fragment):
-                    break
-                state = self._parser.read(state, fragment[offset : offset + size])
-                offset, size = offset + size, 2 * size
-        return self._learn(passed, witness) if self._parser.is_accepting(state) else None
-
-    def _learn(self, passed: list[tuple[int, int, int]], witness: _Witness) -> _Witness:
+            state = parser.read(state, self.vocabulary.spell(tokens))
+            state = self._fragments[hole].read(parser, state)
+            if state == NO_STATE:
+                return None
+            if (onward := self._onward.get((hole, state))) is not None:
+                witness = (*witness[: hole - self.hole + 1], *onward)
+                break
+            passed.append((hole, state))
+        else:
+            if not parser.is_accepting(state):
+                return None
         for place in passed:
             self._onward[place] = witness[place[0] - self.hole + 1 :]
         return witness
