@@ -149,10 +149,12 @@ class Canvas:
         for position in pending:
             proved.put(position, None)
         for position in pending:
+            is_retry = position not in changed
+            if is_retry and any(other not in changed for other in unproved):
+                unproved.append(position)  # One failed retry is all that a placement pays for.
+                continue
             proved.put(position, slots.codes[position])
-            # A slot that has had its full share of work gets a little more each time.
-            share = work if position in changed else work // 8
-            found = mend(board, proved, witness, position, share)
+            found = mend(board, proved, witness, position, work, is_retry)
             if found is Verdict.IMPOSSIBLE:
                 return found, ()
             if isinstance(found, Verdict):

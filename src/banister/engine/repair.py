@@ -46,6 +46,8 @@ _MENDING = (
     _Attempt(_Way.ROOM_FOR_ALL, 3),
     _Attempt(_Way.AFRESH, 1),
 )
+# For a slot that has had all that, and may have become easier with the tokens placed since.
+_RETRYING = (_Attempt(_Way.DETOUR, 40, reach=256), _Attempt(_Way.AFRESH, 12))
 # Some canvases are easy only if given text stays out of comments and strings, and some only if it
 # goes into them.
 _SOLVING = (
@@ -73,7 +75,9 @@ def solve(board: Board, slots: Row, work: int) -> Witness | Verdict:
     return found
 
 
-def mend(board: Board, slots: Row, witness: Witness, at: int, work: int) -> Witness | Verdict:
+def mend(
+    board: Board, slots: Row, witness: Witness, at: int, work: int, again: bool = False
+) -> Witness | Verdict:
     """Find a witness for well-formed slots, given one that agrees with all but the one at `at`."""
     token = slots.codes[at]
     if token == witness.codes[at]:
@@ -84,7 +88,7 @@ def mend(board: Board, slots: Row, witness: Witness, at: int, work: int) -> Witn
         spliced = board.splice(witness, at, new)
         if spliced is not None:
             return spliced
-    for attempt in _MENDING:
+    for attempt in _RETRYING if again else _MENDING:
         found = _try_mending(attempt, board, slots, witness, at, work // attempt.share)
         if found is not Verdict.UNDECIDED:
             break
