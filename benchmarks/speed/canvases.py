@@ -5,6 +5,7 @@ import random
 import re
 import statistics
 from collections import defaultdict
+from itertools import product
 
 import numpy as np
 
@@ -72,28 +73,33 @@ def beside_published(settings, per_cell=3):
     return [Table("`completable` on 100 tokens of C++ (median ms)", columns, rows)]
 
 
-def decode(grammar, tokens, rng, clock):
+def decode(grammar, tokens, wrong_tokens, keeps, rng, clock):
     """Reveal `tokens` in random order, with wrong proposals between; returns times and outcomes.
 
     A wrong token that fits is replaced by the right one, so the true text always stays a filling.
+    With `keeps` it stays instead, and an undecided token is taken back, as a decoder would.
     """
     vocabulary = small_vocabulary()[0]
     start = clock()
     canvas = grammar.canvas(vocabulary, [None] * len(tokens))
     times, undecided = [clock() - start], 0
     for position in rng.sample(range(len(tokens)), len(tokens)):
-        token = None
-        while token != tokens[position]:
-            token = rng.choice(tokens) if rng.random() < WRONG_SHARE else tokens[position]
+        token, placed = None, False
+        while token != tokens[position] and not (keeps and placed):
+            token = rng.choice(wrong_tokens) if rng.random() < WRONG_SHARE else tokens[position]
             start = clock()
             placed = canvas.place(position, token)
             times.append(clock() - start)
+            assert placed or keeps or token != tokens[position], "a feasible token was refused"
             undecided += placed and canvas.undecided
-            assert placed or token != tokens[position], "a feasible token was refused"
-    start = clock()
-    finished = canvas.finish()
-    times.append(clock() - start)
-    assert finished == tokens
+            if keeps and placed and canvas.undecided:
+                canvas.clear(position)
+                placed = False
+    if not keeps:
+        start = clock()
+        finished = canvas.finish()
+        times.append(clock() - start)
+        assert finished == tokens
     return times, undecided
 
 
@@ -112,15 +118,18 @@ def texts(settings, language, slots=256):
 
 
 def whole_decodes(settings):
+    spelled = [token for token, data in enumerate(small_vocabulary()[0].tokens) if data]
     rows = []
-    for language in ("C++", "JSON"):
+    for language, (name, pool, keeps) in product(
+        ("C++", "JSON"),
+        (("vocabulary", spelled, False), ("text", None, False), ("text, kept", None, True)),
+    ):
         times, undecided, rng = [], 0, random.Random(0)
-        cases = list(texts(settings, language))[: settings.most or 20]
+        cases = list(texts(settings, language))[: settings.most or 30]
         for grammar, tokens in cases:
-            own_times, own_undecided = decode(grammar, tokens, rng, settings.clock)
-            times += own_times
-            undecided += own_undecided
+            own = decode(grammar, tokens, pool or tokens, keeps, rng, settings.clock)
+            times, undecided = times + own[0], undecided + own[1]
         share = f"{undecided / len(times):.2%}"
-        rows.append([language, len(cases), len(times), *summary(times, 1e-3), share])
-    columns = ["Language", "Decodes", "Calls", "Median", "Mean", "p99", "Undecided"]
+        rows.append([language, name, len(cases), len(times), *summary(times, 1e-3), share])
+    columns = ["Language", "Wrong tokens", "Decodes", "Calls", "Median", "Mean", "p99", "Undecided"]
     return [Table("Whole decodes of 256 slots (ms a call)", columns, rows)]

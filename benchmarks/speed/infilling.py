@@ -67,8 +67,8 @@ def infill_files(settings, lines, files):
 
 def infilling(settings):
     rows = [
-        [f"{lines:,}", *infill_files(settings, lines, files)]
-        for lines, files in ((500, settings.most or 20), (1_000, 5), (10_000, 5))
+        [f"{lines:,}", *infill_files(settings, lines, settings.most or 25)]
+        for lines in (500, 1_000, 10_000)
     ]
     columns = ["Lines", "Files", "Load", "Load MB", "Token median", "Token mean", "Token p99"]
     return [Table("Infilling three holes in C++ (ms)", columns, rows)]
@@ -85,22 +85,24 @@ def long_canvas(settings, slots, rng):
     shown = list(tokens)
     for position in masked:
         shown[position] = None
-    start = clock()
+    before, start = current_workspace().megabytes_used, clock()
     canvas = Grammar.builtin("cpp").canvas(vocabulary, shown)
-    loading, times = clock() - start, []
+    loading, size, times = clock() - start, heap_megabytes() - before, []
     for position in masked[:25]:
         for token in [rng.choice(tokens)] * (rng.random() < WRONG_SHARE) + [tokens[position]]:
             start = clock()
             canvas.place(position, token)
             times.append(clock() - start)
-    return loading, times
+    return loading, size, times
 
 
 def long_canvases(settings):
     rows = []
     for slots in (256, 2_560):
         rng = random.Random(0)
-        loads, times = zip(*(long_canvas(settings, slots, rng) for _ in range(20)), strict=True)
-        rows.append([f"{slots:,}", summary(loads, 1e-3)[0], *summary(np.concatenate(times), 1e-3)])
-    columns = ["Slots", "Load", "Place median", "Place mean", "Place p99"]
+        runs = [long_canvas(settings, slots, rng) for _ in range(settings.most or 100)]
+        loads, sizes, times = zip(*runs, strict=True)
+        loading = summary(loads, 1e-3)[0], float(np.median(sizes))
+        rows.append([f"{slots:,}", *loading, *summary(np.concatenate(times), 1e-3)])
+    columns = ["Slots", "Load", "Load MB", "Place median", "Place mean", "Place p99"]
     return [Table("Growth of a C++ canvas (ms)", columns, rows)]
