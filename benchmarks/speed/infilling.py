@@ -75,13 +75,13 @@ def infilling(settings):
 
 
 def long_canvas(settings, slots, rng):
-    """Load a C++ canvas with a tenth of its slots masked, and place 25 of them."""
+    """Load a C++ canvas with a tenth of its text masked, and place up to 25 of the masks."""
     vocabulary, clock = small_vocabulary()[0], settings.clock
     tokens, skip = [], rng.randrange(80)
     while len(tokens) + len(more := encode_small("".join(cpp_lines(settings, 1, skip)))) <= slots:
         tokens, skip = tokens + more, skip + 1
+    masked = rng.sample(range(len(tokens)), len(tokens) // 10)
     tokens += [vocabulary.end_tokens[0]] * (slots - len(tokens))
-    masked = rng.sample(range(slots), slots // 10)
     shown = list(tokens)
     for position in masked:
         shown[position] = None

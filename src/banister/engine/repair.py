@@ -37,17 +37,17 @@ class _Attempt(NamedTuple):
 _MENDING = (
     _Attempt(_Way.DETOUR, 80, reach=48, swallow_price=1),
     _Attempt(_Way.REFUTE, 80, reach=0),
-    _Attempt(_Way.DETOUR, 6, reach=256, swallow_price=1),
-    _Attempt(_Way.AFRESH, 20, swallow_price=3),
+    _Attempt(_Way.DETOUR, 6, swallow_price=1),
     _Attempt(_Way.REFUTE, 12, reach=1),
     _Attempt(_Way.ROOM_FOR_SUSPECTS, 6),
+    _Attempt(_Way.DETOUR, 2),
     _Attempt(_Way.AFRESH, 4),
     _Attempt(_Way.REFUTE, 6, reach=16),
     _Attempt(_Way.ROOM_FOR_ALL, 3),
     _Attempt(_Way.AFRESH, 1),
 )
 # For a slot that has had all that, and may have become easier with the tokens placed since.
-_RETRYING = (_Attempt(_Way.DETOUR, 40, reach=256), _Attempt(_Way.AFRESH, 12))
+_RETRYING = (_Attempt(_Way.DETOUR, 30), _Attempt(_Way.AFRESH, 30, swallow_price=3))
 # Some canvases are easy only if given text stays out of comments and strings, and some only if it
 # goes into them.
 _SOLVING = (
@@ -57,17 +57,16 @@ _SOLVING = (
     _Attempt(_Way.REFUTE, 10),
     _Attempt(_Way.AFRESH, 1, swallow_price=30),
 )
-# Just crossing the canvas takes work. That comes on top when there is no witness, and otherwise an
-# attempt that could not pay for it is left out.
-_SLOTS_PER_LIMIT = 16_000
-_WORK_PER_SLOT = 16
+# Just crossing the canvas takes work, so a search of all of it gets the work once more for each so
+# many slots.
+_SLOTS_PER_SOLVING, _SLOTS_PER_MENDING = 16_000, 4_000
 
 
 def solve(board: Board, slots: Row, work: int) -> Witness | Verdict:
     """Find a witness from nothing."""
     if not board.is_well_formed(slots, range(len(slots))):
         return Verdict.IMPOSSIBLE
-    crossing = work * len(slots) // _SLOTS_PER_LIMIT
+    crossing = work * len(slots) // _SLOTS_PER_SOLVING
     for attempt in _SOLVING:
         found = _try_whole(attempt, board, slots, len(slots), work // attempt.share + crossing)
         if found is not Verdict.UNDECIDED:
@@ -89,7 +88,9 @@ def mend(
         if spliced is not None:
             return spliced
     for attempt in _RETRYING if again else _MENDING:
-        found = _try_mending(attempt, board, slots, witness, at, work // attempt.share)
+        crosses = attempt.way not in (_Way.DETOUR, _Way.REFUTE)
+        share = work // attempt.share + crosses * work * slots.length // _SLOTS_PER_MENDING
+        found = _try_mending(attempt, board, slots, witness, at, share)
         if found is not Verdict.UNDECIDED:
             break
     return found
@@ -120,8 +121,6 @@ def _try_mending(
 ) -> Witness | Verdict:
     if attempt.way is _Way.DETOUR:
         return detour(board, slots, witness, at, attempt.reach, Effort(work, attempt.swallow_price))
-    if attempt.way is not _Way.REFUTE and work < _WORK_PER_SLOT * slots.length:
-        return Verdict.UNDECIDED
     if attempt.way is _Way.ROOM_FOR_SUSPECTS:
         return _verdict(lacks_room(board, slots, suspects_at(board, witness, at), work))
     return _try_whole(attempt, board, slots, at, work)

@@ -199,7 +199,8 @@ def _do_thread_in_hole(m: Words, s: Words, thread: int, at: int) -> None:
 def _write(m: Words, s: Words, thread: int, state: int, token: int, at: int, price: int) -> None:
     moved = _move(m, s, thread, THREAD, state, at, price)
     if moved != 0:
-        s[moved + LABEL], s[moved + VALUE], s[moved + SWALLOWED] = WROTE, token, 1
+        s[moved + LABEL], s[moved + VALUE] = WROTE, token
+        s[moved + SWALLOWED] = max(s[thread + SWALLOWED], 1)
 
 
 @kernel
