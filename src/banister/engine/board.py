@@ -119,15 +119,15 @@ class Board:
         return self._prefix + b"".join(pieces)
 
     def template(self, slots: Row, start: int, stop: int) -> list[bytes | Slots]:
-        length = slots.length
+        length, spare = slots.length, self.first_spare(slots)
         pieces: list[bytes | Slots] = []
         position = start
         for masked, group in groupby(slots[start : min(stop, length)], lambda slot: slot is None):
             run = list(group)
             position += len(run)
             if masked:
-                may_end = position == length and bool(self.stops)
-                pieces.append(Slots(len(run), self._optional or may_end))
+                # The text may end in the last run, even in a part of it that `stop` has cut off.
+                pieces.append(Slots(len(run), optional=position > spare))
             else:
                 pieces.append(b"".join([self.spell(slot) for slot in run if slot is not None]))
         return pieces

@@ -53,7 +53,7 @@ class Canvas:
         self._unproved: tuple[int, ...] = ()
         # The slot placed last, and the witness from before. If that token is taken back, so is
         # whatever it forced into the witness.
-        self._undo: tuple[int, Witness | None] | None = None
+        self._undo: tuple[int, Witness] | None = None
 
     @property
     def slots(self) -> list[Slot]:
@@ -91,7 +91,7 @@ class Canvas:
             for position in () if placed else before:
                 slots.put(position, before[position])
         if placed:
-            self._undo = (changed[0], known) if is_simple else None
+            self._undo = (changed[0], known) if is_simple and known else None
             self._witness, self._unproved = None if isinstance(found, Verdict) else found, unproved
         return placed
 
@@ -145,7 +145,8 @@ class Canvas:
         if len(pending) == 1:
             found = mend(board, slots, witness, pending[0], work)
             return (witness, tuple(pending)) if found is Verdict.UNDECIDED else (found, ())
-        proved, unproved = slots.copy(), []
+        proved = slots.copy()
+        unproved: list[int] = []
         for position in pending:
             proved.put(position, None)
         for position in pending:

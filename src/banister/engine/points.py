@@ -133,11 +133,14 @@ def requiring_only(m: Words, point: int, wanted: int) -> int:
     bag, draft = m[point + BAG], m[STACK] - 1
     for word in range(point + 1, end_of(m, point)):
         push(m, m[word])
+    first = m[m[bag + MEMBERS] + FIRST]
     for member in range(1, m[bag + REQUIRED_COUNT] + 1):
-        is_wanted = False
+        symbol = m[bag + MEMBERS + member]
+        # The repeatable member stands in for the others, but only for those that start as it can.
+        stays = join_sets(m, first, m[symbol + FIRST]) != first
         for index in range(wanted + 1, end_of(m, wanted)):
-            is_wanted |= m[index] == m[bag + MEMBERS + member]
-        if not is_wanted:
+            stays |= m[index] == symbol
+        if not stays:
             m[draft + SEEN + (member >> 5)] |= bit(member)
     return _bag_point(m, draft + 1)
 
