@@ -143,10 +143,10 @@ class Board:
         """The slot from which on a mask may take an end token."""
         if self._optional:
             return 0
-        first = slots.length
-        while self.stops and first and slots[first - 1] is None:
-            first -= 1
-        return first
+        if not self.stops:
+            return slots.length
+        # MASK is the one code whose bytes are all ones, and a long run of it strips quickly.
+        return (len(slots.codes[: slots.length].tobytes().rstrip(b"\xff")) + 3) // 4
 
     def witness(self, codes: "array[int]", states: "array[int]") -> Witness:
         length = bisect_left(codes, True, hi=len(codes) - 1, key=self.stops.__contains__)

@@ -61,7 +61,10 @@ class Canvas:
 
     @property
     def undecided(self) -> bool:
-        """Whether the work limit was reached before a filling of these slots was found."""
+        """Whether the work limit was reached before a filling of these slots was found.
+
+        There may then be none, and later placements may all be refused until a slot is cleared.
+        """
         return self._witness is None or bool(self._unproved)
 
     def fork(self) -> "Canvas":
@@ -145,14 +148,15 @@ class Canvas:
         if len(pending) == 1:
             found = mend(board, slots, witness, pending[0], work)
             return (witness, tuple(pending)) if found is Verdict.UNDECIDED else (found, ())
-        proved = slots.copy()
+        proved, failed_retry = slots.copy(), False
         unproved: list[int] = []
         for position in pending:
             proved.put(position, None)
         for position in pending:
             is_retry = position not in changed
-            if is_retry and any(other not in changed for other in unproved):
-                unproved.append(position)  # One failed retry is all that a placement pays for.
+            if is_retry and failed_retry:
+                # A placement pays for one failed retry. That slot goes last, so all take turns.
+                unproved.insert(-1, position)
                 continue
             proved.put(position, slots.codes[position])
             found = mend(board, proved, witness, position, work, is_retry)
@@ -161,6 +165,7 @@ class Canvas:
             if isinstance(found, Verdict):
                 proved.put(position, None)
                 unproved.append(position)
+                failed_retry = is_retry
             else:
                 witness = found
         if unproved and None not in slots:

@@ -3,7 +3,7 @@
 Each step has a queue ordered as in A*, by what was spent plus what the open rules still need. A
 sweep from left to right does only the best few tasks of each gap, and later sweeps do more where
 the search is stuck. So an easy filling is found in about linear time, while a search that empties
-its queues has proved that there is none.
+its queues has proved that there is none, unless it GAVE_UP on a part of the question.
 """
 
 from banister.engine.agenda import (

@@ -39,7 +39,8 @@ from banister.engine.search import Effort, Verdict, run_chart
 from banister.engine.traces import trace_of
 
 # A window. The search sees the slots from _FIRST up to _LAST, of _COUNT in all. The witness is
-# wrong from _START up to _STOP. Masks may take _PADDING from _SPARE on, and must from _LENGTH on.
+# wrong from _START up to _STOP. Masks may take the end token _PADDING from _SPARE on, and must from
+# _LENGTH on. Without end tokens there are no such masks.
 _FIRST, _START, _STOP, _LAST, _COUNT, _SPARE, _LENGTH, _PADDING = range(8)
 
 
@@ -47,16 +48,19 @@ def detour(
     board: Board, slots: Row, witness: Witness, at: int, reach: int, effort: Effort
 ) -> Witness | Verdict:
     """Mend the witness at slot `at`, within `reach` slots of the change."""
-    count, start = len(slots.codes), min(at, witness.length)
-    # Where the text's length changes, so does every slot between its old and its new end.
-    stop = count if slots[at] in board.stops or at >= witness.length else at + 1
-    last = stop + reach if stop + reach < slots.length else count
-    spare, padding = board.first_spare(slots), board.padding or [MASK]
-    window = [max(start - reach, 0), start, stop, last, count, spare, slots.length, *padding]
+    count, start, length = len(slots.codes), min(at, witness.length), slots.length
+    stop, spare = at + 1, board.first_spare(slots)
+    if slots[at] in board.stops or at >= witness.length:
+        # Where the text's length changes, so does every slot between its old and its new end.
+        stop, length = count, min(length, spare + reach)
+    last = stop + reach if stop + reach < length else count
+    window = [max(start - reach, 0), start, stop, last, count, spare, length]
     codes, states = witness.codes[:], witness.states[:]
-    given = array("i", window), slots.codes, witness.codes, codes, states
-    found = run_chart(board.parser, effort, board.trie, _search, given)
-    return found if isinstance(found, Verdict) else board.witness(codes, states)
+    given = array("i", [*window, *(board.padding or [MASK])]), slots.codes, witness.codes
+    found = run_chart(board.parser, effort, board.trie, _search, (*given, codes, states))
+    if isinstance(found, Verdict):
+        return found if length == slots.length else Verdict.UNDECIDED
+    return board.witness(codes, states)
 
 
 @kernel

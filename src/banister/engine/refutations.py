@@ -45,7 +45,7 @@ def suspects_at(board: Board, witness: Witness, at: int) -> int:
 
 @entry
 def _open_members(m: Words, before: int, after: int) -> int:
-    """A list of the members of bags that either state is in the middle of."""
+    """A list of the members of bags that either state is in the middle of. It may hold a 0."""
     base, stamp = m[STACK], new_stamp(m)
     for state in (before, after):
         for thread in range(state + 1, end_of(m, state), 2):

@@ -30,7 +30,7 @@ class _Way(enum.Enum):
 class _Attempt(NamedTuple):
     way: _Way
     share: int  # It gets the work divided by this.
-    reach: int = FAR  # On each side of the new token: slots for a detour, masks for a refutation.
+    reach: int = FAR  # On each side of the change: slots for a detour, masks for a refutation.
     swallow_price: int = 0
 
 
@@ -77,12 +77,15 @@ def solve(board: Board, slots: Row, work: int) -> Witness | Verdict:
 def mend(
     board: Board, slots: Row, witness: Witness, at: int, work: int, again: bool = False
 ) -> Witness | Verdict:
-    """Find a witness for well-formed slots, given one that agrees with all but the one at `at`."""
+    """Find a witness for well-formed slots, given one that agrees with all but the one at `at`.
+
+    `again` says that this slot has been left undecided before.
+    """
     token = slots.codes[at]
     if token == witness.codes[at]:
         return witness
     if at <= witness.length or token in board.stops:
-        stop = len(slots) if token in board.stops or at == witness.length else at + 1
+        stop = max(at + 1, witness.length) if token in board.stops else at + 1
         new = [board.padding[0] if code == MASK else code for code in slots.codes[at:stop]]
         spliced = board.splice(witness, at, new)
         if spliced is not None:

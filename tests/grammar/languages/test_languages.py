@@ -26,6 +26,7 @@ VALID = {
         "int f(int a) { return a+++a - -a /* **/ / 2; }",
         "template <class T> struct A {}; A<A<int>> a; int b = 8 >> 1;",
         "int integer, returned, doubles;",
+        '[[]] [[using gnu: const, hot]] [[deprecated("old"), gnu::cold,]] int f();',
     ],
     "python": [
         (SAMPLES / "tour.py.txt").read_text(encoding="utf-8"),
@@ -60,6 +61,7 @@ INVALID = {
         "int f() { for (int i = 0; i < 3) ; }",
         "int return;",
         "int a = 09;",
+        "[[ int a; ]] int f();",
         "int a = 1x;",
         "char a = '';",
         'auto a = "two\nlines";',
