@@ -42,6 +42,24 @@ def test_truncation():
         assert np.exp(row_of(logits, shaping).logprobs(range(4))) == pytest.approx(expected)
 
 
+def test_both_zeros_tie():
+    row = row_of(np.array([-1, -0.0, 0.0, -0.0, 0.0], np.float32), Shaping(5))
+    assert row.likeliest == 1
+    assert row.top(TokenSet.from_flags(np.ones(5, bool)), 5).tokens == [1, 2, 3, 4, 0]
+
+
+@pytest.mark.parametrize("temperature", [1e30, 1e300])
+def test_truncation_at_a_huge_temperature(temperature):
+    logits = np.array([1, 3, -np.inf, 2], np.float32)
+    row = row_of(logits, Shaping(4, temperature, top_k=2))
+    assert np.exp(row.logprobs(range(4))) == pytest.approx([0, 0.5, 0, 0.5])
+
+
+def test_a_row_whose_logits_lie_apart():
+    lines = np.random.default_rng(0).standard_normal((64, 2)).astype(np.float32)
+    assert Row(lambda: lines[:, 1], Shaping(64)).likeliest == lines[:, 1].argmax()
+
+
 @pytest.mark.parametrize("value", [np.nan, -np.inf])
 def test_a_row_with_nothing_possible(value):
     row = row_of(np.full(4, value, np.float32), Shaping(4, 0.7))

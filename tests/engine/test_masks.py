@@ -1,5 +1,6 @@
 """Masks over a vocabulary of words, which takes the paths that tiny vocabularies never reach."""
 
+import copy
 import dataclasses
 import json
 import random
@@ -103,6 +104,14 @@ def test_forks_and_rollbacks_keep_each_its_own_text():
             with pytest.raises(ValueError, match="roll back"):
                 matcher.rollback(len(text) + 1)
             assert matcher.is_valid() and seen[-1] == text.decode()
+
+
+def test_a_copy_is_a_fork():
+    matcher = Grammar.from_regex("abc").matcher(WORDS)
+    assert matcher.advance_bytes(b"a")
+    assert copy.copy(matcher).advance_bytes(b"b")
+    matcher.rollback(1)
+    assert matcher.forced() == b"abc"
 
 
 def test_a_batch_gives_the_masks_of_its_matchers():

@@ -66,6 +66,18 @@ def test_a_gpu_writes_what_the_cpu_writes(family, tokenizer):
     assert [result.tokens for result in on_cpu] == [result.tokens for result in on_gpu]
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("family", ["llama", "bloom"])
+def test_rows_fetched_as_from_an_accelerator_give_the_same_answers(family, dtype, tokenizer):
+    grammar, prompts = Grammar.from_regex("(up|down)[a-z ]{9,20}!"), [[7], [8, 9, 10] * 4]
+    options = {"temperature": 1, "top_k": 200, "seed": 0, "max_tokens": 24, "method": "mask"}
+    network = tiny_causal.network(family).to(dtype)
+    direct, fetched = (banister.load(network, tokenizer=tokenizer) for _ in range(2))
+    fetched.backend._is_cpu = False
+    expected = direct.generate_many(prompts, grammar, **options)
+    assert fetched.generate_many(prompts, grammar, **options) == expected
+
+
 def test_a_backtrack_reads_nothing_again(model):
     contexts = Contexts()
     fork = contexts.extend(EMPTY, range(20))

@@ -19,6 +19,8 @@ NEVER = -math.inf
 CUT_OFF = 200.0
 # Of many allowed tokens, none is listed that lies this many nats below the likeliest.
 _LISTED_RANGE = 10.0
+# A smaller scale could round to zero in float32, which would turn minus infinity into NaN.
+_LEAST_SCALE = 1e-30
 
 
 class Shaping(NamedTuple):
@@ -108,7 +110,7 @@ class Row:
         if self._fetch is None:
             return
         shaping, every_token = self._shaping, _every_token(self._shaping.size)
-        scores, blocks = self._fetch()[: shaping.size], len(every_token.words)
+        scores, blocks = np.ascontiguousarray(self._fetch()[: shaping.size]), len(every_token.words)
         if len(scores) < 32 * blocks:
             scores = np.concatenate([scores, np.full(32 * blocks - len(scores), NEVER, np.float32)])
         self._scores: Any = scores.data
@@ -117,7 +119,7 @@ class Row:
         if self._likeliest == logits.UNCLEAN:
             np.nan_to_num(scores, copy=False, nan=NEVER, posinf=1e30, neginf=NEVER)
             self._likeliest = logits.likeliest(self._words, blocks)
-        self._scale, self._log_total = 1 / shaping.temperature, 0.0
+        self._scale, self._log_total = max(1 / shaping.temperature, _LEAST_SCALE), 0.0
         if self._scores[self._likeliest] > NEVER:
             if shaping.truncates:
                 self._truncate(scores)

@@ -21,11 +21,11 @@ _ZERO, _HALF = np.float32(0), np.float32(0.5)
 
 @kernel
 def _rank(word: int) -> int:
-    """A number that orders floats as their values do."""
-    return word ^ ((word >> 31) & 0x7FFFFFFF)
+    """A number that orders floats as their values do. Both zeros give 0."""
+    return -(1 << 31) - word if word < 0 else word
 
 
-_NEVER_RANK = -_INFINITY - 1  # That of minus infinity.
+_NEVER_RANK = -_INFINITY  # That of minus infinity.
 
 
 @kernel
@@ -42,10 +42,10 @@ def _mass(word: int, peak: int, rate: np.float32) -> np.float32:
 
 @kernel
 def _block_mass(logits: Words, block: int, allowed: int, peak: int, rate: np.float32) -> np.float32:
-    total = _ZERO
+    total, lanes = _ZERO, np.uint32(allowed & 0xFFFFFFFF)
     for lane in range(32):
         mass = _mass(logits[32 * block + lane], peak, rate)
-        total += mass if (np.uint32(allowed) >> np.uint32(lane)) & np.uint32(1) else _ZERO
+        total += mass if (lanes >> np.uint32(lane)) & np.uint32(1) else _ZERO
     return total
 
 

@@ -68,6 +68,8 @@ class Matcher:
         fork._barred, fork._checked_mask = self._barred, None
         return fork
 
+    __copy__ = fork  # A plain copy would write into this matcher's history.
+
     def moved_to(self, state: int) -> "Matcher":
         """A fork in another of its states. It forgets the text, so it cannot judge late rules."""
         is_own = state == self._state
