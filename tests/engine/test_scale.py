@@ -142,6 +142,15 @@ def test_holes_supply_the_required_keys_that_the_text_lacks():
     assert not grammar.completable(['{"key7": true,', ', "key7": true}'])
 
 
+def test_a_hard_question_about_an_ending_does_not_spoil_an_easy_one(monkeypatch):
+    # No token spells the "c" that must come, which takes a long search to see without a budget.
+    monkeypatch.setenv("BANISTER_WORK_LIMIT", "800")
+    matcher = Grammar.from_regex("[ab]{0,50}c").matcher(Vocabulary([b"a", b"b", None], [2]))
+    with pytest.raises(LimitExceeded):
+        matcher.closing()
+    assert matcher.closing(2) is None
+
+
 def test_one_mask_where_five_tokens_are_needed_is_refused():
     grammar = Grammar.from_regex(r"\[12345\]")
     assert grammar.completable(["[", "]"])

@@ -224,7 +224,7 @@ class TextCursor(_GrammarCursor):
 
 
 class _GlancingCursor(TextCursor):
-    """A guessed place. It follows the first grammar, and holds the closing of an earlier place."""
+    """A guessed place in the first grammar. It holds an earlier closing, so it cannot `step`."""
 
     def closing(self) -> list[int]:
         matcher = self._parsers[0]

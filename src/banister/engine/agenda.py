@@ -10,8 +10,10 @@ from banister.engine.nodes import ALL, FIRST
 
 # The scratch heap's header goes on with the search's settings, and then its progress.
 TRIE, GRAMMAR, RELAXED, SUSPECTS = range(FREE_HEADER, FREE_HEADER + 4)
-SWALLOW_PRICE, SWALLOW_LIMIT, FOCUS, STEPS, STEP_COUNT = range(SUSPECTS + 1, SUSPECTS + 6)
-WORK, REACHED, FOUND, GAVE_UP = range(STEP_COUNT + 1, STEP_COUNT + 5)
+SWALLOW_PRICE, SWALLOW_LIMIT, FOCUS = range(SUSPECTS + 1, SUSPECTS + 4)
+# TAIL is the first step from which the input may be skipped to its end.
+STEPS, STEP_COUNT, TAIL = range(FOCUS + 1, FOCUS + 4)
+WORK, REACHED, FOUND, GAVE_UP = range(TAIL + 1, TAIL + 5)
 SWEEP_AT, FRONT, EFFORT, WAITING, NEXT_MEETING = range(GAVE_UP + 1, GAVE_UP + 6)
 
 # How a search may be relaxed, to refute sooner. FORGETFUL drops counts and the members seen.

@@ -17,28 +17,39 @@ Slot = int | bytes | None
 
 
 class Row(list[Slot]):
-    """Slots, their `codes`, and `length`: how many lie before a token that stops the text."""
+    """Slots and their `codes`.
+
+    `length` counts the slots before a token that stops the text, and `written` those of them up to
+    the last that is no mask.
+    """
 
     def __init__(self, slots: Iterable[Slot], codes: "array[int]", stops: tuple[int, ...]) -> None:
         super().__init__(slots)
         self.codes = codes
         self._stops = stops
         self.length = self._next_stop(0)
+        self.written = self._after_last_token(self.length)
 
     def copy(self) -> "Row":
         twin = Row((), self.codes[:], self._stops)
-        twin[:], twin.length = self, self.length
+        twin[:], twin.length, twin.written = self, self.length, self.written
         return twin
 
     def put(self, position: int, token: int | None) -> None:
         self[position], self.codes[position] = token, _code(token)
-        if token in self._stops:
-            self.length = min(self.length, position)
-        elif position == self.length:
+        if position == self.length or (position < self.length and token in self._stops):
             self.length = self._next_stop(position)
+            self.written = self._after_last_token(self.length)
+        elif position < self.length:
+            self.written = self._after_last_token(max(self.written, position + 1))
 
     def has_mask_before(self, position: int) -> bool:
         return None in islice(self, position)
+
+    def _after_last_token(self, stop: int) -> int:
+        while stop and self[stop - 1] is None:
+            stop -= 1
+        return stop
 
     def _next_stop(self, start: int) -> int:
         stops = (at for at in range(start, len(self)) if self[at] in self._stops)
@@ -143,10 +154,7 @@ class Board:
         """The slot from which on a mask may take an end token."""
         if self._optional:
             return 0
-        if not self.stops:
-            return slots.length
-        # MASK is the one code whose bytes are all ones, and a long run of it strips quickly.
-        return (len(slots.codes[: slots.length].tobytes().rstrip(b"\xff")) + 3) // 4
+        return slots.written if self.stops else slots.length
 
     def witness(self, codes: "array[int]", states: "array[int]") -> Witness:
         length = bisect_left(codes, True, hi=len(codes) - 1, key=self.stops.__contains__)

@@ -24,6 +24,7 @@ from banister.engine.agenda import (
     LEAP,
     NEXT_GAP,
     NEXT_MEETING,
+    OPTIONAL,
     ORIGIN,
     OWED,
     PRIORITY,
@@ -38,6 +39,7 @@ from banister.engine.agenda import (
     STEP_COUNT,
     STEPS,
     SWEEP_AT,
+    TAIL,
     THREAD,
     WAITING,
     WORK,
@@ -78,7 +80,7 @@ _HOLE_SHARE = 8  # A hole gets as many as this many slots.
 _PROSE_TURN = 12  # One task in this many comes from the prose queue.
 
 _LANDING_ROOM = 4  # The slots of a run that a leap leaves, in which to prepare for what follows.
-_PATIENCE = 2  # After this many slots without a gain, a sweep goes on where the leaps land.
+_PATIENCE = 2  # After this many slots without a gain, a sweep skips the rest of a run.
 
 
 @kernel
@@ -105,6 +107,8 @@ def link_steps(s: Words) -> None:
         if _is_gap(kind):
             gaps, next_gap = gaps + 1, at
         s[site + GAPS_LEFT] = gaps
+        if at == count or kind == OPTIONAL + count:
+            s[TAIL] = at
         if kind != SLOT:
             run_end = at
         elif at + _PATIENCE < run_end - _LANDING_ROOM:
@@ -191,19 +195,23 @@ def _quota(s: Words, at: int) -> int:
 def _sweep(m: Words, s: Words, work_limit: int) -> None:
     """Go on with the present sweep, up to its end or to a task that is found."""
     # In a long run that is new ground: the best priority at the slot before, and for how many
-    # slots it has not improved.
+    # slots it has not improved. A slot of the tail has a price, which is left out of that.
     best, idle = FAR, 0
     while s[SWEEP_AT] <= s[STEP_COUNT]:
         at = s[SWEEP_AT]
-        site = step_site(s, at)
+        site, quota, in_tail = step_site(s, at), _quota(s, at), s[TAIL] <= at < s[STEP_COUNT]
         before, best = best, FAR
-        if s[site + LEAP] != 0 and at >= s[FRONT]:
-            best = _best_priority(s, site)
-        idle = idle + 1 if before <= best < FAR else 0
-        _work_on(m, s, at, _quota(s, at), work_limit)
+        if (s[site + LEAP] != 0 or in_tail) and at >= s[FRONT]:
+            best = _best_priority(s, site) - in_tail * at
+        idle = idle + 1 if before <= best < FAR // 2 else 0
+        _work_on(m, s, at, quota, work_limit)
+        if in_tail:
+            _work_on(m, s, s[STEP_COUNT], FAR, work_limit)
         if s[FOUND] != 0:
             return
-        if idle >= _PATIENCE and s[REACHED] >= s[site + LEAP]:
+        if idle >= _PATIENCE and in_tail and quota == _CROSSING_EFFORT:
+            s[SWEEP_AT], s[WAITING] = s[STEP_COUNT], 1
+        elif idle >= _PATIENCE and s[REACHED] >= s[site + LEAP] > 0:
             s[SWEEP_AT], s[WAITING] = s[site + LEAP], 1
         else:
             s[SWEEP_AT] = at + 1 if at < s[REACHED] else s[site + NEXT_GAP]
@@ -221,10 +229,12 @@ def find(m: Words, s: Words, work_limit: int) -> int:
             return UNDECIDED if s[GAVE_UP] else IMPOSSIBLE
         if s[WORK] > work_limit:
             return UNDECIDED
-        # The front is the furthest step reached. Effort doubles for as long as it stands still.
-        stuck = s[REACHED] <= s[FRONT]
+        # The front is the furthest step reached, short of the tail. Effort doubles for as long as
+        # it stands still.
+        reached = min(s[REACHED], s[TAIL])
+        stuck = reached <= s[FRONT]
         s[EFFORT] = min(max(2 * s[EFFORT] * stuck, _FIRST_EFFORT), FAR)
-        s[FRONT] = max(s[FRONT], s[REACHED])
+        s[FRONT] = max(s[FRONT], reached)
         s[SWEEP_AT] = s[REACHED] = s[WAITING] = s[NEXT_MEETING] = 0
 
 

@@ -24,12 +24,14 @@ def closing_by_rules(parser: Parser, trie: int, state: int, budget: int | None) 
     ending = shortest_ending(parser, state)
     if ending is None:
         return None
-    # The fewest tokens known to do it, and the largest budgets known to be too small or too hard.
+    # The fewest tokens known to do it, the largest budget too small, and the last one too hard.
     key = (closing_by_rules, trie, state)
     known = parser.memory.get(key) or (parser.tokenise(trie, ending), -1, -1)
     tokens, too_few, too_hard = cast(tuple[list[int] | None, int, int], known)
     room = 4 * len(ending) + 64 if budget is None else budget
-    if room > max(too_few, too_hard) and (tokens is None or len(tokens) > room):
+    # A far smaller budget than one that was too hard may well be easy to rule out.
+    is_open = room > too_few and not too_hard // 2 < room <= too_hard
+    if is_open and (tokens is None or len(tokens) > room):
         # Decoders ask this of token after token, but of the empty text only once.
         work = work_limit() // (8 if state == parser.start else 100)
         found = search(parser, state, [Slots(room, optional=True)], Effort(work), trie)

@@ -4,7 +4,7 @@ A code is a token, MASK, or minus the address of a list of given bytes. The text
 counts as one more slot. A witness has no masks, and `states[i]` is its state before slot i.
 """
 
-from banister.engine.heap import LIST, STACK, end_of, intern, push
+from banister.engine.heap import LIST, STACK, end_of, intern, push, reserve
 from banister.engine.jit import Words, entry, kernel
 from banister.engine.states import NO_STATE, is_accepting, read_letters
 from banister.engine.trie import letters_of
@@ -32,16 +32,21 @@ def reread(
     m: Words, trie: int, codes: Words, states: Words, count: int, start: int, stop: int
 ) -> bool:
     """If codes that changed from `start` to `stop` still spell a valid text, update the states."""
-    base, state, slot = m[STACK], states[start], start
+    base, state, slot = reserve(m, count - start), states[start], start
     while slot < count and state != NO_STATE:
         first, end = letters_of_code(m, trie, codes[slot])
-        state, slot = read_letters(m, state, first, end), slot + 1
+        state, after = read_letters(m, state, first, end), slot + 1
+        # Padding, which may be most of the canvas, is passed in one step.
+        while first == end and after < count and codes[after] == codes[slot]:
+            after += 1
+        for index in range(base + slot - start, base + after - start):
+            m[index] = state
+        slot = after
         # From a state that the old witness also had here, the rest goes as it did.
         if slot >= stop and state == states[slot]:
             break
-        push(m, state)
     valid = state != NO_STATE and (slot < count or is_accepting(m, state))
-    for index in range(m[STACK] - base if valid else 0):
+    for index in range(slot - start if valid else 0):
         states[start + 1 + index] = m[base + index]
     m[STACK] = base
     return valid

@@ -47,7 +47,7 @@ def kernel(function: Function) -> Function:
         flags = compiler.Flags()
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         flags.nrt, flags.error_model = False, "numpy"
-        flags.fastmath = FastMathOptions({"reassoc", "contract"})  # So that sums are vectorised.
+        flags.fastmath = FastMathOptions({"reassoc", "contract"})  # To vectorise sums in kernels.
         typing, target = cpu_target.typing_context, cpu_target.target_context
         library = _LinkedOnly(target.codegen(), function.__name__)
         arguments, result = signature.args, signature.return_type

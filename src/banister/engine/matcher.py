@@ -182,7 +182,7 @@ class Matcher:
         return checked_closing(parser, trie, text, self.state, budget)
 
     def closing_like(self, known: Sequence[int]) -> list[int] | None:
-        """A closing by the rules alone that spells the end of `known`, if none is shorter."""
+        """A closing by the rules that spells an end of `known`, if that is plainly a shortest."""
         parser, text = self._parser, self.vocabulary.spell(known)
         if self._ended or self._state == NO_STATE:
             return None

@@ -79,7 +79,7 @@ class Workspace(Heap):
     def __init__(self) -> None:
         jit.prepare()
         super().__init__(min(_FIRST_MB, _limit_mb()))
-        # The hash table is read at random, and huge pages spare each look-up a miss in the TLB.
+        # Only the hash table gets huge pages: it is all touched at once, and then read at random.
         if sys.platform == "linux":
             with suppress(OSError):  # Some kernels have none.
                 self.words.obj.madvise(mmap.MADV_HUGEPAGE, 0, 16 * _TABLE_SLOTS)
