@@ -134,7 +134,8 @@ def test_rules_that_the_grammar_notices_late(method):
     rings = toys.wishing(PIECES, [{piece: 0.9, "C": 0.05} for piece in "C1CC2CC3C"])
     text = rings.generate([], Grammar.builtin("smiles"), max_tokens=12, method=method).text
     ring_bonds = re.findall(r"%\d\d|\d", re.sub(r"\[.*?]", "", text))
-    assert text.startswith("C")
+    # Which of the wished tokens give way is the finisher's choice, but it keeps what it can.
+    assert sum(map(str.__eq__, text, "C1CC2CC3C")) >= 4
     assert all(ring_bonds.count(bond) % 2 == 0 for bond in ring_bonds)
     repeats = toys.wishing(PIECES, [{piece: 0.9, "8": 0.05} for piece in "[7,7,7]"])
     schema = {"type": "array", "items": {"type": "integer"}, "uniqueItems": True, "minItems": 3}
