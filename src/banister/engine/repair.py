@@ -37,10 +37,10 @@ class _Attempt(NamedTuple):
 _MENDING = (
     _Attempt(_Way.DETOUR, 80, reach=48, swallow_price=1),
     _Attempt(_Way.REFUTE, 80, reach=0),
-    _Attempt(_Way.DETOUR, 6, swallow_price=1),
+    _Attempt(_Way.DETOUR, 3),
     _Attempt(_Way.REFUTE, 12, reach=1),
     _Attempt(_Way.ROOM_FOR_SUSPECTS, 6),
-    _Attempt(_Way.DETOUR, 2),
+    _Attempt(_Way.DETOUR, 3, swallow_price=3),
     _Attempt(_Way.AFRESH, 4),
     _Attempt(_Way.REFUTE, 6, reach=16),
     _Attempt(_Way.ROOM_FOR_ALL, 3),
