@@ -23,6 +23,7 @@ _WORDS_PER_MB = 1 << 18
 # Past this size new work moves to a new workspace; the old one goes with its last user.
 _RETIRING_WORDS = 192 * _WORDS_PER_MB
 _TABLE_SLOTS = 1 << 20
+_WORDS_AHEAD, _PAGE_WORDS = _WORDS_PER_MB, mmap.PAGESIZE // 4
 _FIRST_MB = 256
 _SCRATCH_MB = 64
 _DEFAULT_LIMIT_MB = 512
@@ -84,6 +85,7 @@ class Workspace(Heap):
             with suppress(OSError):  # Some kernels have none.
                 self.words.obj.madvise(mmap.MADV_HUGEPAGE, 0, 16 * _TABLE_SLOTS)
         self.lock = threading.RLock()
+        self._touched = 0
         self.scratch = Heap(_SCRATCH_MB)
         self.nodes: dict[Regex, int] = {}
         self.loaded: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
@@ -107,6 +109,16 @@ class Workspace(Heap):
             self.grow()
             with suppress(Full):
                 return function(self.words, *arguments)
+
+    def touch_ahead(self) -> None:
+        """Take the page faults of the next allocations now, so that masks are spared them."""
+        with self.lock:
+            top, end = self.words[TOP], self.words[STACK_BASE]
+            for address in range(
+                max(top, self._touched), min(top + _WORDS_AHEAD, end), _PAGE_WORDS
+            ):
+                self.words[address] = 0
+                self._touched = address + _PAGE_WORDS
 
     def grow_scratch(self) -> bool:
         """Start the scratch heap again with more room, if the limit allows that."""
