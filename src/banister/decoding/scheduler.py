@@ -75,9 +75,10 @@ class Scheduler:
         with self._changed:
             self._waiting.append(ticket)
             self._expected.discard(threading.get_ident())
-            if not self._expected:
-                self._changed.notify_all()
-            self._changed.wait_for(lambda: ticket.answers is not None or not self._running)
+            if self._running:
+                if not self._expected:
+                    self._changed.notify_all()
+                self._changed.wait_for(lambda: ticket.answers is not None or not self._running)
             leads = ticket.answers is None
             self._running |= leads
         if leads:
@@ -90,7 +91,8 @@ class Scheduler:
         patience = min(_PATIENCE * self._last_pass, _LONGEST_WAIT)
         try:
             with self._changed:
-                self._changed.wait_for(lambda: not self._expected, patience)
+                if self._expected:
+                    self._changed.wait_for(lambda: not self._expected, patience)
                 tickets, self._waiting = self._waiting, []
             started = time.perf_counter()
             answers = iter(self._pass([query for each in tickets for query in each.queries]))

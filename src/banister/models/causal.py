@@ -2,9 +2,10 @@
 
 import copy
 import inspect
+from array import array
 from collections.abc import Sequence
 from contextlib import nullcontext
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain, islice
 from operator import getitem
 from types import MethodType
@@ -82,10 +83,6 @@ class _NetworkBackend:
         self._is_cpu, self._is_cuda = self._device.type == "cpu", self._device.type == "cuda"
         _use_onednn(self.network)
 
-    def _tensor(self, numbers: Sequence[Any]) -> torch.Tensor:
-        tensor = torch.from_numpy(np.array(numbers, np.int64))
-        return tensor if self._is_cpu else tensor.to(self._device)
-
     def _rows(self, logits: torch.Tensor, queries: Sequence[Query]) -> list[list[Row]]:
         """The queries' rows, from logits of the shape [1, rows, tokens]."""
         shapings = [query.shaping for query in queries for _ in query.wanted]
@@ -103,6 +100,13 @@ class _NetworkBackend:
 
 def _to_host(line: torch.Tensor) -> NDArray[np.float32]:
     return line.float().cpu().numpy()
+
+
+def _input_buffers(fed: int, wanted: int) -> tuple[Any, list[torch.Tensor]]:
+    """Some memory, and the tensors on it: tokens, their positions, and the places of the rows."""
+    numbers = torch.zeros(2 * fed + wanted, dtype=torch.int64)
+    tensors = [numbers[None, :fed], numbers[None, fed : 2 * fed], numbers[2 * fed :]]
+    return numbers.numpy().data.cast("B").cast("q"), tensors
 
 
 class TreeBackend(_NetworkBackend):
@@ -126,11 +130,20 @@ class TreeBackend(_NetworkBackend):
         # In half precision, reading a prompt in two parts would visibly change a seeded answer.
         self._recent = RecentPrompts(_PROMPT_BYTES if network.dtype == torch.float32 else 0)
         self.network.config._attn_implementation = _ATTENTION
+        # Making tensors is a good part of what a pass costs outside the network.
+        self._buffers = lru_cache(maxsize=64)(_input_buffers)
         contexts = Contexts()
         try:
             self.rows([Query(contexts, [contexts.extend(EMPTY, [0, 0])], Shaping(1))])
         except TypeError as error:  # The network does not hand `packing` on to its attention.
             raise UnsupportedAttention from error
+
+    def _inputs(
+        self, tokens: list[int], positions: list[int], wanted: list[int]
+    ) -> list[torch.Tensor]:
+        numbers, tensors = self._buffers(len(tokens), len(wanted))
+        numbers[:] = array("q", [*tokens, *positions, *wanted])
+        return tensors if self._is_cpu else [tensor.to(self._device) for tensor in tensors]
 
     @torch.inference_mode()
     def rows(self, queries: Sequence[Query]) -> list[list[Row]]:
@@ -142,11 +155,12 @@ class TreeBackend(_NetworkBackend):
             wanted += [len(tokens) + index for index in segment.wanted]
             tokens += segment.tokens
             positions += segment.positions
+        input_ids, position_ids, logits_to_keep = self._inputs(tokens, positions, wanted)
         with sdpa_kernel(_KERNELS) if self._is_cuda else nullcontext():
             logits = self.network(
-                input_ids=self._tensor([tokens]),
-                position_ids=self._tensor([positions]),
-                logits_to_keep=self._tensor(wanted),
+                input_ids=input_ids,
+                position_ids=position_ids,
+                logits_to_keep=logits_to_keep,
                 use_cache=False,
                 packing=packing,
             ).logits
@@ -182,6 +196,7 @@ class LinearBackend(_NetworkBackend):
             tokens = contexts.tokens(context)
         if "logits_to_keep" in self._parameters:
             keywords["logits_to_keep"] = 1
-        output = self.network(input_ids=self._tensor([tokens]), use_cache=True, **keywords)
+        input_ids = torch.tensor([tokens], device=self._device)
+        output = self.network(input_ids=input_ids, use_cache=True, **keywords)
         contexts.cache = context, getattr(output, self._cache_name or "cache", None)
         return self._rows(output.logits[:, -1:], [query._replace(wanted=[context])])[0][0]
