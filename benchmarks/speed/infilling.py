@@ -74,12 +74,21 @@ def infilling(settings):
     return [Table("Infilling three holes in C++ (ms)", columns, rows)]
 
 
+def short_text(settings, rng):
+    """The tokens of as many programs as fit in 256 slots, and of one at least."""
+    tokens = []
+    while True:
+        more = encode_small(rng.choice(settings.cpp_programs))
+        if len(tokens) + len(more) <= 256:
+            tokens += more
+        elif tokens:
+            return tokens
+
+
 def long_canvas(settings, slots, rng):
     """Load a C++ canvas with a tenth of its text masked, and place up to 25 of the masks."""
     vocabulary, clock = small_vocabulary()[0], settings.clock
-    tokens, skip = [], rng.randrange(80)
-    while len(tokens) + len(more := encode_small("".join(cpp_lines(settings, 1, skip)))) <= slots:
-        tokens, skip = tokens + more, skip + 1
+    tokens = [token for _ in range(slots // 256) for token in short_text(settings, rng)]
     masked = rng.sample(range(len(tokens)), len(tokens) // 10)
     tokens += [vocabulary.end_tokens[0]] * (slots - len(tokens))
     shown = list(tokens)

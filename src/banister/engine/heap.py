@@ -28,7 +28,7 @@ FREE_HEADER = 13
 HEADER_WORDS = 48
 
 SLOTS_AT, SLOT_COUNT, SLOTS_USED = range(3)
-_LARGE_TABLE = 1 << 18  # Below this many slots, rehashing costs more than spare room.
+_LARGE_TABLE = 1 << 16  # Below this many slots, rehashing costs more than spare room.
 
 MISSING = -1
 FAR = 1 << 29  # A distance or count without bound. Three of them still fit a word.

@@ -41,7 +41,7 @@ _MENDING = (
     _Attempt(_Way.REFUTE, 12, reach=1),
     _Attempt(_Way.ROOM_FOR_SUSPECTS, 6),
     _Attempt(_Way.DETOUR, 3, swallow_price=3),
-    _Attempt(_Way.AFRESH, 4),
+    _Attempt(_Way.AFRESH, 4, swallow_price=3),
     _Attempt(_Way.REFUTE, 6, reach=16),
     _Attempt(_Way.ROOM_FOR_ALL, 3),
     _Attempt(_Way.AFRESH, 1),
