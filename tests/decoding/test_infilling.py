@@ -112,6 +112,10 @@ def test_validity_is_not_bought_by_commenting_out_given_code():
     model = fim_model(QWEN, {b"x)))\n": b")))a"}, [])
     result = model.infill(["(((", "x)))\n"], grammar, max_tokens=4)
     assert "#" not in result.text
+    # Nor may the last token open a comment that there is no room to end.
+    model = fim_model(QWEN, {b"x)\n": b")#a\n("}, [])
+    assert "#" not in model.infill(["(", "x)\n"], grammar, max_tokens=2).text
+    assert model.infill(["(", "x)\n"], grammar, max_tokens=8).fills == [")#a\n("]
 
 
 def test_a_model_that_strays_until_the_budget_ends_is_cut_where_it_was_nearest():

@@ -57,13 +57,16 @@ class InfillPlan(Plan):
         self._matcher = self.grammars[0].matcher(self.vocabulary)
 
     def step(self, node: Node, token: int) -> Cursor | Refusal:
-        """Refuses a token after which the only known ending comments out the given code."""
+        """Refuses a token after which the only known ending comments out the given code.
+
+        The model may open a comment itself, if there is room to end it and then the hole.
+        """
         before, after = node.cursor, node.cursor.step(token)
         if (
             isinstance(after, HoleCursor)
             and after.written
             and self.hides_code(after, after.closing())
-            and not self.hides_code(after, [])
+            and not (self.hides_code(after, []) and after.left > len(before.closing()))
             and not self.hides_code(before, before.closing())
             and before.closing()[:1] != [token]
         ):
