@@ -43,8 +43,8 @@ class Row(list[Slot]):
         elif position < self.length:
             self.written = self._after_last_token(max(self.written, position + 1))
 
-    def has_mask_before(self, position: int) -> bool:
-        return None in islice(self, position)
+    def has_mask_in_text(self) -> bool:
+        return self.written < self.length or None in islice(self, self.length)
 
     def _after_last_token(self, stop: int) -> int:
         while stop and self[stop - 1] is None:

@@ -177,10 +177,7 @@ class Canvas:
         board = self._board
         if board.parser.check is None or isinstance(found, Verdict):
             return False
-        return (
-            not self._slots.has_mask_before(self._slots.length)
-            and board.objection(found) is not None
-        )
+        return not self._slots.has_mask_in_text() and board.objection(found) is not None
 
     def _passing_check(self, witness: Witness) -> Witness:
         """Vary the masks' tokens at random until the late check passes too."""
