@@ -129,8 +129,10 @@ class _GrammarCursor(Cursor):
         return self.hole, self.done, *map(_STATE, self._parsers)
 
     def _mask(self) -> TokenSet:
+        if not self.left:
+            return TokenSet(len(self._vocabulary))
         masks = [TokenSet(len(self._vocabulary)) for _ in self._parsers]
-        for parser, mask in zip(self._parsers, masks, strict=True) if self.left else ():
+        for parser, mask in zip(self._parsers, masks, strict=True):
             # On a fork, because a matcher holds on to the last buffer that it filled.
             parser.fork().fill_mask(mask.words)
         if len(masks) == 1:

@@ -150,6 +150,9 @@ class Board:
             return self.parser.read(self.start, head), template[1:]
         return self.start, template
 
+    def whole_past_head(self, slots: Row) -> tuple[int, Template]:
+        return self.past_head([*self.template(slots, 0, len(slots)), self.suffix])
+
     def first_spare(self, slots: Row) -> int:
         """The slot from which on a mask may take an end token."""
         if self._optional:

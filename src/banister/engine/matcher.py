@@ -14,7 +14,7 @@ from banister.engine.heap import Full
 from banister.engine.parser import Parser
 from banister.engine.search import shortest_ending
 from banister.engine.states import NO_STATE
-from banister.engine.token_sets import signed_bit
+from banister.engine.token_sets import TokenSet, signed_bit
 from banister.engine.vocabulary import Vocabulary
 
 # The history is a flat list: for each step, the state, end flag and watch's position before it, and
@@ -99,7 +99,7 @@ class Matcher:
     def _adjust(self, words: Any, may_end: int) -> None:
         """Put into the mask of the rules all that they do not know."""
         if self._parser.has_dead_ends and not self._ended:
-            words[: self.vocabulary.mask_words] = self._live_mask(np.asarray(words)).data
+            words[: self.vocabulary.mask_words] = self._live_mask(np.asarray(words)).words
         if self._position is not None:
             for token in self._barred(self._position):
                 words[token >> 5] &= ~signed_bit(token)
@@ -232,16 +232,14 @@ class Matcher:
         stuck = self._parser.has_dead_ends and shortest_ending(self._parser, state) is None
         return NO_STATE if stuck else state
 
-    def _live_mask(self, mask: NDArray[np.int32]) -> NDArray[np.int32]:
+    def _live_mask(self, mask: NDArray[np.int32]) -> TokenSet:
         """The mask without the tokens after which lookaheads leave no way to end."""
         key = (Matcher._live_mask, self._trie, self.state)
         if key not in self._parser.memory:
             states = self._successors(mask)
             live = [state for state in np.unique(states).tolist() if self._if_live(state)]
-            bits = np.zeros(32 * self.vocabulary.mask_words, np.bool_)
-            bits[: len(states)] = np.isin(states, live)
-            self._parser.memory[key] = np.packbits(bits, bitorder="little").view(np.int32)
-        return cast(NDArray[np.int32], self._parser.memory[key])
+            self._parser.memory[key] = TokenSet.from_flags(np.isin(states, live))
+        return cast(TokenSet, self._parser.memory[key])
 
 
 def fill_masks(matchers: Sequence[Matcher], out: NDArray[np.int32]) -> None:

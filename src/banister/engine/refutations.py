@@ -34,7 +34,7 @@ def lacks_room(board: Board, slots: Row, suspects: int, work: int) -> bool:
     """Whether required members do not fit: those of the list `suspects`, or with 0 all of them."""
     if not board.parser.has_bags:
         return False
-    state, rest = board.past_head([*board.template(slots, 0, len(slots)), board.suffix])
+    state, rest = board.whole_past_head(slots)
     return refutes(board.parser, state, rest, work, board.trie, Relaxation(COARSE, suspects))
 
 

@@ -146,7 +146,7 @@ def _verdict(is_refuted: bool) -> Verdict:
 
 
 def _afresh(board: Board, slots: Row, effort: Effort) -> Witness | Verdict:
-    state, template = board.past_head([*board.template(slots, 0, len(slots)), board.suffix])
+    state, template = board.whole_past_head(slots)
     found = fill_slots(board.parser, board.trie, state, template, effort)
     if isinstance(found, Verdict):
         return found
