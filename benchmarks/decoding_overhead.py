@@ -14,8 +14,8 @@ import torch
 import transformers
 
 import banister
-from banister.decoding.causal import CausalModel
-from banister.models.causal import TreeBackend
+from banister.backends.transformers.causal import TreeBackend
+from banister.decoding.causal.decoder import CausalModel
 from benchmarks.decoding_extraction import MAX_TOKENS, SCHEMA, records
 
 

@@ -16,9 +16,9 @@ from dataclasses import dataclass, field
 import torch
 
 import banister
+from banister.backends.transformers.denoiser_families import LLADA
+from banister.backends.transformers.denoiser_networks import MaskDenoiser
 from banister.decoding.diffusion import DiffusionModel
-from banister.models.denoiser_families import LLADA
-from banister.models.denoiser_networks import MaskDenoiser
 from benchmarks.decoding_extraction import SCHEMA, records
 from benchmarks.decoding_overhead import Stopwatch, random_7b
 from benchmarks.diffusion_answers import json_tasks

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from banister.decoding.backend import EMPTY, Backend, Contexts, Query, Work
-from banister.decoding.causal import CausalModel
+from banister.decoding.causal.backend import EMPTY, Backend, Contexts, Query, Work
+from banister.decoding.causal.decoder import CausalModel
+from banister.decoding.causal.methods.mask import Walk
+from banister.decoding.causal.rows import Row, Shaping, log_sum
 from banister.decoding.options import BadArgument
-from banister.decoding.rows import Row, Shaping, log_sum
-from banister.decoding.walk import Walk
 from evaluation.harness import attempt, positive
 
 _ROW_BYTES = 1 << 29

@@ -5,7 +5,7 @@ import random
 import numpy as np
 
 from banister import Grammar
-from banister.engine.workspace import current_workspace
+from banister.engine.lexer.workspace import current_workspace
 from benchmarks.speed.canvases import WRONG_SHARE
 from benchmarks.speed.inputs import Table, encode_small, small_vocabulary, summary
 

@@ -3,18 +3,22 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from banister.backends.transformers.loading import load
 from banister.decoding.constraint import Constraint, all_of
 from banister.decoding.model import Model
 from banister.decoding.result import Result
 from banister.engine.vocabulary import Vocabulary
 from banister.errors import BanisterError, GrammarError, LimitExceeded, Unsatisfiable
 from banister.grammar.grammar import Grammar
-from banister.models.loading import load
 
 if TYPE_CHECKING:
     from banister import code as code
-    from banister.models.custom_generate import custom_generate as custom_generate
-    from banister.models.logits_processor import LogitsProcessor as LogitsProcessor
+    from banister.integrations.transformers.custom_generate import (
+        custom_generate as custom_generate,
+    )
+    from banister.integrations.transformers.logits_processor import (
+        LogitsProcessor as LogitsProcessor,
+    )
 
 __all__ = [
     "BanisterError",
@@ -32,8 +36,8 @@ __all__ = [
 
 # Loaded on first use and left out of __all__, so that importing Banister never imports torch.
 _NEEDING_TORCH = {
-    "LogitsProcessor": "banister.models.logits_processor",
-    "custom_generate": "banister.models.custom_generate",
+    "LogitsProcessor": "banister.integrations.transformers.logits_processor",
+    "custom_generate": "banister.integrations.transformers.custom_generate",
 }
 
 

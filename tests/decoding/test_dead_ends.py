@@ -3,7 +3,7 @@
 import pytest
 
 from banister import Grammar, Model, Unsatisfiable
-from banister.decoding import tree
+from banister.decoding.causal import tree
 from banister.engine.infiller import Infiller
 from tests.decoding import toys
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from banister import Grammar, Model, Unsatisfiable, Vocabulary
-from banister.decoding.fim import FORMATS
+from banister.decoding.causal.infill.fim import FORMATS
 from banister.decoding.result import Settled
 from tests.decoding import toys
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from banister.decoding.rows import Row, Shaping
-from banister.engine.token_sets import TokenSet
+from banister.decoding.causal.rows import Row, Shaping
+from banister.engine.masks.token_sets import TokenSet
 
 
 def row_of(logits, shaping):

@@ -9,12 +9,12 @@ from random import Random
 
 from banister import Grammar, LimitExceeded, Unsatisfiable, Vocabulary
 from banister.engine import regex as rx
-from banister.engine import repair
-from banister.engine.abridging import Fragment
-from banister.engine.heap import STACK, STACK_BASE, TOP
+from banister.engine.canvas import repair
+from banister.engine.infill.abridging import Fragment
+from banister.engine.lexer.workspace import Workspace
 from banister.engine.parser import parser_for
 from banister.engine.rules import Bag, Chain, Choice, Loop, Rules
-from banister.engine.workspace import Workspace
+from banister.engine.runtime.heap import STACK, STACK_BASE, TOP
 from tests.engine.random_rules import seeds
 
 SIZES = [10, 14, 25, 60, 130, 320, 700]

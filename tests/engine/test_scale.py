@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from banister import Grammar, LimitExceeded, Unsatisfiable, Vocabulary
-from banister.engine import workspace
-from banister.engine.agenda import COARSE, FORGETFUL
-from banister.engine.heap import STACK, STACK_BASE, TOP, Full
+from banister.engine.lexer import workspace
 from banister.engine.parser import parser_for
-from banister.engine.search import Effort, Relaxation, Slots, Verdict, refutes, search
+from banister.engine.runtime.heap import STACK, STACK_BASE, TOP, Full
+from banister.engine.search.agenda import COARSE, FORGETFUL
+from banister.engine.search.templates import Effort, Relaxation, Slots, Verdict, refutes, search
 
 BYTES = Vocabulary([bytes([byte]) for byte in range(256)] + [b"ab", b'":', None], [258])
 SCHEMA = {"properties": {"a": {"maxLength": 9}, "b": {"items": {"minimum": 3}}}, "required": ["b"]}

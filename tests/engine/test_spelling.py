@@ -6,7 +6,7 @@ from transformers import PreTrainedTokenizerFast
 
 from banister import BanisterError, Vocabulary
 from banister.decoding.prompts import Prompter
-from tests.models.tiny_causal import byte_level_tokenizer
+from tests.backends.transformers.tiny_causal import byte_level_tokenizer
 
 TEXT = "red fox\r\n\té 🐍\x00\xad"
 

@@ -64,8 +64,8 @@ class Model(ABC):
     @staticmethod
     def from_causal(next_logprobs: Callable[[list[int]], Any], vocabulary: Vocabulary) -> "Model":
         """A left-to-right model from a function of the token ids so far, prompt included."""
-        from banister.decoding.backend import FunctionBackend
-        from banister.decoding.causal import CausalModel
+        from banister.decoding.causal.backend import FunctionBackend
+        from banister.decoding.causal.decoder import CausalModel
 
         return CausalModel(FunctionBackend(next_logprobs), vocabulary)
 

@@ -11,13 +11,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from banister.engine.abridging import Fragment
-from banister.engine.heap import FAR
-from banister.engine.hints import hinted_fills
-from banister.engine.holes import quick_work, tidily
+from banister.engine.earley.states import NO_STATE
+from banister.engine.infill.abridging import Fragment
+from banister.engine.infill.hints import hinted_fills
+from banister.engine.infill.holes import quick_work, tidily
+from banister.engine.infill.slots import fill_slots
+from banister.engine.masks.token_sets import signed_bit
 from banister.engine.matcher import Matcher
 from banister.engine.parser import Parser
-from banister.engine.search import (
+from banister.engine.runtime.heap import FAR
+from banister.engine.search.templates import (
     HOLE,
     Effort,
     Slots,
@@ -28,9 +31,6 @@ from banister.engine.search import (
     shortest_ending,
     work_limit,
 )
-from banister.engine.slots import fill_slots
-from banister.engine.states import NO_STATE
-from banister.engine.token_sets import signed_bit
 from banister.engine.vocabulary import Vocabulary
 from banister.errors import Unsatisfiable
 

@@ -8,13 +8,13 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from banister.engine import reading
-from banister.engine.closing import checked_closing, closing_by_rules
-from banister.engine.heap import Full
+from banister.engine.earley.states import NO_STATE
+from banister.engine.infill.closing import checked_closing, closing_by_rules
+from banister.engine.masks import reading
+from banister.engine.masks.token_sets import TokenSet, signed_bit
 from banister.engine.parser import Parser
-from banister.engine.search import shortest_ending
-from banister.engine.states import NO_STATE
-from banister.engine.token_sets import TokenSet, signed_bit
+from banister.engine.runtime.heap import Full
+from banister.engine.search.templates import shortest_ending
 from banister.engine.vocabulary import Vocabulary
 
 # The history is a flat list: for each step, the state, end flag and watch's position before it, and

@@ -4,16 +4,16 @@ from array import array
 from itertools import accumulate
 from typing import cast
 
-from banister.engine import prose, reading
-from banister.engine.heap import FAR
-from banister.engine.linking import ROOT_RULE
-from banister.engine.network import Network, load_network
+from banister.engine.earley.linking import ROOT_RULE
+from banister.engine.earley.network import Network, load_network
+from banister.engine.earley.states import NO_STATE
+from banister.engine.lexer.terminals import load_terminals
+from banister.engine.lexer.workspace import Workspace, current_workspace
+from banister.engine.masks import reading, slices
+from banister.engine.masks.trie import SPELLINGS, build_trie, tokenise
 from banister.engine.rules import Rules
-from banister.engine.states import NO_STATE
-from banister.engine.terminals import load_terminals
-from banister.engine.trie import SPELLINGS, build_trie, tokenise
+from banister.engine.runtime.heap import FAR
 from banister.engine.vocabulary import Vocabulary
-from banister.engine.workspace import Workspace, current_workspace
 
 _LONGEST_FORCED = 4096
 _SHARING_POINTS = 12_000
@@ -85,8 +85,8 @@ class Parser:
                 trie = workspace.call(
                     build_trie, b"".join(spellings), ends, len(spellings), spelled, len(spelled)
                 )
-                load_terminals(workspace, [prose.CHARACTER])
-                workspace.call(prose.mark_prose, trie, workspace.nodes[prose.CHARACTER])
+                load_terminals(workspace, [slices.CHARACTER])
+                workspace.call(slices.mark_prose, trie, workspace.nodes[slices.CHARACTER])
                 workspace.loaded[vocabulary] = trie
             return cast(int, workspace.loaded[vocabulary])
 

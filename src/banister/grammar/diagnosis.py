@@ -4,9 +4,9 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import groupby
 
-from banister.engine.holes import fill_holes
+from banister.engine.earley.states import NO_STATE
+from banister.engine.infill.holes import fill_holes
 from banister.engine.parser import Parser
-from banister.engine.states import NO_STATE
 from banister.errors import point_at
 
 _HOLE_MARK = "□".encode()

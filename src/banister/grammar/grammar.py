@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from banister.engine.board import Slot
-from banister.engine.canvas import Canvas
-from banister.engine.holes import checked_fillings, fill_holes
+from banister.engine.canvas.board import Slot
+from banister.engine.canvas.canvas import Canvas
+from banister.engine.infill.holes import checked_fillings, fill_holes
 from banister.engine.infiller import Infiller
 from banister.engine.matcher import Matcher
 from banister.engine.parser import parser_for

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from banister import Grammar, LimitExceeded, Unsatisfiable
-from banister.decoding.diffusion import joint
+from banister.decoding.diffusion.methods import joint
 from tests.decoding.diffusion import toys
 from tests.decoding.toys import distance, frequencies, noise, vocabulary_of
 

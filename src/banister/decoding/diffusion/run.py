@@ -7,15 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from banister.decoding.comments import first_swallowing
-from banister.decoding.diffusion.backtracking import Backtracker, Branch
 from banister.decoding.diffusion.board import Board
 from banister.decoding.diffusion.denoiser import Passes
 from banister.decoding.diffusion.job import Job
-from banister.decoding.diffusion.joint import Joint
 from banister.decoding.diffusion.lengths import LengthSearch, narrow
-from banister.decoding.diffusion.published import MAX_REFUSALS, ProposeAndReject, UnboundedCanvas
+from banister.decoding.diffusion.methods.backtracking import Backtracker, Branch
+from banister.decoding.diffusion.methods.joint import Joint
+from banister.decoding.diffusion.methods.published import (
+    MAX_REFUSALS,
+    ProposeAndReject,
+    UnboundedCanvas,
+)
+from banister.decoding.diffusion.methods.steering import Steering
 from banister.decoding.diffusion.rows import Draw
-from banister.decoding.diffusion.steering import Steering
 from banister.decoding.diffusion.stepper import Stepper
 from banister.decoding.result import Result
 from banister.errors import LimitExceeded, Unsatisfiable

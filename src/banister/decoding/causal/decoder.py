@@ -1,0 +1,337 @@
+"""Models that write from left to right."""
+
+import math
+import random
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from itertools import accumulate, pairwise
+from typing import Any, ClassVar
+
+from banister.decoding.causal.backend import EMPTY, Backend, OutOfPasses, Query, Reader, Work
+from banister.decoding.causal.infill.cutting import SCORED_TOKENS, CuttingWalk
+from banister.decoding.causal.infill.fim import find_format
+from banister.decoding.causal.infill.plans import FimPlan, Holes, PlainPlan
+from banister.decoding.causal.json_fields import scalars
+from banister.decoding.causal.methods.adaptive import SMALL_VOCABULARY, AdaptiveWalk
+from banister.decoding.causal.methods.adaptrack import AdapTrackWalk
+from banister.decoding.causal.methods.exact import ExactWalk
+from banister.decoding.causal.methods.mask import Walk
+from banister.decoding.causal.methods.mending import UNDER_RULES
+from banister.decoding.causal.node import Node
+from banister.decoding.causal.plan import AnswerPlan, Plan
+from banister.decoding.causal.ranking import rank_answers
+from banister.decoding.causal.reasoning import marker_tokens, opens_reasoning, reason
+from banister.decoding.causal.rows import NEVER, Row, Shaping
+from banister.decoding.causal.transcript import Transcript, relay
+from banister.decoding.causal.tree import Tree
+from banister.decoding.constraint import AllOf
+from banister.decoding.model import Model
+from banister.decoding.options import BadArgument, Options, require_text
+from banister.decoding.prompts import Prompt, Prompter
+from banister.decoding.result import Done, Result
+from banister.decoding.task import Steps, Task
+from banister.engine.vocabulary import Vocabulary
+from banister.errors import LimitExceeded, Unsatisfiable
+
+_WALKS: dict[str, type[Walk]] = {
+    "adaptive": AdaptiveWalk,
+    "exact": ExactWalk,
+    "adaptrack": AdapTrackWalk,
+    "mask": Walk,
+}
+_ANSWER_TOKENS = 512
+_HOLE_TOKENS = 64
+_LEAST_GUESSES = 4
+_RANK_PASSES = 20_000
+_SCORED_IN_FULL = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class CausalOptions(Options):
+    METHODS: ClassVar[tuple[str, ...]] = tuple(_WALKS)
+
+    max_backtrack: int | None = None
+    lazy_mass: float | None = None
+    lookahead: bool = True
+    heal: bool | None = None
+    reasoning: bool | None = None
+    reasoning_start: str | None = None
+    reasoning_end: str = "</think>"
+    max_reasoning_tokens: int = 1024
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require_count("max_backtrack", least=0)
+        self.require_count("max_reasoning_tokens", least=0)
+        self.require_number("lazy_mass", least=0, most=1)
+        require_text("reasoning_end", self.reasoning_end)
+        require_text("reasoning_start", self.opening_marker)
+        if not (self.reasoning_end and self.opening_marker):
+            raise BadArgument("a reasoning marker cannot be empty")
+        if self.max_backtrack is not None and self.method != "adaptrack":
+            raise BadArgument('max_backtrack goes with method="adaptrack"')
+        if self.lazy_mass is not None and self.method == "exact":
+            raise BadArgument('lazy_mass drops valid tokens, so method="exact" cannot take it')
+
+    @property
+    def opening_marker(self) -> str:
+        return self.reasoning_start or self.reasoning_end.replace("/", "", 1)
+
+    def passes_for(self, tokens: int) -> int:
+        """`max_passes`, or its default for a budget of `tokens`."""
+        searches = self.method in ("exact", "adaptrack")
+        return self.max_passes or 4 * tokens + (8192 if searches else 2304)
+
+
+class CausalModel(Model):
+    options_type = CausalOptions
+
+    def __init__(
+        self, backend: Backend, vocabulary: Vocabulary, tokenizer: Any = None, name: str = ""
+    ) -> None:
+        super().__init__(vocabulary, tokenizer, name)
+        self.backend = backend
+        self.fim = find_format(self.prompter.marker)
+        self._with_ends = lru_cache(maxsize=4)(partial(_with_ends, self.prompter))
+
+    def forward(self, queries: Sequence[Query]) -> list[list[Row]]:
+        for query in queries:
+            self._room(max(query.contexts.lengths[context] for context in query.wanted))
+        # A guess is nearly free only while the pass is small; the likeliest come first.
+        most = max(_LEAST_GUESSES, 2 * self.backend.width // len(queries))
+        return self.backend.rows(
+            [Query(contexts, wanted[:most], shaping) for contexts, wanted, shaping in queries]
+        )
+
+    def decode(self, task: Task[CausalOptions]) -> Steps:
+        options = task.options
+        rng = random.Random(None if options.seed is None else int(options.seed))
+        reader = self._reader(options)
+        if task.fragments is None:
+            yield from self._answer(task, reader, rng)
+        elif len(task.fragments) > 1:
+            yield from self._fill(task, task.fragments, reader, rng)
+        elif task.constraint.accepts(text := task.fragments[0]):
+            result = Result(text=text, tokens=[], value=task.constraint.value_of(text))
+            yield from [Done(result)] * task.draws
+        else:
+            raise Unsatisfiable("the text has no hole and is not valid")
+
+    def rank(self, prompt: Prompt, options: Iterable[str], **keywords: Any) -> dict[str, float]:
+        answers = self._choices(options)
+        task = self._task(prompt, None, {"temperature": 1.0, **keywords})
+        found: list[float] = []
+        for _, error in self.scheduler.run([self._rank(task, answers, found)]):
+            assert isinstance(error, Exception)
+            raise error
+        return dict(zip(answers, found, strict=True))
+
+    def _rank(self, task: Task[CausalOptions], answers: list[str], found: list[float]) -> Steps:
+        options = task.options
+        prompter, reader = self._prompter(options), self._reader(options)
+        tokens, healable = self._given(task, task.prompt, prompter)
+        read = len(tokens) - prompter.unfinished(tokens[len(tokens) - healable :])
+        pending = prompter.vocabulary.spell(tokens[read:])
+        self._room(read + max(len(prompter.encode_text(answer)) for answer in answers) + 3)
+        reader.limit = options.max_passes or _RANK_PASSES
+        context = reader.contexts.extend(EMPTY, tokens[:read])
+        texts = [pending + answer.encode() for answer in answers]
+        try:
+            found += yield from rank_answers(texts, context, prompter, reader)
+        except OutOfPasses:
+            raise LimitExceeded(f"ranking needs more than max_passes={reader.limit}") from None
+
+    def _answer(self, task: Task[CausalOptions], reader: Reader, rng: random.Random) -> Steps:
+        options = task.options
+        prompter = self._prompter(options)
+        prompt = task.prompt
+        opened = opens_reasoning(prompter, prompt, options.opening_marker)
+        if options.reasoning and not opened:
+            prompt = prompt + marker_tokens(prompter, options.opening_marker)
+        reasons = opened if options.reasoning is None else options.reasoning
+        tree = self._answer_tree(task, prompt, prompter, reader)
+        for _ in range(task.draws):
+            passes, reasoning = reader.passes, ""
+            if reasons:
+                # Half of what the model can still read is kept for the answer.
+                budget = min(options.max_reasoning_tokens, self._room(len(prompt)) // 2)
+                reasoning, longer = yield from reason(task, prompt, budget, prompter, reader, rng)
+                tree = self._answer_tree(replace(task, open_ended=False), longer, prompter, reader)
+            walk = self._walk(tree, task, rng, options.prefix)
+            if options.max_passes:
+                walk.max_passes -= reader.passes - passes
+            yield from walk.run()
+            result = _result(walk, task, reader.passes - passes)
+            yield Done(replace(result, reasoning=reasoning, exact=result.exact and not reasons))
+
+    def _answer_tree(
+        self, task: Task[CausalOptions], prompt: list[int], prompter: Prompter, reader: Reader
+    ) -> Tree:
+        options = task.options
+        tokens, healable = self._given(task, prompt, prompter)
+        wanted = _ANSWER_TOKENS if options.max_tokens is None else options.max_tokens
+        plan = AnswerPlan(task.constraint, prompter, reader.contexts)
+        room = self._room(len(tokens))
+        # Healed text may come back in more tokens than it had, which needs room to spare.
+        healable *= room >= wanted + 32 or options.heal is True
+        plan.start(tokens, options.prefix, min(wanted, room), healable)
+        return Tree(plan, reader, options.lazy_mass)
+
+    def _given(
+        self, task: Task[CausalOptions], prompt: list[int], prompter: Prompter
+    ) -> tuple[list[int], int]:
+        """The prompt with the prefix, and how many of its last tokens may be written again."""
+        options = task.options
+        prefix = prompter.encode_text(options.prefix) if options.prefix else []
+        tokens = prompt + prefix
+        healable = len(tokens) if task.open_ended else len(prefix)
+        if self.backend.start:  # Such a model needs one token to read.
+            tokens = tokens or list(self.backend.start)
+            healable = min(healable, len(tokens) - 1)
+        last = prompter.vocabulary.spell(tokens[-1:])[-1:]
+        mid_word = last.isalnum() or last in (b" ", b"_") or not last.isascii()
+        return tokens, healable * (mid_word if options.heal is None else options.heal)
+
+    def _fill(
+        self,
+        task: Task[CausalOptions],
+        fragments: Sequence[str],
+        reader: Reader,
+        rng: random.Random,
+    ) -> Steps:
+        tree = self._infill_tree(task, fragments, reader)
+        for _ in range(task.draws):
+            passes = reader.passes
+            walk = None
+            if isinstance(tree.plan, PlainPlan) and task.options.temperature == 0:
+                walk = yield from self._free_fill(task, fragments, reader, rng)
+            if walk is None:
+                walk = self._walk(tree, task, rng)
+                walk.max_passes -= reader.passes - passes
+                yield from walk.run()
+            yield Done(_result(walk, task, reader.passes - passes))
+
+    def _free_fill(
+        self,
+        task: Task[CausalOptions],
+        fragments: Sequence[str],
+        reader: Reader,
+        rng: random.Random,
+    ) -> Work[Walk | None]:
+        """The unconstrained fill, if it is valid.
+
+        A plain model's holes are cut with hindsight, so text that a constraint changes beyond the
+        cut could move it. The rows stay cached for the constrained walk.
+        """
+        if task.constraint == AllOf():
+            return None
+        free = replace(task, constraint=AllOf())
+        walk = self._walk(self._infill_tree(free, fragments, reader), free, rng)
+        try:
+            yield from relay(walk.run(), lambda event: ())
+        except (Unsatisfiable, LimitExceeded):
+            return None
+        if not task.constraint.accepts(walk.plan.data(walk.path).decode()):
+            return None
+        yield from Transcript(walk.plan.root, walk.plan.vocabulary).update(
+            walk.path, len(walk.path)
+        )
+        return walk
+
+    def _infill_tree(
+        self, task: Task[CausalOptions], fragments: Sequence[str], reader: Reader
+    ) -> Tree:
+        options = task.options
+        per_hole = _HOLE_TOKENS if options.max_tokens is None else options.max_tokens
+        holes = Holes(fragments, per_hole, task.prompt)
+        plan: FimPlan | PlainPlan
+        if self.fim is None:
+            plan = PlainPlan(task.constraint, self._prompter(options), reader, self.backend, holes)
+            scored = SCORED_TOKENS if self._cuts(options) else _SCORED_IN_FULL
+            plan.start(scored, heal=options.heal is not False)
+        else:
+            prompter = self._with_ends((*options.end_tokens, *self.fim.enders, *self.fim.markers))
+            plan = FimPlan(task.constraint, prompter, reader, self.backend, holes)
+            plan.start(self.fim)
+        return Tree(plan, reader, options.lazy_mass)
+
+    def _cuts(self, options: CausalOptions) -> bool:
+        """Whether a plain model's holes are cut with hindsight rather than by rejection."""
+        if options.method in (None, "adaptive"):
+            return len(self.vocabulary) > SMALL_VOCABULARY
+        return options.method == "mask"
+
+    def _walk(
+        self, tree: Tree, task: Task[CausalOptions], rng: random.Random, lead: str = ""
+    ) -> Walk:
+        options = task.options
+        kind = _WALKS[options.method or "adaptive"]
+        if tree.plan.constraint.rules:
+            kind = UNDER_RULES.get(kind, kind)
+        if isinstance(tree.plan, PlainPlan) and self._cuts(options):
+            kind = CuttingWalk
+        return kind(tree, task, rng, options.passes_for(tree.plan.budget), lead)
+
+    def _reader(self, options: CausalOptions) -> Reader:
+        shaping = Shaping(len(self.vocabulary))
+        if options.temperature > 0:
+            temperature = max(float(options.temperature), 1e-6)
+            shaping = Shaping(shaping.size, temperature, options.top_k, options.top_p)
+        return Reader(shaping, self.backend.width if options.lookahead else 1)
+
+    def _prompter(self, options: CausalOptions) -> Prompter:
+        return self._with_ends(tuple(options.end_tokens))
+
+    def _room(self, used: int) -> int:
+        """How many more tokens the model can read."""
+        most = self.backend.max_length
+        if most is not None and used > most:
+            raise LimitExceeded(
+                f"the prompt takes {used} tokens and the model reads at most {most}; shorten it"
+            )
+        return 1 << 30 if most is None else most - used
+
+
+def _with_ends(prompter: Prompter, ends: tuple[int, ...]) -> Prompter:
+    vocabulary = prompter.vocabulary
+    if set(ends) <= set(vocabulary.end_tokens):
+        return prompter
+    wider = Vocabulary(vocabulary.tokens, [*vocabulary.end_tokens, *ends])
+    return Prompter(wider, prompter.tokenizer)
+
+
+def _result(walk: Walk, task: Task[CausalOptions], passes: int) -> Result:
+    plan, path = walk.plan, walk.path
+    text, holes = plan.data(path).decode(), plan.written(path)
+    fills = [plan.vocabulary.spell(hole).decode() for hole in holes] if task.fragments else []
+    return Result(
+        text=text,
+        tokens=[token for hole in holes for token in hole],
+        value=task.constraint.value_of(text),
+        passes=passes,
+        backtracks=walk.transcript.backtracks,
+        exact=walk.exact and walk.tree.complete and plan.faithful,
+        shortened=walk.shortened,
+        fills=fills,
+        confidence=_confidence(plan, path) if plan.is_json else {},
+        prompt_tokens=plan.contexts.lengths[plan.root.context]
+        if task.fragments
+        else len(task.prompt),
+    )
+
+
+def _confidence(plan: Plan, path: Sequence[Node]) -> dict[str, float]:
+    """For each JSON value, the product of the shares of the tokens that spell it."""
+    sizes = (len(plan.vocabulary.spell(node.cursor.written)) for node in path[1:])
+    offsets = list(accumulate(sizes, initial=len(plan.given[0].encode())))
+    shares = [
+        parent.share(node.index) if node.index >= 0 else NEVER for parent, node in pairwise(path)
+    ]
+    found = {}
+    for pointer, start, end in scalars(plan.data(path)):
+        first, last = max(0, bisect_right(offsets, start) - 1), bisect_left(offsets, end)
+        if last > first:
+            found[pointer] = math.exp(sum(shares[first:last]))
+    return found

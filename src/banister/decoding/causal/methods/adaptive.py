@@ -1,0 +1,237 @@
+"""The default method: exact sampling while that is cheap, and local exact sampling after.
+
+A short answer is drawn whole, as "exact" draws it. In a long one the floor follows the path, so a
+rejection goes back only to where the present choice began: the start of a JSON value, the end of
+free text, or a few tokens ago. A loss that every text must pay then costs no search.
+"""
+
+import math
+from bisect import bisect_left
+from typing import Any, NamedTuple
+
+from banister.decoding.causal.backend import Work
+from banister.decoding.causal.cursors import HealingCursor
+from banister.decoding.causal.json_fields import NUMERALS, Place
+from banister.decoding.causal.methods.estimates import estimate_weights
+from banister.decoding.causal.methods.exact import RejectionWalk
+from banister.decoding.causal.node import Node
+from banister.decoding.causal.rows import NEVER, log_sum
+
+
+class Allowance(NamedTuple):
+    """How many nodes off the final path may be explored, and how far back a local search goes."""
+
+    whole: int
+    local: int
+    window: int
+
+
+# A small vocabulary spells a text in few ways and with many tokens, so it is searched further.
+SMALL_VOCABULARY = 1024
+_SMALL = Allowance(whole=1024, local=192, window=32)
+_LARGE = Allowance(whole=384, local=32, window=8)
+_SHORT_ANSWER = 48
+# Free text is where this many tokens are allowed, or where the same ones are, step after step.
+_WIDE = 1000
+_FREE_RUN = 2
+# A run of fewer tokens than this, such as digits, is still drawn whole unless it is long.
+_WORDY = 64
+_LONG_RUN = 16
+# A fork is a node where the likeliest allowed token has less than this share. Between forks there
+# is nothing to search, so where they are few, a search reaches this many times further.
+_SURE = math.log(0.999)
+_FEW_FORKS = 8
+_FURTHER = 4
+
+
+class _Spot(NamedTuple):
+    """What the floor needs to know about one node of the path."""
+
+    run: int
+    place: Place | None
+    forks: int = 0
+    """How many of the nodes before this one are forks."""
+
+
+class AdaptiveWalk(RejectionWalk):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        plan = self.plan
+        self._large = len(plan.vocabulary) > SMALL_VOCABULARY
+        self._allowance = _LARGE if self._large else _SMALL
+        place = Place().after(plan.given[0].encode()) if plan.is_json else None
+        self._spots = [_Spot(0, place)]
+        self._whole = (
+            bool(plan.constraint.grammars or plan.constraint.rules)
+            and not (plan.is_json and self._large)
+            and len(plan.root.cursor.closing()) <= _SHORT_ANSWER
+        )
+        self._first_expansion = self.tree.expansions
+        self._pinned = False
+        """The floor has passed a real choice, so a restart is no longer a fresh trial."""
+        self._waste_before_local = 0
+        self._search: tuple[int, int] | None = None
+        """The depth of the loss that the present local search is about, and the waste before it."""
+        self._estimates: dict[Node, list[float]] = {}
+
+    def searching(self) -> bool:
+        return self.restarts > 0 if self._whole else self._search is not None
+
+    def choose(self, node: Node) -> Work[int | None]:
+        weights = node.weights()
+        estimates = self._estimates.pop(node, None)
+        if estimates and len(estimates) == len(weights) and max(estimates) > NEVER:
+            weights = estimates
+        return self.pick(node, weights)
+
+    def arrived(self, node: Node, loss: float) -> None:
+        depth = len(self.path) - 1
+        spot = self._locate(node)
+        if self._whole and self._is_long(node, spot):
+            self._go_local()
+        if not self._whole and node.is_live():
+            loose = node in self._estimates or self._is_loose(node, spot)
+            self._raise_floor(depth if loose else self._window_start(spot))
+        super().arrived(node, loss)
+
+    def refused(self, node: Node, index: int) -> None:
+        ends = node.tokens[index] in self.plan.vocabulary.end_tokens
+        if ends and self.tree.refused_text is not None and self._may_start_over():
+            self._start_over(self.tree.refused_text)
+            return
+        if node.cramped and (self.greedy or not self._whole):
+            self._go_local()
+            self._raise_floor(len(self.path) - 1)
+        super().refused(node, index)
+
+    def dead_end(self) -> None:
+        if self.floor > self.anchor and not self.plan.certain and self._may_start_over():
+            self._start_over(None)
+        else:
+            self.exact &= not self._pinned
+            super().dead_end()
+
+    def restart(self) -> None:
+        self.exact &= not self._pinned
+        depth = len(self.path) - 1
+        if depth == self.floor:
+            return
+        waste = self._waste()
+        if not self._whole and self._search is None:
+            if self._exhausted(waste) and self.path[-1].is_live():
+                self.exact = False
+                self._raise_floor(depth)
+                return
+            self._search = depth, waste
+        super().restart()
+        if self._exhausted(waste):
+            self.exact = False
+            self._estimates = estimate_weights(self.plan, self.path[-1])
+            self._go_local()
+            self._search = None
+
+    def _waste(self) -> int:
+        return self.tree.expansions - self._first_expansion - len(self.path)
+
+    def _exhausted(self, waste: int) -> bool:
+        allowance = self._allowance
+        if 2 * self.passes >= self.max_passes:
+            return True
+        if self._whole:
+            return waste >= allowance.whole
+        if self._search is not None and waste - self._search[1] >= allowance.local:
+            return True
+        return waste - self._waste_before_local >= 2 * allowance.local + len(self.path) // 4
+
+    def _go_local(self) -> None:
+        if self._whole:
+            self._whole = False
+            self._waste_before_local = self._waste()
+
+    def _raise_floor(self, depth: int) -> None:
+        self.settle_forced()
+        if depth > self.floor:
+            self.floor, self._pinned = depth, True
+        if self._search is not None and self.floor >= self._search[0]:
+            self._search = None
+
+    def _locate(self, node: Node) -> _Spot:
+        del self._spots[len(self.path) - 1 :]
+        run, place, forks = self._spots[-1]
+        parent = self.path[-2]
+        logprobs = [*parent.logprobs, parent.rest]
+        forks += max(logprobs) - log_sum(logprobs) < _SURE
+        same = node.width > 1 and node.shape == parent.shape and node.token >= 0
+        data = self.plan.vocabulary.spell(node.cursor.written)
+        self._spots.append(_Spot(run + 1 if same else 0, place and place.after(data), forks))
+        return self._spots[-1]
+
+    def _window_start(self, spot: _Spot) -> int:
+        """The depth of the oldest fork that a local search may still go back to."""
+        depth, window = len(self.path) - 1, self._allowance.window
+        oldest = max(1, spot.forks - window + 1)
+        after = bisect_left(self._spots, oldest, key=lambda each: each.forks)
+        return min(depth - window, max(after - 1, depth - _FURTHER * window))
+
+    def _is_long(self, node: Node, spot: _Spot) -> bool:
+        if node.width >= _WIDE or (self.greedy and node.cramped):
+            return True
+        wordy = self.plan.is_json or (self._large and node.width >= _WORDY)
+        if 0 < spot.forks <= _FEW_FORKS and not wordy:
+            return len(self.path) > _FURTHER * _SHORT_ANSWER
+        if len(self.path) > _SHORT_ANSWER:
+            return True
+        if self.plan.has_prefix_rules or (self.plan.budget <= _SHORT_ANSWER and not self._large):
+            return False
+        if wordy:
+            return spot.run >= _FREE_RUN
+        # A counted run, such as twenty digits, draws nearer its end with each token.
+        before = self.path[-2].cursor
+        return spot.run >= _LONG_RUN and len(node.cursor.closing()) >= len(before.closing())
+
+    def _is_loose(self, node: Node, spot: _Spot) -> bool:
+        """Whether the branches before this node differ in nothing worth going back for."""
+        if node.cramped:
+            return True
+        if self.plan.has_prefix_rules or isinstance(node.cursor, HealingCursor):
+            return False
+        if spot.run >= _FREE_RUN or spot.place is None:
+            return spot.run >= _FREE_RUN
+        if spot.place.in_number:
+            # If the model is done with the number, the quarrel is about what follows any number.
+            wanted = self.plan.vocabulary.spell([node.likeliest])[:1]
+            return node.thwarted and not (wanted and wanted in NUMERALS)
+        return node.width >= _WIDE or not (
+            spot.place.inside_value or self._opens_value(node, spot.place)
+        )
+
+    def _opens_value(self, node: Node, place: Place) -> bool:
+        """Whether the last token chose a value's kind, such as string or null, and little else."""
+        spell = self.plan.vocabulary.spell
+        if place.letters < 0:
+            in_word = spell(node.cursor.written)[-1:].isalpha()
+            return in_word and node.cursor.forced()[:1].isalpha()
+        rivals = (spell([token]).strip() for token in self.path[-2].tokens if token >= 0)
+        # Going back among a large vocabulary's many ways to spell a quote gains nothing.
+        return not place.at_key and (
+            not self._large or any(rival and b'"' not in rival for rival in rivals)
+        )
+
+    def _may_start_over(self) -> bool:
+        """Late in the allowance, a refused ending is masked instead: the text may just be short."""
+        return not self._whole and 4 * self.passes < 3 * self.max_passes
+
+    def _start_over(self, refused: str | None) -> None:
+        """After a late refusal: to just before the fault if a rule names one, else all the way."""
+        depth = self._blamed("rejected_at", refused, self.path) if refused else None
+        if depth is not None:
+            self.path[depth - 1].bounds[self.path[depth].index] = NEVER
+            self.tree.complete = False
+            del self.path[depth:]
+        self.restarts += 1
+        self.go_back(self.anchor if depth is None else max(0, depth - self._allowance.window))
+        self._pinned = self.floor > 0
+        self.exact = not (self.greedy or self._pinned)
+        self._estimates.clear()
+        self._search = None
+        self._waste_before_local = self._waste()

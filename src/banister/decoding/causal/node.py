@@ -1,0 +1,102 @@
+"""One prefix in the sampler's tree. All weights are natural logarithms."""
+
+import math
+
+from banister.decoding.causal.cursors import END, Cursor
+from banister.decoding.causal.rows import NEVER, Listing, log_sum
+from banister.engine.masks.token_sets import TokenSet
+
+
+class Node:
+    """Lists only its likeliest or already drawn edges; the others share one mass, `rest`.
+
+    `bounds[i]` is an upper bound on Q, the chance that edge i leads to a valid text. It starts at
+    1 and falls as the subtree is explored. A stale bound is still a bound, so updates can wait.
+    """
+
+    __slots__ = (
+        "bounds",
+        "children",
+        "context",
+        "cramped",
+        "cursor",
+        "expanded",
+        "index",
+        "likeliest",
+        "logprobs",
+        "open_tokens",
+        "refusals",
+        "rest",
+        "shape",
+        "thwarted",
+        "token",
+        "tokens",
+        "toll",
+        "width",
+        "work",
+    )
+
+    def __init__(self, cursor: Cursor, token: int = END, index: int = -1, context: int = 0) -> None:
+        self.cursor = cursor
+        self.context = context
+        # The parent's edge that leads here; -1 for a token written without asking the model.
+        self.token = token
+        self.index = index
+        # The probability of given text that the model had to read on the way in.
+        self.toll = 0.0
+        self.expanded = False
+        self.likeliest = END
+        self.tokens: list[int] = []
+        self.logprobs: list[float] = []
+        self.bounds: list[float] = []
+        self.rest = NEVER
+        self.children: dict[int, Node] = {}
+        # How many tokens the grammar allows here, and a hash of which.
+        self.width = 0
+        self.shape = 0
+        # The mask, kept only once refusals have narrowed it.
+        self.open_tokens: TokenSet | None = None
+        self.refusals = 0
+        self.work = 0
+        # The constraint, or the token budget, forbids what the model wants most.
+        self.thwarted = False
+        self.cramped = False
+
+    def add(self, listing: Listing) -> None:
+        self.tokens += listing.tokens
+        self.logprobs += listing.logprobs
+        self.bounds += [0.0] * len(listing.tokens)
+        self.rest = listing.rest
+
+    def weights(self) -> list[float]:
+        """P times Q for each edge, and last for the rest."""
+        return [*map(float.__add__, self.logprobs, self.bounds), self.rest]
+
+    def total(self) -> float:
+        """The bound on Q for this node."""
+        return self.toll + (log_sum(self.weights()) if self.expanded else 0.0)
+
+    def is_live(self) -> bool:
+        """Whether `total` leaves any chance."""
+        has_edges = not self.expanded or self.rest > NEVER or max(self.weights()) > NEVER
+        return has_edges and self.toll > NEVER
+
+    def share(self, index: int) -> float:
+        """The weight of one edge among all."""
+        weights = self.weights()
+        return weights[index] - log_sum(weights) if weights[index] > NEVER else NEVER
+
+    def has_one_way(self) -> bool:
+        return self.rest == NEVER and sum(weight > NEVER for weight in self.weights()) == 1
+
+
+def draw_index(weights: list[float], uniform: float) -> int:
+    """An index drawn in proportion to the weights, of which one must be possible."""
+    peak = max(weights)
+    masses = [math.exp(weight - peak) for weight in weights]
+    point = uniform * sum(masses)
+    for index, mass in enumerate(masses):
+        point -= mass
+        if point < 0:
+            return index
+    return weights.index(peak)

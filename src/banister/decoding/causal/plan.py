@@ -1,0 +1,135 @@
+"""What a task asks the sampler to write, and what the model reads on the way."""
+
+import codecs
+from collections.abc import Sequence
+from functools import cache
+from itertools import pairwise
+
+from banister.decoding.causal.backend import EMPTY, Contexts, Work
+from banister.decoding.causal.cursors import (
+    Cursor,
+    HealingCursor,
+    Refusal,
+    TextCursor,
+    closing_of,
+    roomier_closing,
+)
+from banister.decoding.causal.node import Node
+from banister.decoding.causal.rows import Row
+from banister.decoding.constraint import AllOf, Check
+from banister.decoding.prompts import Prompter
+from banister.engine.masks.token_sets import TokenSet
+from banister.errors import Unsatisfiable
+from banister.grammar.grammar import Grammar
+
+
+@cache
+def any_text() -> Grammar:
+    """Free text still has to be UTF-8."""
+    return Grammar.from_regex(r"[\s\S]*")
+
+
+class Plan:
+    """One text after a prompt. `given[i]` stands before hole i; a plain answer is hole 0."""
+
+    root: Node
+    given: Sequence[str]
+    budget: int
+    """The most tokens that the model may write in all."""
+    is_json = False
+    faithful = True
+    """Whether the tree's weights are exactly the model's probabilities of whole texts."""
+
+    def __init__(self, constraint: AllOf, prompter: Prompter, contexts: Contexts) -> None:
+        self.constraint = constraint
+        self.prompter = prompter
+        self.vocabulary = prompter.vocabulary
+        self.contexts = contexts
+        self.grammars = constraint.grammars or (any_text(),)
+        self.certain = (
+            not constraint.rules and len(self.grammars) == 1 and not self.grammars[0].rules.check
+        )
+        """Whether every cursor's closing is sure to give a valid text."""
+        self.has_prefix_rules = not all(isinstance(rule, Check) for rule in constraint.rules)
+
+    def allowed(self, node: Node) -> TokenSet:
+        return node.cursor.allowed()
+
+    def add_exits(self, node: Node, row: Row) -> None:
+        """Adds the edges of a node that are not tokens."""
+
+    def step(self, node: Node, token: int) -> Cursor | Refusal:
+        return node.cursor.step(token)
+
+    def enter(self, path: Sequence[Node], child: Node) -> Work[None]:
+        """Sets the context and the toll of a new `child` of the path's last node."""
+        if child.token >= 0:
+            child.context = self.contexts.child(path[-1].context, child.token)
+        yield from ()
+
+    def accepts(self, text: str) -> bool:
+        """Whether a text that its cursor let end is valid."""
+        return all(rule.accepts(text) for rule in self.constraint.rules)
+
+    def written(self, path: Sequence[Node]) -> list[list[int]]:
+        """The tokens in each hole that the path has reached."""
+        holes: list[list[int]] = [[]]
+        for parent, node in pairwise(path):
+            holes[-1] += node.cursor.written
+            if node.cursor.hole != parent.cursor.hole and not node.cursor.done:
+                holes.append([])
+        return holes
+
+    def data(self, path: Sequence[Node]) -> bytes:
+        """The whole text up to the path's end, given parts included."""
+        holes = self.written(path)
+        parts = zip(self.given, holes, strict=False)
+        data = b"".join(given.encode() + self.vocabulary.spell(fill) for given, fill in parts)
+        return data + "".join(self.given[len(holes) :]).encode() if path[-1].cursor.done else data
+
+    def text(self, path: Sequence[Node]) -> str:
+        return whole_characters(self.data(path))
+
+    def _healed(self, tokens: Sequence[int], cursor: Cursor, most: int) -> tuple[int, Cursor]:
+        """How many of `tokens` to read as they are, and the cursor that writes the others again."""
+        count = self.prompter.unfinished(tokens[len(tokens) - most :])
+        if count:
+            cursor = HealingCursor(self.vocabulary.spell(tokens[-count:]), cursor, self.prompter)
+        return len(tokens) - count, cursor
+
+
+class AnswerPlan(Plan):
+    def start(self, tokens: Sequence[int], prefix: str, budget: int, healable: int) -> None:
+        """The answer starts with `prefix`, after `tokens`, which hold the prefix too."""
+        matchers = [grammar.matcher(self.vocabulary) for grammar in self.grammars]
+        closings = []
+        for grammar, matcher in zip(self.grammars, matchers, strict=True):
+            if not matcher.state:
+                raise Unsatisfiable("no text meets the constraint")
+            if prefix and not matcher.advance_bytes(prefix.encode()):
+                raise Unsatisfiable(f"the prefix cannot go on: {grammar.explain([prefix, ''])}")
+            closing = closing_of(matcher, budget)
+            if closing is None:
+                raise Unsatisfiable(_why_nothing_fits(roomier_closing(matcher), budget))
+            closings.append(closing)
+        if prefix and not all(rule.can_continue(prefix) for rule in self.constraint.rules):
+            raise Unsatisfiable("the prefix cannot go on to a valid text")
+        cursor: Cursor = TextCursor(matchers, self.vocabulary, budget, closings, {})
+        read, cursor = self._healed(tokens, cursor, healable)
+        self.root = Node(cursor, context=self.contexts.extend(EMPTY, tokens[:read]))
+        self.given = [prefix]
+        self.budget = budget
+        self.is_json = any(
+            grammar.schema is not None or grammar.language == "json" for grammar in self.grammars
+        )
+
+
+def _why_nothing_fits(closing: list[int] | None, budget: int) -> str:
+    if closing is None:
+        return f"the model's tokens cannot spell any valid text in {budget} tokens"
+    return f"no valid text fits in {budget} tokens; max_tokens={len(closing)} would be enough"
+
+
+def whole_characters(data: bytes) -> str:
+    """`data` without a last character that is still incomplete."""
+    return codecs.getincrementaldecoder("utf-8")().decode(data)

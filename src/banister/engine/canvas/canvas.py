@@ -1,0 +1,224 @@
+"""A row of token slots that fill in any order, and always stay completable."""
+
+import copy
+import operator
+import random
+from bisect import bisect_left, bisect_right
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from banister.engine.canvas.board import Board, Slot, Witness
+from banister.engine.canvas.repair import hinted, mend, solve
+from banister.engine.earley.states import NO_STATE
+from banister.engine.matcher import Matcher
+from banister.engine.parser import Parser
+from banister.engine.search.templates import Verdict, out_of_work, work_limit
+from banister.engine.vocabulary import Vocabulary
+from banister.errors import LimitExceeded, Unsatisfiable
+
+_FINISHING_ATTEMPTS = 60
+# The share of the work limit that a placement's widest search gets. In a short canvas an exhaustive
+# search is within reach; in a long one, more work seldom brings an answer.
+_SHORT_SHARE, _LONG_SHARE = 8, 40
+
+
+class Canvas:
+    """Each slot is a token, a mask (None) that takes exactly one token, or given bytes.
+
+    The text is `prefix`, the slots before the first end token, and `suffix`; only end tokens
+    follow an end token. With `optional`, an end token instead spells nothing, wherever it stands.
+    """
+
+    def __init__(
+        self,
+        parser: Parser,
+        vocabulary: Vocabulary,
+        slots: Sequence[Slot],
+        prefix: bytes = b"",
+        suffix: bytes = b"",
+        optional: bool = False,
+    ) -> None:
+        if optional and not vocabulary.end_tokens:
+            raise ValueError("optional slots need a vocabulary with an end token")
+        self.vocabulary = vocabulary
+        self._board = Board(parser, vocabulary, prefix, suffix, optional)
+        plain = [slot if isinstance(slot, bytes | None) else operator.index(slot) for slot in slots]
+        self._slots = self._board.row(plain)
+        found = solve(self._board, self._slots, work_limit() // 8)
+        if found is Verdict.IMPOSSIBLE or self._fails_check(found):
+            raise Unsatisfiable(f"no valid text fits these {len(slots)} slots")
+        # The last valid filling found. It agrees with all slots but those that are `_unproved`.
+        self._witness = None if isinstance(found, Verdict) else found
+        self._unproved: tuple[int, ...] = ()
+        # The slot placed last, and the witness from before. If that token is taken back, so is
+        # whatever it forced into the witness.
+        self._undo: tuple[int, Witness] | None = None
+
+    @property
+    def slots(self) -> list[Slot]:
+        return list(self._slots)
+
+    @property
+    def undecided(self) -> bool:
+        """Whether the work limit was reached before a filling of these slots was found.
+
+        There may then be none, and later placements may all be refused until a slot is cleared.
+        """
+        return self._witness is None or bool(self._unproved)
+
+    def fork(self) -> "Canvas":
+        fork = copy.copy(self)
+        fork._slots = self._slots.copy()
+        return fork
+
+    def place(self, position: int, token: int) -> bool:
+        """Put a token in a slot. If no filling would be left, return False and change nothing."""
+        return self.place_all({position: token})
+
+    def place_all(self, tokens: Mapping[int, int]) -> bool:
+        """Put each token at its position, or none of them."""
+        slots, placed = self._slots, False
+        before = {position: self._token_at(position) for position in tokens}
+        changed = sorted(tokens)
+        is_simple = len(changed) == 1 and not self._unproved
+        known = self._witness_without(changed[0]) if is_simple else self._witness
+        try:
+            for position, token in tokens.items():
+                slots.put(position, operator.index(token))
+            found, unproved = self._prove(known, changed)
+            placed = found is not Verdict.IMPOSSIBLE and (
+                bool(unproved) or not self._fails_check(found)
+            )
+        finally:
+            for position in () if placed else before:
+                slots.put(position, before[position])
+        if placed:
+            self._undo = (changed[0], known) if is_simple and known else None
+            self._witness, self._unproved = None if isinstance(found, Verdict) else found, unproved
+        return placed
+
+    def clear(self, position: int) -> None:
+        """Make the slot a mask again."""
+        self._token_at(position)
+        self._slots.put(position, None)
+        self._witness, self._undo = self._witness_without(position), None
+        self._unproved = tuple(other for other in self._unproved if other != position)
+
+    def finish(self) -> list[int] | None:
+        """A token for every slot, spelling a valid text; None if there is none.
+
+        A slot of given bytes comes back as it is.
+        """
+        board = self._board
+        known = None if self._unproved else self._witness
+        witness = known or solve(board, self._slots, work_limit())
+        if witness is Verdict.UNDECIDED:
+            raise out_of_work("whether the canvas can be filled")
+        if isinstance(witness, Verdict):
+            return None
+        if board.objection(witness) is not None:
+            witness = self._passing_check(witness)
+        self._witness, self._unproved = witness, ()
+        return board.filled(witness)  # type: ignore[return-value]
+
+    def _token_at(self, position: int) -> int | None:
+        """What a slot holds, if it is one that can change."""
+        if not 0 <= position < len(self._slots):
+            raise IndexError(f"position {position} is outside the {len(self._slots)} slots")
+        slot = self._slots[position]
+        if isinstance(slot, bytes):
+            raise ValueError(f"slot {position} holds given text, which cannot change")
+        return slot
+
+    def _witness_without(self, position: int) -> Witness | None:
+        return self._undo[1] if self._undo and self._undo[0] == position else self._witness
+
+    def _prove(
+        self, witness: Witness | None, changed: list[int]
+    ) -> tuple[Witness | Verdict, tuple[int, ...]]:
+        """Mend the witness slot by slot, and return it with the slots that it does not cover."""
+        board, slots = self._board, self._slots
+        work = work_limit() // min(max(len(slots) // 4, _SHORT_SHARE), _LONG_SHARE)
+        if witness is None:
+            return solve(board, slots, work), ()
+        if not board.is_well_formed(slots, changed):
+            return Verdict.IMPOSSIBLE, ()
+        pending = [*changed, *(old for old in self._unproved if old not in changed)]
+        if len(pending) == 1:
+            found = mend(board, slots, witness, pending[0], work)
+            return (witness, tuple(pending)) if found is Verdict.UNDECIDED else (found, ())
+        proved, failed_retry = slots.copy(), False
+        unproved: list[int] = []
+        for position in pending:
+            proved.put(position, None)
+        for position in pending:
+            is_retry = position not in changed
+            if is_retry and failed_retry:
+                # A placement pays for one failed retry. That slot goes last, so all take turns.
+                unproved.insert(-1, position)
+                continue
+            proved.put(position, slots.codes[position])
+            found = mend(board, proved, witness, position, work, is_retry)
+            if found is Verdict.IMPOSSIBLE:
+                return found, ()
+            if isinstance(found, Verdict):
+                proved.put(position, None)
+                unproved.append(position)
+                failed_retry = is_retry
+            else:
+                witness = found
+        if unproved and None not in slots:
+            return solve(board, slots, work), ()
+        return witness, tuple(unproved)
+
+    def _fails_check(self, found: Witness | Verdict) -> bool:
+        """Whether no mask can change the text, and the late check refuses it."""
+        board = self._board
+        if board.parser.check is None or isinstance(found, Verdict):
+            return False
+        return not self._slots.has_mask_in_text() and board.objection(found) is not None
+
+    def _passing_check(self, witness: Witness) -> Witness:
+        """Vary the masks' tokens at random until the late check passes too."""
+        board, rng, slots = self._board, random.Random(0), self._slots
+        masks = [at for at, slot in enumerate(slots[: slots.length]) if slot is None]
+        for attempt in range(_FINISHING_ATTEMPTS if masks else 0):
+            if attempt % 8 == 0:
+                witness = hinted(board, slots, witness, work_limit() // 100)
+                if board.objection(witness) is None:
+                    return witness
+            witness = self._reworded(witness, masks, rng)
+            if board.objection(witness) is None:
+                return witness
+            witness = self._restructured(witness, masks, rng)
+            if board.objection(witness) is None:
+                return witness
+        raise LimitExceeded(
+            f"none of {2 * _FINISHING_ATTEMPTS} fillings met a rule that no grammar can express "
+            f"({board.objection(witness)}); fill or clear some slots and try again"
+        )
+
+    def _reworded(self, witness: Witness, masks: list[int], rng: random.Random) -> Witness:
+        """The witness with random tokens in the masks, wherever they lead to the same state."""
+        tokens, states, read = witness.codes[:], witness.states, self._board.parser.read
+        for at in masks[: bisect_left(masks, witness.length)]:
+            for token in rng.choices(range(len(self.vocabulary)), k=8):
+                text = self._board.spell(token)
+                if text and text.isascii() and read(states[at], text) == states[at + 1]:
+                    tokens[at] = token
+                    break
+        return witness._replace(codes=tokens)
+
+    def _restructured(self, witness: Witness, masks: list[int], rng: random.Random) -> Witness:
+        """The witness, mended around a mask's token that leads to another state."""
+        board, slots = self._board, self._slots.copy()
+        at = rng.choice(masks[: bisect_right(masks, witness.length)] or masks)
+        after = Matcher(board.parser, self.vocabulary).moved_to(witness.states[at]).successors()
+        states, tokens = np.unique(after, return_index=True)
+        options = tokens[states != NO_STATE].tolist()
+        if not options:
+            return witness
+        slots.put(at, rng.choice(options))
+        found = mend(board, slots, witness, at, work_limit() // 100)
+        return witness if isinstance(found, Verdict) else found

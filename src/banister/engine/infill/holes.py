@@ -1,0 +1,163 @@
+"""Texts with holes of any length: whether they can be completed, and how."""
+
+import random
+from collections.abc import Iterator, Sequence
+
+from banister.engine.infill.abridging import search_abridged
+from banister.engine.infill.hints import hinted_fills, joined
+from banister.engine.parser import Parser
+from banister.engine.search.templates import (
+    HOLE,
+    Effort,
+    Template,
+    Verdict,
+    out_of_work,
+    refutes,
+    work_limit,
+)
+from banister.errors import LimitExceeded
+
+_RANDOM_ATTEMPTS = 200
+_REFILLED = 3
+_VARYING_WORK = 60_000
+
+
+def tidily(work: int) -> Effort:
+    """Lets a terminal written in a hole take only a little given punctuation, as in `"a□":`."""
+    return Effort(work, swallow_limit=2)
+
+
+def quick_work(template: Template) -> int:
+    """Enough work to find most fillings that exist."""
+    size = sum(60 * len(piece) if isinstance(piece, bytes) else 10_000 for piece in template)
+    return min(size + 10_000, work_limit() // 16)
+
+
+def fill_holes(
+    parser: Parser, state: int, fragments: Sequence[bytes], tidy: bool = False
+) -> list[bytes] | None:
+    """A short text for the hole before each fragment, going on from `state`; None if none exists.
+
+    With `tidy`, fillings that leave the given text out of new comments and strings come first.
+    """
+    if not fragments:
+        return [] if parser.is_accepting(state) else None
+    template = [piece for fragment in fragments for piece in (HOLE, fragment)]
+    work = quick_work(template)
+    found = (
+        search_abridged(parser, state, template, tidily(4 * work)) if tidy else Verdict.UNDECIDED
+    )
+    if found is Verdict.UNDECIDED:
+        found = search_abridged(parser, state, template, Effort(work, swallow_price=0))
+    if found is Verdict.UNDECIDED and len(fragments) > 1:
+        fills = _one_by_one(parser, state, fragments, tidy)
+        if fills is not None:
+            return fills
+    if found is Verdict.UNDECIDED:
+        if any(refutes(parser, state, part, work_limit() // 8) for part in _looser(template)):
+            return None
+        found = search_abridged(parser, state, template, Effort(work_limit()))
+    if found is Verdict.UNDECIDED:
+        raise out_of_work("whether the text can be completed")
+    return None if isinstance(found, Verdict) else [bytes(fill) for fill in found]
+
+
+def _one_by_one(
+    parser: Parser, state: int, fragments: Sequence[bytes], tidy: bool
+) -> list[bytes] | None:
+    """Settle each hole by the next fragment alone. In code, a later hole can mend anything."""
+    fills = []
+    for count, fragment in enumerate(fragments, 1):
+        template = [HOLE, fragment, HOLE][: 2 if count == len(fragments) else 3]
+        efforts = [tidily(quick_work(template))] * tidy + [Effort(work_limit() // 4)]
+        searches = (search_abridged(parser, state, template, effort) for effort in efforts)
+        found = next((found for found in searches if not isinstance(found, Verdict)), None)
+        if found is None:
+            return None
+        fills.append(bytes(found[0]))
+        state = parser.read(state, fills[-1] + fragment)
+    return fills
+
+
+def _looser(template: Template) -> Iterator[Template]:
+    """Templates that have a filling if this one has: each fragment alone, then all of them."""
+    if len(template) > 2:
+        yield [HOLE, template[-1]]
+        yield from ([HOLE, fragment, HOLE] for fragment in template[1:-1:2])
+    yield template
+
+
+def _varied(
+    parser: Parser,
+    state: int,
+    fragments: Sequence[bytes],
+    fills: list[bytes],
+    rng: random.Random,
+    length: int,
+) -> list[bytes]:
+    """Another filling, with about `length` random bytes first in each hole where that is easy."""
+    fills = list(fills)
+    for hole, fragment in enumerate(fragments):
+        # Only the next few holes are filled again, which keeps each search small.
+        stop = min(hole + _REFILLED, len(fragments))
+        tail = joined(fills[stop:], fragments[stop:])
+        given = [*fragments[hole : stop - 1], fragments[stop - 1] + tail]
+        template = [piece for text in given for piece in (HOLE, text)]
+        effort = tidily(min(quick_work(template), _VARYING_WORK + 4 * len(tail)))
+        opening = _wander(parser, state, rng, rng.randint(0, 2 * length))
+        while opening:
+            found = search_abridged(parser, parser.read(state, opening), template, effort)
+            if not isinstance(found, Verdict):
+                fills[hole:stop] = map(bytes, found)
+                fills[hole] = opening + fills[hole]
+                break
+            opening = opening[: len(opening) // 2]
+        state = parser.read(state, fills[hole] + fragment)
+    return fills
+
+
+def _wander(parser: Parser, state: int, rng: random.Random, length: int) -> bytes:
+    """Random bytes that can come next. Each next state is as likely as any other."""
+    text = bytearray()
+    for _ in range(length):
+        options = parser.next_states(state)
+        options = {byte: after for byte, after in options.items() if 32 < byte < 127} or options
+        if not options:
+            break
+        state = rng.choice(list(dict.fromkeys(options.values())))
+        text.append(rng.choice([byte for byte, after in options.items() if after == state]))
+    return bytes(text)
+
+
+def checked_fillings(
+    parser: Parser, head: bytes, state: int, fragments: Sequence[bytes], seed: int | None = None
+) -> Iterator[list[bytes]]:
+    """Fillings after `head` that also pass the late check: a short one, then random ones.
+
+    It yields nothing only if no filling exists, and raises LimitExceeded when it gives up.
+    """
+    short = fill_holes(parser, state, fragments, tidy=True)
+    if short is None:
+        return
+    rng, objection = random.Random(seed or 0), None
+    attempts = max(_RANDOM_ATTEMPTS // max(len(fragments), 1), 20)
+    for attempt in range(attempts):
+        fills = short
+        # A random filling that fails the check is not worth an error while the short one may pass.
+        if attempt != (0 if seed is None else attempts - 1):
+            fills = _varied(parser, state, fragments, short, rng, 4 + attempt // 4)
+        fills = hinted_fills(parser, head, state, fragments, fills)
+        objection = parser.objection(head + joined(fills, fragments))
+        if objection is None:
+            yield fills
+        if not fragments or (len(fragments) == 1 and _is_sealed(parser, state, fills[0])):
+            return
+    raise LimitExceeded(
+        f"none of {attempts} completions met a rule that no grammar can express"
+        f" ({objection}); give more of the text, or another seed"
+    )
+
+
+def _is_sealed(parser: Parser, state: int, fill: bytes) -> bool:
+    """Whether the rules allow no text but `fill` after `state`."""
+    return parser.forced(state) == fill and not parser.next_states(parser.read(state, fill))

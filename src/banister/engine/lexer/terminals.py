@@ -1,0 +1,179 @@
+"""Loads regexes into a workspace, as a program that one kernel call turns into nodes."""
+
+from array import array
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from banister.engine import regex
+from banister.engine.lexer import nodes
+from banister.engine.lexer.nodes import (
+    AUTOMATON,
+    BOTH,
+    CONCAT,
+    DISTANCE,
+    EDGE_WORDS,
+    EDGES_AT,
+    EPSILON,
+    HIGH,
+    LONGEST,
+    LOW,
+    NOT,
+    ONE_BYTE,
+    REPEAT,
+    REST,
+    STATE_WORDS,
+    TARGET,
+    UNION,
+)
+from banister.engine.lexer.workspace import Workspace
+from banister.engine.runtime.bytesets import add_bytes, close_set, open_set
+from banister.engine.runtime.heap import FAR, STACK, allocate, push
+from banister.engine.runtime.jit import Words, entry, kernel
+
+# An instruction is its kind, its number of operands and the operands. An operand that names a
+# regex is its node, or minus the place of the instruction that makes it, less one. In a
+# concatenation, a byte b is written as _BYTE + b, which is neither.
+_BYTE = -(1 << 31)
+_KINDS = {
+    regex.Union: UNION,
+    regex.Intersection: BOTH,
+    regex.Complement: NOT,
+    regex.Rest: REST,
+    regex.Longest: LONGEST,
+}
+
+
+def load_terminals(workspace: Workspace, terminals: Iterable[regex.Regex]) -> None:
+    """Give each of `terminals` a node in `workspace.nodes`."""
+    loaded = workspace.nodes
+    program = array("i")
+    written: dict[regex.Regex, int] = {}
+    pending = list(terminals)
+    while pending:
+        current = pending[-1]
+        if current in loaded or current in written:
+            pending.pop()
+            continue
+        parts = _parts(current)
+        missing = [part for part in parts if part not in loaded and part not in written]
+        if missing:
+            pending += missing
+            continue
+        kind, operands = _instruction(current, loaded, written)
+        written[current] = -1 - len(program)
+        program.extend((kind, len(operands)))
+        program.extend(operands)
+    if program:
+        results = array("i", program)
+        workspace.call(_run, program, len(program), results)
+        loaded.update({part: results[-1 - place] for part, place in written.items()})
+
+
+def _parts(pattern: regex.Regex) -> Sequence[regex.Regex]:
+    match pattern:
+        case regex.Concat():
+            return [part for part in pattern.parts if type(part) is not regex.Literal]
+        case regex.Union() | regex.Intersection():
+            return pattern.parts
+        case regex.Repeat() | regex.Complement() | regex.Rest():
+            return (pattern.body,)
+        case regex.Longest():
+            return (pattern.body, pattern.rival)
+    return ()
+
+
+def _instruction(
+    pattern: regex.Regex, loaded: dict[regex.Regex, int], written: dict[regex.Regex, int]
+) -> tuple[int, Sequence[int]]:
+    match pattern:
+        case regex.Literal():
+            return CONCAT, [_BYTE + byte for byte in pattern.data]
+        case regex.Concat():
+            operands = []
+            for part in pattern.parts:
+                if isinstance(part, regex.Literal):
+                    operands += [_BYTE + byte for byte in part.data]
+                else:
+                    operands.append(loaded.get(part) or written[part])
+            return CONCAT, operands
+        case regex.ByteSet():
+            return ONE_BYTE, np.frombuffer(pattern.bits.to_bytes(32, "little"), "<i4").tolist()
+        case regex.Repeat():
+            body = loaded.get(pattern.body) or written[pattern.body]
+            most = FAR if pattern.most is None else min(pattern.most, FAR)
+            return REPEAT, (body, min(pattern.least, FAR - 1), most)
+        case regex.Automaton():
+            table = np.concatenate(([len(pattern.final)], pattern.final, pattern.edges.ravel()))
+            return AUTOMATON, array("i", table.astype(np.int32).tobytes())
+    return _KINDS[type(pattern)], [loaded.get(part) or written[part] for part in _parts(pattern)]
+
+
+@kernel
+def _operand(m: Words, operand: int, results: Words) -> int:
+    if operand >= _BYTE + 256:
+        return operand if operand > 0 else results[-1 - operand]
+    draft = open_set(m)
+    add_bytes(m, draft, operand - _BYTE, operand - _BYTE)
+    return nodes.one_byte(m, close_set(m, draft))
+
+
+@kernel
+def _automaton(m: Words, program: Words, start: int, end: int) -> int:
+    """Lay out the automaton given as its size, its final flags and its edges."""
+    size = program[start]
+    row = start + 1 + size
+    automaton = allocate(m, STATE_WORDS * (size + 1))
+    edge = allocate(m, EDGE_WORDS * ((end - row) // 4))
+    for position in range(size + 1):
+        state = automaton + STATE_WORDS * position
+        m[state + EDGES_AT] = edge
+        m[state + DISTANCE] = 0 if position < size and program[start + 1 + position] else FAR
+        while row < end and program[row] == position:
+            m[edge + LOW], m[edge + HIGH] = program[row + 1], program[row + 2]
+            m[edge + TARGET] = program[row + 3]
+            row, edge = row + 4, edge + EDGE_WORDS
+    changed = True
+    while changed:
+        changed = False
+        for state in range(automaton + STATE_WORDS * (size - 1), automaton - 1, -STATE_WORDS):
+            for edge in range(m[state + EDGES_AT], m[state + STATE_WORDS + EDGES_AT], EDGE_WORDS):
+                distance = m[automaton + STATE_WORDS * m[edge + TARGET] + DISTANCE] + 1
+                if distance < m[state + DISTANCE]:
+                    m[state + DISTANCE], changed = distance, True
+    return nodes.automaton_state(m, automaton, 0)
+
+
+@kernel
+def _execute(m: Words, kind: int, program: Words, start: int, end: int, results: Words) -> int:
+    if kind == CONCAT:
+        node = EPSILON
+        for at in range(end - 1, start - 1, -1):
+            node = nodes.concat(m, _operand(m, program[at], results), node)
+        return node
+    if kind == UNION or kind == BOTH:
+        group = nodes.open_group(m, kind)
+        for at in range(start, end):
+            nodes.add_part(m, group, _operand(m, program[at], results))
+        return nodes.close_group(m, group)
+    if kind == ONE_BYTE:
+        for at in range(start, end):
+            push(m, program[at])
+        return nodes.one_byte(m, close_set(m, m[STACK] - 8))
+    if kind == AUTOMATON:
+        return _automaton(m, program, start, end)
+    body = _operand(m, program[start], results)
+    if kind == REPEAT:
+        return nodes.repeat(m, body, program[start + 1], program[start + 2])
+    if kind == LONGEST:
+        return nodes.longest(m, body, _operand(m, program[start + 1], results))
+    return nodes.complement(m, body) if kind == NOT else nodes.rest(m, body)
+
+
+@entry
+def _run(m: Words, program: Words, length: int, results: Words) -> None:
+    at = 0
+    while at < length:
+        end = at + 2 + program[at + 1]
+        results[at] = _execute(m, program[at], program, at + 2, end, results)
+        at = end

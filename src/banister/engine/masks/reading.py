@@ -1,0 +1,121 @@
+"""The entries that read text and tokens from a parser state, and say what can come next."""
+
+from banister.engine.earley.states import (
+    NO_STATE,
+    close_state,
+    is_accepting,
+    least_debt,
+    open_state,
+    read_byte,
+    read_letters,
+    start_state,
+)
+from banister.engine.lexer.derivatives import step
+from banister.engine.lexer.nodes import ALL
+from banister.engine.masks.trie import TOKEN_COUNT, letters_of
+from banister.engine.masks.union import write_mask
+from banister.engine.runtime.heap import STACK, STATE, bit, clear, is_interned
+from banister.engine.runtime.jit import Words, entry, kernel
+
+
+@entry
+def begin(m: Words, symbol: int) -> int:
+    return start_state(m, symbol)
+
+
+@entry
+def is_state(m: Words, number: int) -> bool:
+    return number == NO_STATE or is_interned(m, number, STATE)
+
+
+@entry
+def accepting(m: Words, state: int) -> bool:
+    return is_accepting(m, state)
+
+
+@kernel
+def _read(m: Words, state: int, text: bytes, start: int, end: int) -> int:
+    base = open_state(m, state)
+    for index in range(start, end):
+        if not read_byte(m, base, text[index]):
+            return -index
+    return close_state(m, base)
+
+
+@entry
+def read(m: Words, state: int, text: bytes, length: int) -> int:
+    """The state after the text; or, if byte i kills it, minus i."""
+    return _read(m, state, text, 0, length)
+
+
+@entry
+def shortest_tail(m: Words, state: int, text: bytes, length: int) -> int:
+    """Where an end of the text starts that surely is a shortest ending for the state; else -1."""
+    start = length - least_debt(m, state)
+    after = _read(m, state, text, start, length) if start >= 0 else NO_STATE
+    return start if after > 0 and is_accepting(m, after) else -1
+
+
+@entry
+def forced(m: Words, state: int, out: Words, most: int) -> int:
+    """Write the bytes, at most `most`, that every continuation starts with, and count them."""
+    count = 0
+    while count < most and not is_accepting(m, state):
+        after = NO_STATE
+        for byte in range(256):
+            base = open_state(m, state)
+            if read_byte(m, base, byte):
+                if after != NO_STATE:
+                    m[STACK] = base
+                    return count
+                out[count], after = byte, close_state(m, base)
+        if after == NO_STATE:
+            break
+        state, count = after, count + 1
+    return count
+
+
+@entry
+def passes(m: Words, guard: int, byte: int) -> bool:
+    return step(m, guard, byte) == ALL
+
+
+@entry
+def next_states(m: Words, state: int, out: Words) -> None:
+    """Write the state after each of the 256 bytes."""
+    for byte in range(256):
+        base = open_state(m, state)
+        read_byte(m, base, byte)
+        out[byte] = close_state(m, base)
+
+
+@entry
+def successors(m: Words, trie: int, state: int, mask: Words, out: Words) -> None:
+    """Write the state after each token of the mask."""
+    for token in range(m[trie + TOKEN_COUNT]):
+        if mask[token >> 5] & bit(token):
+            start, end = letters_of(m, trie, token)
+            out[token] = read_letters(m, state, start, end) if start < end else NO_STATE
+
+
+@kernel
+def _fill(m: Words, trie: int, state: int, out: Words, start: int, width: int) -> bool:
+    if state == NO_STATE:
+        clear(out, start, width)
+        return False
+    write_mask(m, trie, state, out, start, width)
+    return is_accepting(m, state)
+
+
+@entry
+def fill_mask(m: Words, trie: int, state: int, out: Words, width: int) -> bool:
+    """Write the mask of text tokens, and say whether the rules let the text end here."""
+    return _fill(m, trie, state, out, 0, width)
+
+
+@entry
+def fill_masks(
+    m: Words, tries: Words, states: Words, count: int, out: Words, width: int, may_end: Words
+) -> None:
+    for row in range(count):
+        may_end[row] = int(_fill(m, tries[row], states[row], out, row * width, width))

@@ -1,0 +1,5 @@
+"""What kernels run on: the Numba decorators, and a flat heap of interned records.
+
+A kernel is a plain function over integers and one pointer to the heap. Nothing here knows what a
+grammar is.
+"""

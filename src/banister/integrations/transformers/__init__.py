@@ -1,0 +1,1 @@
+"""Banister inside transformers' `generate`: a logits processor, and a whole decoding loop."""

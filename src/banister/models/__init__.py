@@ -1,1 +1,0 @@
-"""Back ends on transformers. Only this package uses torch."""
