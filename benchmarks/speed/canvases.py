@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 
 from banister import Grammar
-from benchmarks.published_check import PublishedCheck
+from benchmarks.papers.published_check import PublishedCheck
 from benchmarks.speed.inputs import Table, encode_small, small_vocabulary, summary
 
 WRONG_SHARE = 0.2

@@ -15,7 +15,7 @@ from banister.engine import regex as rx
 from banister.engine.rules import Bag, Body, Call, Chain, Choice, Loop, Rules
 from banister.grammar.gbnf import gbnf_rules
 from banister.grammar.lark_grammar import lark_rules
-from benchmarks.published_check import PublishedCheck
+from benchmarks.papers.published_check import PublishedCheck
 from tests import reference
 from tests.grammar.random_grammars import random_gbnf, random_lark
 

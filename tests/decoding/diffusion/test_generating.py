@@ -9,7 +9,7 @@ from banister import BanisterError, Grammar, LimitExceeded, Model, Unsatisfiable
 from banister.decoding.diffusion import Snapshot
 from banister.decoding.diffusion.options import ORDERS
 from banister.decoding.result import Done, Settled
-from benchmarks.diffusion_hostile import LANGUAGES, hostile_run
+from benchmarks.conformance.diffusion_hostile import LANGUAGES, hostile_run
 from tests.decoding.diffusion import toys
 from tests.decoding.diffusion.toys import PIECES
 from tests.decoding.test_streams import replay

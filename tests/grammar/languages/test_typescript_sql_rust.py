@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from banister import Grammar
-from benchmarks.language_conformance import corrupt, cut_holes, saved_forms
-from benchmarks.language_judges_typescript_sql_rust import LANGUAGES, ROOT
+from benchmarks.conformance.languages import corrupt, cut_holes, saved_forms
+from benchmarks.conformance.more_judges import LANGUAGES, ROOT
 
 # Each tour shows most of its language's syntax.
 TOURS = {

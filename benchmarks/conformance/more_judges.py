@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from benchmarks.language_judges import Language
+from benchmarks.conformance.judges import Language
 
 ROOT = Path(__file__).parents[1]
 

@@ -1,6 +1,6 @@
 """Infilling of HumanEval-X solutions by a diffusion model, with and without the C++ grammar.
 
-python -m benchmarks.diffusion_infill --data FOLDER --problems 20
+python -m benchmarks.answers.diffusion_infill --data FOLDER --problems 20
 
 A hole hides one to five lexemes, and the model is not told its length. Valid texts are compiled
 with g++ and run against the problem's tests. An error or a time-out counts as a failure.
@@ -15,9 +15,9 @@ from collections import Counter, defaultdict
 from functools import cache
 
 import banister
-from benchmarks.decoding_infill import hides_given_code
-from benchmarks.diffusion_answers import common_options
-from evaluation.running import cpp_passes
+from benchmarks.answers.diffusion import common_options
+from benchmarks.answers.infill import hides_given_code
+from benchmarks.common.running import cpp_passes
 
 
 class Remembering:

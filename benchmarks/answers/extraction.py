@@ -1,6 +1,6 @@
 """JSON extraction with a real model: passes, wall time and fields right, beside masking.
 
-python -m benchmarks.decoding_extraction --records 10
+python -m benchmarks.answers.extraction --records 10
 
 The records are generated, with the text that states them. Every row reads the same prompt.
 """

@@ -1,6 +1,6 @@
 """Left-to-right infilling of HumanEval-X solutions, with and without the C++ grammar.
 
-python -m benchmarks.decoding_infill --data FOLDER --problems 20 [--run-tests]
+python -m benchmarks.answers.infill --data FOLDER --problems 20 [--run-tests]
 
 Holes are spans of 5 to 25 characters, cut anywhere in the solution. --run-tests compiles the
 model's code with g++ and runs it.
@@ -14,7 +14,7 @@ from collections import Counter
 from pathlib import Path
 
 import banister
-from evaluation.running import cpp_passes
+from benchmarks.common.running import cpp_passes
 
 COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 

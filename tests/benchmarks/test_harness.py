@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 import banister
-from evaluation import running
-from evaluation.harness import Experiment
-from evaluation.tables import mean, rate, table
+from benchmarks.common import running
+from benchmarks.common.harness import Experiment
+from benchmarks.common.tables import mean, rate, table
 
 
 @pytest.fixture

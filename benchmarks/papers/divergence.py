@@ -12,9 +12,9 @@ from statistics import fmean
 from typing import NamedTuple
 
 from banister import Grammar, Model
-from evaluation.harness import Experiment, positive, read_lines
-from evaluation.samplers import Samplers, add_sampling_options
-from evaluation.tables import Scores
+from benchmarks.common.harness import Experiment, positive, read_lines
+from benchmarks.common.tables import Scores
+from benchmarks.papers.samplers import Samplers, add_sampling_options
 
 
 class Problem(NamedTuple):

@@ -1,6 +1,6 @@
 """Judge JSON Schema support on real schemas, on the official test suite, and by random walks.
 
-python -m benchmarks.schema_conformance --data FOLDER [--part real|suite|walks|sizes] [--show]
+python -m benchmarks.conformance.schemas --data FOLDER [--part real|suite|walks|sizes] [--show]
 """
 
 import argparse

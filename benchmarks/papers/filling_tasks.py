@@ -12,11 +12,11 @@ from typing import Any
 import jsonschema
 
 from banister import Grammar
-from benchmarks.decoding_extraction import SCHEMA, records
-from benchmarks.decoding_infill import cut
-from evaluation.harness import read_lines
-from evaluation.running import cpp_passes
-from evaluation.tables import Scores
+from benchmarks.answers.extraction import SCHEMA, records
+from benchmarks.answers.infill import cut
+from benchmarks.common.harness import read_lines
+from benchmarks.common.running import cpp_passes
+from benchmarks.common.tables import Scores
 
 
 @dataclass(frozen=True)

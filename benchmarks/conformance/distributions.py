@@ -1,9 +1,9 @@
 """The sampler on models with known answers, on hostile ones, and on a very long answer.
 
-python -m benchmarks.decoding_toys distance --draws 2000
-python -m benchmarks.decoding_toys story --draws 1000
-python -m benchmarks.decoding_toys hostile --runs 1000
-python -m benchmarks.decoding_toys long
+python -m benchmarks.conformance.distributions distance --draws 2000
+python -m benchmarks.conformance.distributions story --draws 1000
+python -m benchmarks.conformance.distributions hostile --runs 1000
+python -m benchmarks.conformance.distributions long
 """
 
 import argparse

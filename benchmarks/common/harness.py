@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import banister
-from evaluation.tables import Scores, table
+from benchmarks.common.tables import Scores, table
 
 # These only choose which trials to run or show, so a run that changes them resumes the same file.
 _SELECTING = {"data", "out", "settings", "methods", "count", "longest", "against"}

@@ -1,6 +1,6 @@
 """Times compiling each notation and its first mask, and loads the public grammars.
 
-python -m benchmarks.notations --data FOLDER
+python -m benchmarks.conformance.notations --data FOLDER
 
 The vocabulary is single bytes and pairs of letters. Times are CPU seconds, after a warm-up.
 """

@@ -13,10 +13,10 @@ from typing import Any
 from banister import Grammar, Model
 from banister.decoding.diffusion import DiffusionModel
 from banister.decoding.scheduler import Scheduler
-from evaluation import filling_tasks
-from evaluation.filling_tasks import Task
-from evaluation.harness import Experiment, attempt, positive
-from evaluation.tables import Scores
+from benchmarks.common.harness import Experiment, attempt, positive
+from benchmarks.common.tables import Scores
+from benchmarks.papers import filling_tasks
+from benchmarks.papers.filling_tasks import Task
 
 _UNCONSTRAINED = "free", "prompted"
 

@@ -1,7 +1,7 @@
 """The share of wall time spent outside the network's forward pass, and what batching gains.
 
-python -m benchmarks.decoding_overhead --records 5
-python -m benchmarks.decoding_overhead --random-7b     # needs a GPU, and downloads nothing
+python -m benchmarks.speed.decoding_overhead --records 5
+python -m benchmarks.speed.decoding_overhead --random-7b     # needs a GPU, and downloads nothing
 """
 
 import argparse
@@ -16,7 +16,7 @@ import transformers
 import banister
 from banister.backends.transformers.causal import TreeBackend
 from banister.decoding.causal.decoder import CausalModel
-from benchmarks.decoding_extraction import MAX_TOKENS, SCHEMA, records
+from benchmarks.answers.extraction import MAX_TOKENS, SCHEMA, records
 
 
 def random_7b() -> CausalModel:

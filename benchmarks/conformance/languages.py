@@ -1,6 +1,6 @@
 """Judge the built-in languages by their real parsers, in both directions.
 
-python -m benchmarks.language_conformance --data FOLDER [--language cpp] [--show]
+python -m benchmarks.conformance.languages --data FOLDER [--language cpp] [--show]
 """
 
 import argparse
@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from banister import Grammar, LimitExceeded
-from benchmarks import language_judges, language_judges_typescript_sql_rust
-from benchmarks.language_judges import Language
+from benchmarks.conformance import judges as language_judges
+from benchmarks.conformance import more_judges as language_judges_typescript_sql_rust
+from benchmarks.conformance.judges import Language
 
 LANGUAGES = language_judges.LANGUAGES | language_judges_typescript_sql_rust.LANGUAGES
 

@@ -1,7 +1,7 @@
 """Each method on a real model and finite sets, against the probabilities that `rank` enumerates.
 
-python -m benchmarks.decoding_labels distance --draws 500
-python -m benchmarks.decoding_labels passes --draws 3
+python -m benchmarks.answers.labels distance --draws 500
+python -m benchmarks.answers.labels passes --draws 3
 """
 
 import argparse
@@ -10,7 +10,7 @@ import time
 import numpy as np
 
 import banister
-from evaluation.samplers import SharedRows
+from benchmarks.papers.samplers import SharedRows
 from tests.decoding import toys
 
 LINALG = "matrix_power matrix_exp linalg.matrix_rank linalg.matrix_norm linalg.det matmul mm"

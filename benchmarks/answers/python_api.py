@@ -1,8 +1,8 @@
 """How python_api does on real code, on a model tempted by removed names, and on a list of names.
 
-python -m benchmarks.code_python_api files --package numba
-python -m benchmarks.code_python_api prompts --count 100
-python -m benchmarks.code_python_api names --data FOLDER
+python -m benchmarks.answers.python_api files --package numba
+python -m benchmarks.answers.python_api prompts --count 100
+python -m benchmarks.answers.python_api names --data FOLDER
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Puts a server under load: it starts one on loopback, and checks every answer.
 
-    python -m benchmarks.server_load --model HuggingFaceTB/SmolLM2-135M-Instruct
+    python -m benchmarks.speed.server_load --model HuggingFaceTB/SmolLM2-135M-Instruct
 
 With no model it uses a scripted one, which tests all but the gain from sharing passes.
 """

@@ -11,7 +11,7 @@ from banister.decoding.causal.decoder import CausalModel
 from banister.decoding.causal.methods.mask import Walk
 from banister.decoding.causal.rows import Row, Shaping, log_sum
 from banister.decoding.options import BadArgument
-from evaluation.harness import attempt, positive
+from benchmarks.common.harness import attempt, positive
 
 _ROW_BYTES = 1 << 29
 

@@ -1,6 +1,6 @@
 """typescript() on MultiPL-E's prompts, beside free generation, with the tsc program as judge.
 
-python -m benchmarks.code_typescript --data FOLDER --count 50
+python -m benchmarks.answers.typescript --data FOLDER --count 50
 """
 
 import argparse
@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import banister
-from evaluation.typescript import Problem
+from benchmarks.papers.typescript import Problem
 
 TSC = Path(__file__).parents[1] / "node_modules/typescript/bin/tsc"
 STUB = 'throw Error("unfinished")'

@@ -1,6 +1,6 @@
 """A masked model writing JSON, C++ and SMILES: freely, by the published loop, and by default.
 
-python -m benchmarks.diffusion_answers --data FOLDER --problems 10
+python -m benchmarks.answers.diffusion --data FOLDER --problems 10
 
 JSON is extracted from generated records after two examples. C++ is the body of a HumanEval-X
 function. SMILES follows three ChEMBL molecules. Valid means that jsonschema, the C++ grammar or
@@ -17,7 +17,7 @@ from pathlib import Path
 import jsonschema
 
 import banister
-from benchmarks.decoding_extraction import SCHEMA, records
+from benchmarks.answers.extraction import SCHEMA, records
 
 
 def json_tasks(_: Path, count: int):

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import banister
-from evaluation.harness import Experiment, attempt, read_lines
-from evaluation.running import TYPESCRIPT, typescript_passes
-from evaluation.samplers import add_sampling_options, method_options
-from evaluation.tables import Scores
+from benchmarks.common.harness import Experiment, attempt, read_lines
+from benchmarks.common.running import TYPESCRIPT, typescript_passes
+from benchmarks.common.tables import Scores
+from benchmarks.papers.samplers import add_sampling_options, method_options
 
 _STOP = re.compile(r"\n(function |/\*|//|class)")
 

@@ -1,7 +1,7 @@
 """The share of diffusion decoding's wall time that is spent outside the network's forward pass.
 
-python -m benchmarks.diffusion_overhead --records 3
-python -m benchmarks.diffusion_overhead --random-7b     # needs a GPU, and downloads nothing
+python -m benchmarks.speed.diffusion_overhead --records 3
+python -m benchmarks.speed.diffusion_overhead --random-7b     # needs a GPU, and downloads nothing
 
 Random weights propose noise, most of which a schema refuses. So the 7B-sized network also runs
 "coached": its logits are raised towards a valid answer, with one slot in twenty left to noise.
@@ -19,9 +19,9 @@ import banister
 from banister.backends.transformers.denoiser_families import LLADA
 from banister.backends.transformers.denoiser_networks import MaskDenoiser
 from banister.decoding.diffusion import DiffusionModel
-from benchmarks.decoding_extraction import SCHEMA, records
-from benchmarks.decoding_overhead import Stopwatch, random_7b
-from benchmarks.diffusion_answers import json_tasks
+from benchmarks.answers.diffusion import json_tasks
+from benchmarks.answers.extraction import SCHEMA, records
+from benchmarks.speed.decoding_overhead import Stopwatch, random_7b
 
 PROMPT_TOKENS = 256
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from banister import Grammar, Model
-from evaluation.harness import Experiment
-from evaluation.samplers import Samplers, add_sampling_options
-from evaluation.tables import Scores
+from benchmarks.common.harness import Experiment
+from benchmarks.common.tables import Scores
+from benchmarks.papers.samplers import Samplers, add_sampling_options
 
 _WRAPPER = '''import tensorflow as tf
 

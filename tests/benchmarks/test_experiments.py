@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import banister
-from evaluation import completion, divergence, filling, filling_tasks, typescript
-from evaluation.running import TYPESCRIPT
+from benchmarks.common.running import TYPESCRIPT
+from benchmarks.papers import completion, divergence, filling, filling_tasks, typescript
 from tests.decoding import toys
 
 END = 256

@@ -14,7 +14,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from functools import cache
 
 from banister.engine.rules import Bag, Body, Call, Chain, Choice, Loop, Rules
-from benchmarks.published_terminals import ANYTHING, NOTHING, Expressions
+from benchmarks.papers.published_terminals import ANYTHING, NOTHING, Expressions
 
 # A position in the text, and the guard that earlier terminals leave there.
 Place = tuple[int, int]

@@ -1,6 +1,6 @@
 """Hostile denoisers under four languages: validity, and forced finishes against splices.
 
-python -m benchmarks.diffusion_hostile --runs 1000 [--workers 4] [--tokenizer NAME]
+python -m benchmarks.conformance.diffusion_hostile --runs 1000 [--workers 4] [--tokenizer NAME]
 
 Each run has its own seed, canvas length, number of steps, block length, order and temperature.
 A text counts as valid only if the grammar accepts it and, for JSON and Python, so do jsonschema
@@ -21,7 +21,7 @@ import jsonschema
 
 from banister import BanisterError, Grammar, Vocabulary
 from banister.decoding.diffusion.options import ORDERS
-from benchmarks.decoding_toys import PERSON
+from benchmarks.conformance.distributions import PERSON
 from tests.decoding.diffusion import toys
 
 LANGUAGES = "json", "cpp", "python", "smiles"
