@@ -16,7 +16,7 @@ from pathlib import Path
 import banister
 from benchmarks.papers.typescript import Problem
 
-TSC = Path(__file__).parents[1] / "node_modules/typescript/bin/tsc"
+TSC = Path(__file__).parents[2] / "node_modules/typescript/bin/tsc"
 STUB = 'throw Error("unfinished")'
 
 

@@ -11,11 +11,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from banister import Grammar, LimitExceeded
-from benchmarks.conformance import judges as language_judges
-from benchmarks.conformance import more_judges as language_judges_typescript_sql_rust
-from benchmarks.conformance.judges import Language
-
-LANGUAGES = language_judges.LANGUAGES | language_judges_typescript_sql_rust.LANGUAGES
+from benchmarks.conformance.parsers import LANGUAGES, Language
 
 # Corruptions and holes are tried on texts of up to this many characters.
 SHORT = 4000

@@ -1,9 +1,13 @@
-"""Constraints that know about code: installed APIs, the TypeScript compiler, outside checkers."""
+"""Constraints that ask a real tool what code means, where a grammar knows only its syntax.
+
+Each is a `CodeRule`: `python` asks an installed package, `typescript_rule` the compiler, and
+`checker` any command. Tools run in child processes, whose programs are in `children`.
+"""
 
 from banister.code.checker import Command, command, suffix_for
-from banister.code.compiler import typescript
 from banister.code.python import python_api
 from banister.code.rule import CodeConstraint
+from banister.code.typescript_rule import typescript
 from banister.code.worker import ToolError
 
 __all__ = [

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from banister.code.rule import CodeRule, Fault
-from banister.code.worker import HELPERS, ToolError
+from banister.code.worker import CHILDREN, EXCERPT, ToolError
 from banister.decoding.options import BadArgument
 from banister.errors import LimitExceeded
 
@@ -32,7 +32,6 @@ _STEM = "candidate"
 # file:3:7 (gcc, rustc, mypy), file(3,7) (tsc) and file", line 3 (a Python traceback).
 _PLACE = re.compile(_STEM + r'[.\w]*(?::|\(|", line )(\d+)(?:[:,](\d+))?')
 _ERROR_LINE = re.compile(r"^(?:error\b|.*: (?:fatal )?error\b)", re.MULTILINE)
-_REMEMBERED = 1024
 
 
 def suffix_for(language: str | None) -> str:
@@ -75,25 +74,25 @@ class Command(CodeRule):
         self.suffix = suffix
         self.timeout = timeout
         self.tolerant = tolerant
-        self.complaint = ""
+        self._last_refusal: tuple[str | None, Fault] = None, Fault(None, "")
+
+    @property
+    def complaint(self) -> str:
         """What the command printed when it last refused a candidate."""
-        self._verdicts: dict[str, Fault | None] = {}
+        return self._last_refusal[1].problem
 
     def __call__(self, text: str) -> bool:
         return self.accepts(text)
 
     def rejected_at(self, text: str) -> int | None:
-        fault = self._verdicts[text] if text in self._verdicts else self.fault(text)
-        return None if fault is None else fault.offset
+        refused, fault = self._last_refusal
+        return fault.offset if text == refused else super().rejected_at(text)
 
     def fault(self, text: str) -> Fault | None:
         """Runs the command anew each time: what else it reads may have changed."""
         fault = self._judge(text)
-        if len(self._verdicts) >= _REMEMBERED:
-            self._verdicts = {}
-        self._verdicts[text] = fault
         if fault is not None:
-            self.complaint = fault.problem
+            self._last_refusal = text, fault
         return fault
 
     def _judge(self, text: str) -> Fault | None:
@@ -112,7 +111,7 @@ class Command(CodeRule):
                 "raise it with timeout= or --check-timeout"
             )
         elif cause := _signal_of(status):
-            error = ToolError(f"{name} crashed: {cause}\n{output[:2000]}".strip())
+            error = ToolError(f"{name} crashed: {cause}\n{output[:EXCERPT]}".strip())
         else:
             return Fault(_offset(text, output), output or f"{name} exited with status {status}")
         if not self.tolerant:
@@ -127,7 +126,7 @@ class Command(CodeRule):
             words = [word.replace("{dir}", folder).replace("{}", str(file)) for word in words]
             # Leaving this block closes the supervisor's input, which makes it clean up and exit.
             with subprocess.Popen(
-                [sys.executable, "-I", "-S", HELPERS / "supervise.py", str(self.timeout), *words],
+                [sys.executable, "-I", "-S", CHILDREN / "supervise.py", str(self.timeout), *words],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,

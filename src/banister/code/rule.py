@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from banister.decoding.constraint import AllOf
 from banister.errors import point_at
+from banister.grammar.grammar import Grammar
 
 
 class Fault(NamedTuple):
@@ -47,13 +48,9 @@ class CodeConstraint(AllOf):
 
     @classmethod
     def of(cls, language: str, rule: CodeRule) -> "CodeConstraint":
-        from banister.grammar.grammar import Grammar
-
         return cls((Grammar.builtin(language),), (rule,))
 
     def explain(self, text: str) -> str | None:
         """Why the finished `text` fails, or None if it is valid."""
-        for problem in (grammar.explain(text) for grammar in self.grammars):
-            if problem is not None:
-                return problem
-        return next(filter(None, (rule.explain(text) for rule in self.rules)), None)
+        parts: list[Grammar | CodeRule] = [*self.grammars, *self.rules]
+        return next(filter(None, (part.explain(text) for part in parts)), None)

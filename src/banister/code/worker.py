@@ -13,7 +13,9 @@ from typing import IO, Any
 
 from banister.errors import BanisterError, LimitExceeded
 
-HELPERS = Path(__file__).with_name("helpers")
+CHILDREN = Path(__file__).with_name("children")
+EXCERPT = 4000
+"""How much of a tool's output an error quotes."""
 
 
 class ToolError(BanisterError):
@@ -79,7 +81,9 @@ class Worker:
             )
         if not line.endswith(b"\n"):
             status = process.wait()
-            raise ToolError(f"{self._name} stopped with status {status}\n{excerpt(log)}".strip())
+            log.seek(0)
+            output = log.read(EXCERPT).decode(errors="replace")
+            raise ToolError(f"{self._name} stopped with status {status}\n{output}".strip())
         return json.loads(line)
 
     def _start(self) -> tuple[subprocess.Popen[bytes], IO[bytes]]:
@@ -95,9 +99,3 @@ class Worker:
         self._resources.enter_context(process)
         self._resources.callback(process.kill)
         return process, log
-
-
-def excerpt(log: IO[bytes]) -> str:
-    """The start of what a program wrote."""
-    log.seek(0)
-    return log.read(4000).decode(errors="replace").strip()

@@ -11,8 +11,8 @@ import pytest
 
 from banister import Grammar, GrammarError
 from banister.grammar.languages import load_language
-from benchmarks.conformance.judges import LANGUAGES
 from benchmarks.conformance.languages import corrupt, cut_holes, saved_forms
+from benchmarks.conformance.parsers import LANGUAGES
 
 SAMPLES = Path(__file__).parent / "samples"
 

@@ -5,8 +5,8 @@ import random
 import pytest
 
 from banister import Grammar, Vocabulary
-from benchmarks.conformance.judges import smiles_verdict
 from benchmarks.conformance.languages import cut_holes
+from benchmarks.conformance.parsers import smiles_verdict
 
 MOLECULES = ["CN1CCC23c4c5ccc(O)c4OC2C(O)C=CC3C1C5", "C12C3C4C1C5C2C3C45", "c1cc2[nH]ccc2cc1Cl"]
 END = 256

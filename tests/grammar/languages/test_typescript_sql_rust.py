@@ -8,7 +8,7 @@ import pytest
 
 from banister import Grammar
 from benchmarks.conformance.languages import corrupt, cut_holes, saved_forms
-from benchmarks.conformance.more_judges import LANGUAGES, ROOT
+from benchmarks.conformance.parsers import LANGUAGES, ROOT
 
 # Each tour shows most of its language's syntax.
 TOURS = {

@@ -15,7 +15,7 @@ import platformdirs
 
 from banister.code.python.catalog import Name, Status
 from banister.code.python.source import Source
-from banister.code.worker import HELPERS, ToolError, Worker
+from banister.code.worker import CHILDREN, ToolError, Worker
 
 
 class InstalledCatalog:
@@ -32,14 +32,14 @@ class InstalledCatalog:
         self._run = True if run is None and compiled else run
         self._finds_deprecated = not deprecated
         self._source = Source(package, [place.parent for place in places])
-        helper = str(HELPERS / "inspect_package.py")
+        program = str(CHILDREN / "inspect_package.py")
         search_path = json.dumps([os.path.abspath(entry) for entry in sys.path])
         self._process = Worker(
             f"the import of {package}",
-            [sys.executable, "-P", "-B", helper, package, search_path],
+            [sys.executable, "-P", "-B", program, package, search_path],
             timeout,
         )
-        own_files = [helper, *_files(Path(__file__).parent)]
+        own_files = [program, *_files(Path(__file__).parent)]
         stamps = [
             (file, (stat := os.stat(file)).st_mtime_ns, stat.st_size) for file in files + own_files
         ]

@@ -12,7 +12,7 @@ from banister.code.python.api import Api
 from banister.code.python.catalog import Catalog, ListedCatalog, Name
 from banister.code.python.guards import Guards
 from banister.code.python.installed import InstalledCatalog
-from banister.code.python.scanner import Position, scan
+from banister.code.python.scanner import LineStart, scan
 from banister.code.python.uses import Use, Uses
 from banister.code.rule import CodeConstraint, CodeRule, Fault
 from banister.decoding.options import BadArgument
@@ -70,12 +70,12 @@ class ApiRule(CodeRule):
             top, *attributes = dotted.split(".")
             self._aliases[alias] = Name(top, tuple(attributes))
         # Whole lines that were found in order, so that a prefix costs only its last line.
-        self._resumable: deque[tuple[str, Position]] = deque(maxlen=64)
+        self._resumable: deque[tuple[str, LineStart]] = deque(maxlen=64)
 
     def can_continue(self, prefix: str) -> bool:
         start = next(
             (position for lines, position in self._resumable.copy() if prefix.startswith(lines)),
-            Position(0, self._aliases),
+            LineStart(0, self._aliases),
         )
         allowed, position = scan(self._api, prefix, start)
         if position is not start:

@@ -29,7 +29,7 @@ _OPEN = "\0"
 """Stands after the last word of a text if that word may still grow."""
 
 
-class Position(NamedTuple):
+class LineStart(NamedTuple):
     """What is known at the start of a logical line."""
 
     offset: int
@@ -40,7 +40,7 @@ class Position(NamedTuple):
     """The indentation of an open statement with a branch that may never be taken."""
 
 
-def scan(api: Api, text: str, start: Position) -> tuple[bool, Position]:
+def scan(api: Api, text: str, start: LineStart) -> tuple[bool, LineStart]:
     """Whether `text` can go on, and the start of its last line, from which to resume."""
     position = start
     for indent, words, end in _logical_lines(text, start.offset):
@@ -57,7 +57,7 @@ def scan(api: Api, text: str, start: Position) -> tuple[bool, Position]:
         if not line.is_allowed():
             return False, position
         if end is not None:
-            position = Position(end, line.aliases, enclosing, guard)
+            position = LineStart(end, line.aliases, enclosing, guard)
     return True, position
 
 

@@ -3,10 +3,27 @@
 from ast import literal_eval
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from typing import Any, cast
 
-from lark import Tree
-from lark.load_grammar import _parse_grammar
+from lark import Lark, Token, Transformer, v_args
+
+# The part of Lark's notation that these files use. A definition starts in the first column.
+_NOTATION = r"""
+start: (_BREAK definition)*
+definition: name ":" alternatives
+?alternatives: series ("|" series)*
+?series: item+
+?item: atom | atom /[?*+]/ -> repeated | atom "~" COUNT (".." COUNT)? -> counted
+?atom: name | "(" alternatives ")" | STRING -> quoted | REGEXP -> pattern
+name: /[A-Za-z_]\w*/ ("{" alternatives ("," alternatives)* "}")?
+
+COUNT: /[0-9]+/
+STRING: /"(\\.|[^"\\])*"i?/
+REGEXP: /\/(\\.|[^\/\\])+\//
+_BREAK: /\n(?=\w)/
+%ignore /[ \r]+|\n(?!\w)|\/\/.*/
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +35,6 @@ class Quoted:
 @dataclass(frozen=True, slots=True)
 class Pattern:
     source: str
-    flags: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,46 +76,43 @@ class Definition:
 
 
 def read_definitions(source: str) -> dict[str, Definition]:
-    """Every rule, template and terminal of `source`, which is in Lark's syntax."""
-    definitions = {}
-    for statement in _parse_grammar(source, "a built-in language").children:  # type: ignore[no-untyped-call]
-        if statement.data == "rule":
-            _, name, parameters, _, body = statement.children
-            names = tuple(map(str, parameters.children))
-        else:
-            (name, body), names = statement.children, ()
-        definitions[str(name)] = Definition(names, _node(body))
-    return definitions
+    """Every rule, template and terminal of `source`."""
+    return dict(cast(list[tuple[str, Definition]], _parser().parse("\n" + source)))
 
 
-_COUNTS = {"?": (0, 1), "*": (0, None), "+": (1, None)}
+@cache
+def _parser() -> Lark:
+    return Lark(_NOTATION, parser="lalr", transformer=_Nodes())
 
 
-def _node(tree: Any) -> Node:
-    if not isinstance(tree, Tree):
-        return Name(tree.name)
-    parts: list[Any] = tree.children
-    match tree.data:
-        case "expansions" | "expansion" | "value" if len(parts) == 1:
-            return _node(parts[0])
-        case "expansions":
-            return Alternatives(tuple(map(_node, parts)))
-        case "expansion":
-            return Series(tuple(map(_node, parts)))
-        case "maybe":
-            return Repeated(_node(parts[0]), 0, 1)
-        case "expr" if parts[1] == "~":
-            return Repeated(_node(parts[0]), int(parts[2]), int(parts[-1]))
-        case "expr":
-            return Repeated(_node(parts[0]), *_COUNTS[parts[1]])
-        case "template_usage":
-            return Name(parts[0].name, tuple(map(_node, parts[1:])))
-        case "literal" if parts[0].type == "STRING":
-            return Quoted(literal_eval(parts[0].removesuffix("i")), parts[0].endswith("i"))
-        case "literal":
-            source, _, flags = parts[0][1:].rpartition("/")
-            return Pattern(source, flags)
-    raise ValueError(f"a language file cannot use Lark's {tree.data}")
+@v_args(inline=True)
+class _Nodes(Transformer[Token, Any]):
+    def start(self, *definitions: Any) -> Any:
+        return definitions
+
+    def definition(self, head: Any, body: Node) -> tuple[str, Definition]:
+        return head.name, Definition(tuple(each.name for each in head.arguments), body)
+
+    def alternatives(self, *parts: Node) -> Node:
+        return Alternatives(parts)
+
+    def series(self, *parts: Node) -> Node:
+        return Series(parts)
+
+    def repeated(self, body: Node, count: str) -> Node:
+        return Repeated(body, int(count == "+"), 1 if count == "?" else None)
+
+    def counted(self, body: Node, *counts: str) -> Node:
+        return Repeated(body, int(counts[0]), int(counts[-1]))
+
+    def name(self, name: str, *arguments: Node) -> Node:
+        return Name(str(name), arguments)
+
+    def quoted(self, string: str) -> Node:
+        return Quoted(literal_eval(string.removesuffix("i")), string.endswith("i"))
+
+    def pattern(self, regexp: str) -> Node:
+        return Pattern(regexp[1:-1])
 
 
 def _substitute(node: Node, values: Mapping[str, Node]) -> Node:

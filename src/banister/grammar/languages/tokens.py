@@ -139,8 +139,8 @@ class Tokens:
             case Quoted(text):
                 cases = zip(text.encode().lower(), text.encode().upper(), strict=True)
                 return regex.Concat([regex.ByteSet(1 << low | 1 << up) for low, up in cases])
-            case Pattern(source, flags):
-                return compile_terminal(source, flags)
+            case Pattern(source):
+                return compile_terminal(source, "")
             case Series(parts):
                 return regex.Concat([self._regex(part) for part in parts])
             case Alternatives(parts):

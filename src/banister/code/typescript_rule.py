@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from banister.code.rule import CodeConstraint, CodeRule, Fault
-from banister.code.worker import HELPERS, ToolError, Worker
+from banister.code.worker import CHILDREN, ToolError, Worker
 
 _HOW_TO_GET = (
     "typescript() needs Node.js (nodejs.org) and the typescript package in version 5 or 6: run "
@@ -57,7 +57,7 @@ class TypeScriptRule(CodeRule):
             raise ToolError(f"{_HOW_TO_GET} ({found})")
 
     def can_continue(self, prefix: str) -> bool:
-        head, verdict = self._judge(prefix)
+        head, verdict = self._prefix_verdict(prefix)
         if verdict["doomed"]:
             return False
         members, written = verdict.get("members"), _MEMBER.match(prefix, len(head))
@@ -74,7 +74,7 @@ class TypeScriptRule(CodeRule):
 
     def doomed_at(self, prefix: str) -> int | None:
         """The character at which a finished statement of `prefix` went wrong."""
-        blame: int | None = self._judge(prefix)[1].get("blame")
+        blame: int | None = self._prefix_verdict(prefix)[1].get("blame")
         return blame
 
     def mended(self, text: str) -> str | None:
@@ -85,7 +85,7 @@ class TypeScriptRule(CodeRule):
             return text[:-1] + '\nthrow Error("unfinished");\n}'
         return None
 
-    def _judge(self, prefix: str) -> tuple[str, Any]:
+    def _prefix_verdict(self, prefix: str) -> tuple[str, Any]:
         """The compiler is asked only where its verdict can change: after a dot, or where a
         statement may have ended. The tokens of a member's name are judged by the dot's answer."""
         head = prefix[: max(map(prefix.rfind, ".;}\n")) + 1].rstrip()
@@ -99,7 +99,9 @@ class TypeScriptRule(CodeRule):
 @lru_cache(maxsize=4)
 def _service(node: str, settings: str, timeout: float) -> Worker:
     """Equal settings share one process, since loading the compiler takes a second or two."""
-    return Worker("the TypeScript service", [node, str(HELPERS / "service.cjs"), settings], timeout)
+    return Worker(
+        "the TypeScript service", [node, str(CHILDREN / "service.cjs"), settings], timeout
+    )
 
 
 @lru_cache(maxsize=1024)
