@@ -210,25 +210,13 @@ def play(case, canvas, moves, may_be_undecided=False):
             at, changed = min(tokens), [tokens.get(i, slot) for i, slot in enumerate(slots)]
             placer = canvas.fork() if dice > 0.9 else canvas
             placed = placer.place_all(tokens)
-            if not (placed and placer.undecided):
+            if placer.undecided:
+                assert may_be_undecided and not placed, (tokens, slots)
+            else:
                 assert placed == case.fits(changed), (tokens, slots)
             slots = changed if placed and placer is canvas else slots
         assert canvas.slots == slots
-        assert may_be_undecided or not canvas.undecided, slots
-        if not canvas.undecided or random.random() < 0.2:
-            check_finish(case, canvas)
-
-
-def check_finish(case, canvas):
-    slots, undecided = canvas.slots, canvas.undecided
-    try:
         row = canvas.finish()
-    except LimitExceeded:
-        assert undecided
-        return
-    if row is None:
-        assert undecided and not case.fits(slots), slots
-    else:
         assert all(slot in (None, token) for slot, token in zip(slots, row, strict=True)), slots
         assert None not in row and case.fits(row), (slots, row)
 
@@ -254,7 +242,7 @@ def test_refutations_and_narrow_detours_are_sound(monkeypatch):
         play(case, case.canvas(), 30)
 
 
-def test_undecided_slots_recover(monkeypatch):
+def test_a_canvas_can_be_finished_at_any_work_limit(monkeypatch):
     for seed in seeds(80):
         monkeypatch.delenv("BANISTER_WORK_LIMIT", raising=False)
         case = Case(seed, SIZES[:5])
@@ -327,7 +315,7 @@ def test_a_valid_document_is_never_refused(monkeypatch):
         for at in random.sample(range(len(row)), len(row)):
             if random.random() < 0.2 and canvas.place(at, random.randrange(len(texts))):
                 with suppress(LimitExceeded):  # The wrong token may force a key to stand twice.
-                    assert canvas.undecided or grammar.accepts(vocabulary.spell(canvas.finish()))
+                    assert grammar.accepts(vocabulary.spell(canvas.finish()))
             assert canvas.place(at, row[at]), (schema, row, canvas.slots)
         assert canvas.finish() == row
 

@@ -96,12 +96,23 @@ def test_at_the_work_limit_nothing_is_guessed(monkeypatch):
     monkeypatch.setenv("BANISTER_WORK_LIMIT", "20")
     with pytest.raises(LimitExceeded, match="BANISTER_WORK_LIMIT"):
         cpp.completable(["int f() {", ") } } */ else", "]"])
-    canvas = cpp.canvas(BYTES, [None] * 12)
-    assert canvas.place(9, ord(")")) and canvas.undecided
+    hard = cpp.canvas(BYTES, [*[None] * 9, ord(")"), None, None])
+    assert hard.undecided and not hard.fork().place(3, ord("("))
     with pytest.raises(LimitExceeded):
-        canvas.finish()
+        hard.finish()
     monkeypatch.delenv("BANISTER_WORK_LIMIT")
-    assert cpp.accepts(BYTES.spell(canvas.finish())) and not canvas.undecided
+    assert cpp.accepts(BYTES.spell(hard.finish())) and not hard.undecided
+
+
+def test_an_undecided_placement_is_refused_and_changes_nothing(monkeypatch):
+    canvas = Grammar.builtin("cpp").canvas(BYTES, [None] * 12)
+    before = canvas.finish()
+    monkeypatch.setenv("BANISTER_WORK_LIMIT", "20")
+    assert not canvas.place(9, ord(")")) and canvas.undecided
+    assert not canvas.place_all({2: ord("("), 9: ord(")")}) and canvas.undecided
+    assert canvas.slots == [None] * 12 and canvas.finish() == before
+    monkeypatch.delenv("BANISTER_WORK_LIMIT")
+    assert canvas.place(9, ord(")")) and not canvas.undecided
 
 
 @pytest.mark.parametrize("rule", ['"(" root ")" | "a" root | ""', 'root "a" | "(" root ")" | ""'])

@@ -48,9 +48,9 @@ class Canvas:
         found = solve(self._board, self._slots, work_limit() // 8)
         if found is Verdict.IMPOSSIBLE or self._fails_check(found):
             raise Unsatisfiable(f"no valid text fits these {len(slots)} slots")
-        # The last valid filling found. It agrees with all slots but those that are `_unproved`.
+        # A filling of the slots. It is None only while the given slots have proved too hard.
         self._witness = None if isinstance(found, Verdict) else found
-        self._unproved: tuple[int, ...] = ()
+        self._gave_up = False
         # The slot placed last, and the witness from before. If that token is taken back, so is
         # whatever it forced into the witness.
         self._undo: tuple[int, Witness] | None = None
@@ -61,11 +61,11 @@ class Canvas:
 
     @property
     def undecided(self) -> bool:
-        """Whether the work limit was reached before a filling of these slots was found.
+        """Whether the last placement was refused only because its search reached the work limit.
 
-        There may then be none, and later placements may all be refused until a slot is cleared.
+        It is also true of a new canvas for as long as no filling of the given slots is known.
         """
-        return self._witness is None or bool(self._unproved)
+        return self._gave_up or self._witness is None
 
     def fork(self) -> "Canvas":
         fork = copy.copy(self)
@@ -73,7 +73,7 @@ class Canvas:
         return fork
 
     def place(self, position: int, token: int) -> bool:
-        """Put a token in a slot. If no filling would be left, return False and change nothing."""
+        """Put a token in a slot. Unless a filling is found with it, return False and leave it."""
         return self.place_all({position: token})
 
     def place_all(self, tokens: Mapping[int, int]) -> bool:
@@ -81,29 +81,25 @@ class Canvas:
         slots, placed = self._slots, False
         before = {position: self._token_at(position) for position in tokens}
         changed = sorted(tokens)
-        is_simple = len(changed) == 1 and not self._unproved
-        known = self._witness_without(changed[0]) if is_simple else self._witness
+        known = self._witness_without(changed[0]) if len(changed) == 1 else self._witness
         try:
             for position, token in tokens.items():
                 slots.put(position, operator.index(token))
-            found, unproved = self._prove(known, changed)
-            placed = found is not Verdict.IMPOSSIBLE and (
-                bool(unproved) or not self._fails_check(found)
-            )
+            found = self._prove(known, changed)
+            self._gave_up = found is Verdict.UNDECIDED
+            if isinstance(found, Witness) and not self._fails_check(found):
+                self._undo = (changed[0], known) if len(changed) == 1 and known else None
+                self._witness, placed = found, True
         finally:
             for position in () if placed else before:
                 slots.put(position, before[position])
-        if placed:
-            self._undo = (changed[0], known) if is_simple and known else None
-            self._witness, self._unproved = None if isinstance(found, Verdict) else found, unproved
         return placed
 
     def clear(self, position: int) -> None:
         """Make the slot a mask again."""
         self._token_at(position)
         self._slots.put(position, None)
-        self._witness, self._undo = self._witness_without(position), None
-        self._unproved = tuple(other for other in self._unproved if other != position)
+        self._witness, self._undo, self._gave_up = self._witness_without(position), None, False
 
     def finish(self) -> list[int] | None:
         """A token for every slot, spelling a valid text; None if there is none.
@@ -111,15 +107,14 @@ class Canvas:
         A slot of given bytes comes back as it is.
         """
         board = self._board
-        known = None if self._unproved else self._witness
-        witness = known or solve(board, self._slots, work_limit())
+        witness = self._witness or solve(board, self._slots, work_limit())
         if witness is Verdict.UNDECIDED:
             raise out_of_work("whether the canvas can be filled")
         if isinstance(witness, Verdict):
             return None
         if board.objection(witness) is not None:
             witness = self._passing_check(witness)
-        self._witness, self._unproved = witness, ()
+        self._witness = witness
         return board.filled(witness)  # type: ignore[return-value]
 
     def _token_at(self, position: int) -> int | None:
@@ -134,43 +129,27 @@ class Canvas:
     def _witness_without(self, position: int) -> Witness | None:
         return self._undo[1] if self._undo and self._undo[0] == position else self._witness
 
-    def _prove(
-        self, witness: Witness | None, changed: list[int]
-    ) -> tuple[Witness | Verdict, tuple[int, ...]]:
-        """Mend the witness slot by slot, and return it with the slots that it does not cover."""
+    def _prove(self, witness: Witness | None, changed: list[int]) -> Witness | Verdict:
+        """A witness for the slots, mended from the old one a changed slot at a time."""
         board, slots = self._board, self._slots
         work = work_limit() // min(max(len(slots) // 4, _SHORT_SHARE), _LONG_SHARE)
         if witness is None:
-            return solve(board, slots, work), ()
+            return solve(board, slots, work)
         if not board.is_well_formed(slots, changed):
-            return Verdict.IMPOSSIBLE, ()
-        pending = [*changed, *(old for old in self._unproved if old not in changed)]
-        if len(pending) == 1:
-            found = mend(board, slots, witness, pending[0], work)
-            return (witness, tuple(pending)) if found is Verdict.UNDECIDED else (found, ())
-        proved, failed_retry = slots.copy(), False
-        unproved: list[int] = []
-        for position in pending:
+            return Verdict.IMPOSSIBLE
+        if len(changed) == 1:
+            return mend(board, slots, witness, changed[0], work)
+        proved = slots.copy()
+        for position in changed:
             proved.put(position, None)
-        for position in pending:
-            is_retry = position not in changed
-            if is_retry and failed_retry:
-                # A placement pays for one failed retry. That slot goes last, so all take turns.
-                unproved.insert(-1, position)
-                continue
+        for position in changed:
             proved.put(position, slots.codes[position])
-            found = mend(board, proved, witness, position, work, is_retry)
-            if found is Verdict.IMPOSSIBLE:
-                return found, ()
+            found = mend(board, proved, witness, position, work)
             if isinstance(found, Verdict):
-                proved.put(position, None)
-                unproved.append(position)
-                failed_retry = is_retry
-            else:
-                witness = found
-        if unproved and None not in slots:
-            return solve(board, slots, work), ()
-        return witness, tuple(unproved)
+                # Tokens that are hard to fit one by one may be easy together.
+                return found if found is Verdict.IMPOSSIBLE else solve(board, slots, work)
+            witness = found
+        return witness
 
     def _fails_check(self, found: Witness | Verdict) -> bool:
         """Whether no mask can change the text, and the late check refuses it."""

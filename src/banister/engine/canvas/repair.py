@@ -46,8 +46,6 @@ _MENDING = (
     _Attempt(_Way.ROOM_FOR_ALL, 3),
     _Attempt(_Way.AFRESH, 1),
 )
-# For a slot that has had all that, and may have become easier with the tokens placed since.
-_RETRYING = (_Attempt(_Way.DETOUR, 30), _Attempt(_Way.AFRESH, 30, swallow_price=3))
 # Some canvases are easy only if given text stays out of comments and strings, and some only if it
 # goes into them.
 _SOLVING = (
@@ -74,13 +72,8 @@ def solve(board: Board, slots: Row, work: int) -> Witness | Verdict:
     return found
 
 
-def mend(
-    board: Board, slots: Row, witness: Witness, at: int, work: int, again: bool = False
-) -> Witness | Verdict:
-    """Find a witness for well-formed slots, given one that agrees with all but the one at `at`.
-
-    `again` says that this slot has been left undecided before.
-    """
+def mend(board: Board, slots: Row, witness: Witness, at: int, work: int) -> Witness | Verdict:
+    """Find a witness for well-formed slots, given one that agrees with all but the one at `at`."""
     token = slots.codes[at]
     if token == witness.codes[at]:
         return witness
@@ -90,7 +83,7 @@ def mend(
         spliced = board.splice(witness, at, new)
         if spliced is not None:
             return spliced
-    for attempt in _RETRYING if again else _MENDING:
+    for attempt in _MENDING:
         crosses = attempt.way not in (_Way.DETOUR, _Way.REFUTE)
         share = work // attempt.share + crosses * work * slots.length // _SLOTS_PER_MENDING
         found = _try_mending(attempt, board, slots, witness, at, share)
