@@ -50,7 +50,7 @@ def main():
     arguments = common_options(__doc__).parse_args()
     lines = (arguments.data / "humaneval_x_cpp.jsonl").read_text(encoding="utf-8").splitlines()
     model = banister.load(arguments.model, dtype=arguments.dtype)
-    model.denoiser = memory = Remembering(model.denoiser)
+    model.decoder.denoiser = memory = Remembering(model.decoder.denoiser)
     cpp, passes_tests = banister.Grammar.builtin("cpp"), cache(cpp_passes)
     for holes in 1, 2, 3:
         rng, counts = random.Random(holes), defaultdict(Counter)

@@ -121,7 +121,9 @@ def main():
 
     contenders = {"mask": ours(method="mask", lookahead=False), "default": ours()}
     if "llguidance" in arguments.only:
-        contenders["llguidance"] = with_llguidance(arguments.model, model.tokenizer)
+        contenders["llguidance"] = with_llguidance(
+            arguments.model, model.prompter.tokenizer.wrapped
+        )
     model.generate("Hello", grammar, max_passes=2)
     print("temperature | method | passes | seconds | CPU seconds | fields right")
     for temperature in arguments.temperatures:

@@ -39,9 +39,9 @@ def line_ends(model):
 def distance(model, arguments):
     methods = "mask", "adaptrack", "adaptive"
     print("set | noise (95%) | " + " | ".join(f"{method} (rows)" for method in methods))
-    backend = model.backend
+    backend = model.decoder.backend
     for name, (prompt, labels) in SETS.items():
-        model.backend = SharedRows(backend, len(model.vocabulary))
+        model.decoder.backend = SharedRows(backend, len(model.vocabulary))
         options = {"raw": True, "heal": False, "end_tokens": line_ends(model)}
         target, grammar = (
             model.rank(prompt, labels, **options),

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from banister import Grammar, Model
-from banister.decoding.diffusion import DiffusionModel
+from banister.decoding.diffusion.decoder import DiffusionDecoder
 from banister.decoding.scheduler import Scheduler
 from benchmarks.common.harness import Experiment, attempt, positive
 from benchmarks.common.tables import Scores
@@ -31,7 +31,7 @@ class Meter:
 
     def _forward(self, queries: Sequence[Any]) -> Sequence[Any]:
         before = time.process_time()
-        answers = self._model.forward(queries)
+        answers = self._model.decoder.forward(queries)
         self._start += time.process_time() - before
         return answers
 
@@ -80,7 +80,7 @@ def measure(
         "raw": not options.chat,
         "show_schema": False,
     }
-    if isinstance(model, DiffusionModel):
+    if isinstance(model.decoder, DiffusionDecoder):
         lengths = task.hidden and [len(model.prompter.encode_text(text)) for text in task.hidden]
         keywords |= {"steps": options.steps, "hole_lengths": lengths}
     _warm_up(model, task.grammar())

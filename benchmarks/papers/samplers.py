@@ -6,23 +6,25 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from banister.decoding.causal.backend import EMPTY, Backend, Contexts, Query, Work
-from banister.decoding.causal.decoder import CausalModel
+from banister.decoding.causal.decoder.backend import EMPTY, Backend, Contexts, Query
+
+from banister import Model
+from banister.decoding.causal.decoder import CausalDecoder
 from banister.decoding.causal.methods.mask import Walk
-from banister.decoding.causal.rows import Row, Shaping, log_sum
+from banister.decoding.causal.rows import Row
 from banister.decoding.options import BadArgument
+from banister.decoding.sampling import Sampling, log_sum
+from banister.decoding.task import Work
 from benchmarks.common.harness import attempt, positive
 
 _ROW_BYTES = 1 << 29
 
 
-class SharedRows:
+class SharedRows(Backend):
     """A back end that computes each row once for all the methods tried on one case.
 
     It takes one row a pass, so `Result.passes` counts the prefixes read, as the papers do.
     """
-
-    width = 1
 
     def __init__(self, backend: Backend, vocabulary_size: int) -> None:
         self.max_length, self.start = backend.max_length, backend.start
@@ -31,15 +33,15 @@ class SharedRows:
 
     def rows(self, queries: Sequence[Query]) -> list[list[Row]]:
         return [
-            [self.row(query.contexts.tokens(context), query.shaping) for context in query.wanted]
+            [self.row(query.contexts.tokens(context), query.sampling) for context in query.wanted]
             for query in queries
         ]
 
-    def row(self, tokens: Sequence[int], shaping: Shaping) -> Row:
-        return self._row(self._contexts.extend(EMPTY, tokens), shaping)
+    def row(self, tokens: Sequence[int], sampling: Sampling) -> Row:
+        return self._row(self._contexts.extend(EMPTY, tokens), sampling)
 
-    def _compute(self, context: int, shaping: Shaping) -> Row:
-        return self._backend.rows([Query(self._contexts, [context], shaping)])[0][0]
+    def _compute(self, context: int, sampling: Sampling) -> Row:
+        return self._backend.rows([Query(self._contexts, [context], sampling)])[0][0]
 
 
 class _AsapWalk(Walk):
@@ -50,7 +52,7 @@ class _AsapWalk(Walk):
         self.tree.back_up(self.path, 0)
 
 
-class _AsapModel(CausalModel):
+class _AsapDecoder(CausalDecoder):
     def _walk(self, tree: Any, task: Any, rng: random.Random, lead: str = "") -> Walk:
         return _AsapWalk(tree, task, rng, task.options.passes_for(tree.plan.budget), lead)
 
@@ -61,11 +63,11 @@ class Samplers:
     def __init__(
         self, model: Any, prompt: str, ends: Sequence[int], options: argparse.Namespace
     ) -> None:
-        if not isinstance(model, CausalModel):
+        if not isinstance(model.decoder, CausalDecoder):
             raise BadArgument("this experiment needs a left-to-right model")
-        self._rows = SharedRows(model.backend, len(model.vocabulary))
-        self._model = CausalModel(self._rows, model.vocabulary, model.tokenizer)
-        self._asap = _AsapModel(self._rows, model.vocabulary, model.tokenizer)
+        self._rows = SharedRows(model.decoder.backend, len(model.vocabulary))
+        self._model = Model(CausalDecoder(self._rows, model.prompter))
+        self._asap = Model(_AsapDecoder(self._rows, model.prompter))
         self._prompt = model.prompter.encode(prompt, raw=True)
         self._ends = sorted({*model.vocabulary.end_tokens, *map(int, ends)})
         self._options = options
@@ -86,10 +88,10 @@ class Samplers:
 
     def logprob(self, answer: Sequence[int]) -> float:
         """That the unconstrained model writes these tokens and then ends."""
-        shaping = Shaping(len(self._model.vocabulary))
+        sampling = Sampling()
         steps = [*([token] for token in answer), self._ends]
         return sum(
-            log_sum(self._rows.row([*self._prompt, *answer[:length]], shaping).logprobs(tokens))
+            log_sum(self._rows.row([*self._prompt, *answer[:length]], sampling).logprobs(tokens))
             for length, tokens in enumerate(steps)
         )
 

@@ -15,11 +15,10 @@ import transformers
 
 import banister
 from banister.backends.transformers.causal import TreeBackend
-from banister.decoding.causal.decoder import CausalModel
 from benchmarks.answers.extraction import MAX_TOKENS, SCHEMA, records
 
 
-def random_7b() -> CausalModel:
+def random_7b() -> banister.Model:
     """Mistral's layout with random weights, over 131,072 random words."""
     rng = random.Random(0)
     words = {bytes([byte]): None for byte in range(256)}
@@ -29,7 +28,9 @@ def random_7b() -> CausalModel:
     config = transformers.MistralConfig(vocab_size=131_072, sliding_window=None)
     with torch.device("cuda"):
         network = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
-    return CausalModel(TreeBackend(network, [0]), banister.Vocabulary([*words, None], [131_071]))
+    return banister.Model.from_backend(
+        TreeBackend(network, [0], 131_072), banister.Vocabulary([*words, None], [131_071])
+    )
 
 
 class Stopwatch:
@@ -55,7 +56,7 @@ def main():
     arguments = parser.parse_args()
     model = random_7b() if arguments.random_7b else banister.load(arguments.model)
     grammar = banister.Grammar.from_json_schema(SCHEMA)
-    stopwatch = Stopwatch(model.backend.network)
+    stopwatch = Stopwatch(model.decoder.backend.network)
 
     def answer(prompt, temperature=0.7):
         return model.generate(

@@ -16,9 +16,11 @@ from dataclasses import dataclass, field
 import torch
 
 import banister
+from banister import Model
 from banister.backends.transformers.denoiser_families import LLADA
 from banister.backends.transformers.denoiser_networks import MaskDenoiser
-from banister.decoding.diffusion import DiffusionModel
+from banister.decoding.diffusion.decoder import DiffusionDecoder
+from banister.decoding.prompts import Prompter
 from benchmarks.answers.diffusion import json_tasks
 from benchmarks.answers.extraction import SCHEMA, records
 from benchmarks.speed.decoding_overhead import Stopwatch, random_7b
@@ -62,10 +64,13 @@ def measure(name, model, stopwatch, tasks, grammar):
 
 def measure_7b(count):
     causal = random_7b()
-    network, vocabulary = causal.backend.network, causal.vocabulary
+    network, vocabulary = causal.decoder.backend.network, causal.vocabulary
     network.config.update({"is_causal": False, "use_cache": False, "_attn_implementation": "sdpa"})
     coached = Coached(MaskDenoiser(network, len(vocabulary), 0, 0, [], []))
-    model, stopwatch = DiffusionModel(coached, vocabulary, LLADA.habits), Stopwatch(network)
+    model, stopwatch = (
+        Model(DiffusionDecoder(coached, Prompter(vocabulary), LLADA.habits)),
+        Stopwatch(network),
+    )
     people = banister.Grammar.from_json_schema({"type": "array", "items": SCHEMA, "minItems": 1})
     prompts = torch.randint(len(vocabulary) - 1, (count, PROMPT_TOKENS)).tolist()
     tasks = [{"prompt": prompt, "max_tokens": 256} for prompt in prompts]
@@ -86,7 +91,7 @@ def main():
     else:
         model, grammar = banister.load(arguments.model), banister.Grammar.from_json_schema(SCHEMA)
         tasks = list(json_tasks(None, arguments.records))
-        measure(arguments.model, model, Stopwatch(model.denoiser.network), tasks, grammar)
+        measure(arguments.model, model, Stopwatch(model.decoder.denoiser.network), tasks, grammar)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,35 @@
-"""Always-valid output from language models, without bending what the model meant."""
+"""Always-valid output from language models, without bending what the model meant.
+
+All that a user needs is imported from here. docs/architecture.md maps the packages below.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from banister.backends.transformers.loading import load
-from banister.decoding.constraint import Constraint, all_of
-from banister.decoding.model import Model
-from banister.decoding.result import Result
+from banister.backends.conformance import check_backend
+from banister.backends.loading import load
+from banister.decoding.causal.backend import Backend, Contexts, Query
+from banister.decoding.causal.rows import DenseRow, Listing, Row
+from banister.decoding.constraint import Constraint, Rule, all_of
+from banister.decoding.diffusion.events import Snapshot
+from banister.decoding.model import Model, Stream
+from banister.decoding.result import Added, Done, Event, Result, Settled, Withdrawn
+from banister.decoding.sampling import Sampling
+from banister.decoding.tokenizer import Tokenizer
+from banister.engine.canvas.canvas import Canvas
+from banister.engine.infiller import Infiller
+from banister.engine.masks.token_sets import TokenSet
+from banister.engine.matcher import Matcher, fill_masks
 from banister.engine.vocabulary import Vocabulary
 from banister.errors import BanisterError, GrammarError, LimitExceeded, Unsatisfiable
+from banister.extras import require_extra
 from banister.grammar.grammar import Grammar
 
 if TYPE_CHECKING:
     from banister import code as code
+    from banister.app.canvas_view import CanvasView as CanvasView
+    from banister.app.server.application import create_app as create_app
+    from banister.app.server.settings import Settings as Settings
     from banister.integrations.transformers.custom_generate import (
         custom_generate as custom_generate,
     )
@@ -21,29 +38,29 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
-    "BanisterError",
-    "Constraint",
-    "Grammar",
-    "GrammarError",
-    "LimitExceeded",
-    "Model",
-    "Result",
-    "Unsatisfiable",
-    "Vocabulary",
-    "all_of",
-    "load",
-]
+    "Added", "Backend", "BanisterError", "Canvas", "Constraint", "Contexts", "DenseRow", "Done",
+    "Event", "Grammar", "GrammarError", "Infiller", "LimitExceeded", "Listing", "Matcher", "Model",
+    "Query", "Result", "Row", "Rule", "Sampling", "Settled", "Snapshot", "Stream", "TokenSet",
+    "Tokenizer", "Unsatisfiable", "Vocabulary", "Withdrawn", "all_of", "check_backend",
+    "fill_masks", "load",
+]  # fmt: skip
 
-# Loaded on first use and left out of __all__, so that importing Banister never imports torch.
-_NEEDING_TORCH = {
-    "LogitsProcessor": "banister.integrations.transformers.logits_processor",
-    "custom_generate": "banister.integrations.transformers.custom_generate",
+# Each name's module and extra. They load on first use, so that importing Banister needs no extra.
+_LAZY = {
+    "CanvasView": ("app.canvas_view", None),
+    "LogitsProcessor": ("integrations.transformers.logits_processor", "transformers"),
+    "Settings": ("app.server.settings", None),
+    "create_app": ("app.server.application", "serve"),
+    "custom_generate": ("integrations.transformers.custom_generate", "transformers"),
 }
 
 
 def __getattr__(name: str) -> Any:
     if name == "code":
         return importlib.import_module("banister.code")
-    if name in _NEEDING_TORCH:
-        return getattr(importlib.import_module(_NEEDING_TORCH[name]), name)
-    raise AttributeError(f"module 'banister' has no attribute {name!r}")
+    if name not in _LAZY:
+        raise AttributeError(f"module 'banister' has no attribute {name!r}")
+    module, extra = _LAZY[name]
+    if extra:
+        require_extra(extra)
+    return getattr(importlib.import_module(f"banister.{module}"), name)

@@ -3,7 +3,7 @@ import io
 from rich.console import Console
 
 from banister.app.canvas_view import CanvasView
-from banister.decoding.diffusion import Snapshot
+from banister.decoding.diffusion.events import Snapshot
 from banister.decoding.result import Added
 
 

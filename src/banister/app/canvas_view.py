@@ -10,7 +10,7 @@ from rich.segment import Segment, Segments
 from rich.text import Text
 
 from banister.app.files import printable
-from banister.decoding.diffusion import Snapshot
+from banister.decoding.diffusion.events import Snapshot
 from banister.decoding.result import Event
 
 _MASK = "░"

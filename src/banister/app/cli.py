@@ -10,7 +10,6 @@ import typer
 from typer import Argument, Option
 
 from banister import Model
-from banister.app.extras import require_extra
 from banister.app.files import (
     STANDARD_STREAM,
     Template,
@@ -31,6 +30,7 @@ from banister.app.server.settings import LOOPBACK, Settings
 from banister.decoding.constraint import AllOf
 from banister.decoding.options import BadArgument
 from banister.errors import BanisterError, LimitExceeded, Unsatisfiable
+from banister.extras import require_extra
 
 _INVALID, _BAD_INPUT = 1, 2
 _HOLE = "<|hole|>"

@@ -15,7 +15,7 @@ from rich.text import Text
 from banister import Result
 from banister.app.canvas_view import CanvasView
 from banister.app.files import printable
-from banister.decoding.diffusion import Snapshot
+from banister.decoding.diffusion.events import Snapshot
 from banister.decoding.result import Added, Done, Event, Withdrawn
 
 _LOG_SECONDS = 10.0

@@ -1,11 +1,13 @@
 """Users' own rules, and several constraints at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from banister.decoding.options import BadArgument
 from banister.grammar.grammar import Grammar
+
+T = TypeVar("T")
 
 
 @runtime_checkable
@@ -19,8 +21,28 @@ class Constraint(Protocol):
         """Whether the finished `text` is valid."""
 
 
+class Rule(Constraint, Protocol):
+    """All that a `Constraint` may say about a fault. It may have any of these, or none."""
+
+    def rejected_at(self, text: str) -> int | None:
+        """The character at which a refused finished text went wrong."""
+        return None
+
+    def doomed_at(self, prefix: str) -> int | None:
+        """The character at which a refused prefix went wrong."""
+        return None
+
+    def mended(self, text: str) -> str | None:
+        """A refused text, which the grammar closed early, with an ending that may be valid."""
+        return None
+
+    def why_rejected(self, text: str) -> str | None:
+        """What is wrong with a refused finished text, for an error message."""
+        return None
+
+
 @dataclass(frozen=True)
-class AllOf:
+class AllOf(Rule):
     """Valid is what all the grammars and all the rules accept. With none, any text."""
 
     grammars: tuple[Grammar, ...] = ()
@@ -35,6 +57,36 @@ class AllOf:
         return all(part.accepts(text) for part in self.grammars) and all(
             rule.accepts(text) for rule in self.rules
         )
+
+    def rejected_at(self, text: str) -> int | None:
+        return self._ask(Rule.rejected_at, text)
+
+    def doomed_at(self, prefix: str) -> int | None:
+        return self._ask(Rule.doomed_at, prefix)
+
+    def mended(self, text: str) -> str | None:
+        return self._ask(Rule.mended, text)
+
+    def why_rejected(self, text: str) -> str | None:
+        return self._ask(Rule.why_rejected, text)
+
+    @property
+    def mends(self) -> bool:
+        """Whether a rule has endings of its own."""
+        return any(self._answerers(Rule.mended))
+
+    def _ask(self, question: Callable[[Rule, str], T | None], text: str) -> T | None:
+        """The first answer that a rule has."""
+        answers = (method(text) for method in self._answerers(question))
+        return next((answer for answer in answers if answer is not None), None)
+
+    def _answerers(self, question: Callable[[Rule, str], T]) -> Iterator[Callable[[str], T]]:
+        for rule in self.rules:
+            method = getattr(
+                rule.function if isinstance(rule, Check) else rule, question.__name__, None
+            )
+            if method is not None and getattr(method, "__func__", None) is not question:
+                yield method
 
     @property
     def schema(self) -> Any:
@@ -58,15 +110,6 @@ class Check:
 
     def accepts(self, text: str) -> bool:
         return bool(self.function(text))
-
-    def rejected_at(self, text: str) -> int | None:
-        return rejected_at(self.function, text)
-
-
-def rejected_at(rule: object, text: str) -> int | None:
-    """The character at which `rule` says that a refused `text` went wrong, if it can say."""
-    finder: Callable[[str], int | None] | None = getattr(rule, "rejected_at", None)
-    return None if finder is None else finder(text)
 
 
 def all_of(*constraints: Any) -> AllOf:

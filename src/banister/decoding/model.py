@@ -1,19 +1,26 @@
 """The calls that every model answers, whichever way it decodes."""
 
+import math
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any
 
+from banister.decoding.causal.backend import Backend, FunctionBackend
+from banister.decoding.causal.decoder import CausalDecoder
 from banister.decoding.constraint import Check, all_of
-from banister.decoding.options import BadArgument, Options, require_text
+from banister.decoding.diffusion.decoder import DiffusionDecoder
+from banister.decoding.diffusion.denoiser import FunctionDenoiser, Habits
+from banister.decoding.options import BadArgument, require_text
 from banister.decoding.prompts import Prompt, Prompter
 from banister.decoding.result import Done, Event, Result
+from banister.decoding.sampling import NEVER, log_sum
 from banister.decoding.scheduler import Scheduler
-from banister.decoding.task import Cancelled, Steps, Task
+from banister.decoding.task import Cancelled, Decoder, Steps, Task
+from banister.decoding.tokenizer import Tokenizer
 from banister.engine.vocabulary import Vocabulary
+from banister.errors import Unsatisfiable
 
 
 class Stream(Iterator[Event]):
@@ -46,49 +53,45 @@ class Stream(Iterator[Event]):
         return [event.result for event in self if isinstance(event, Done)]
 
 
-class Model(ABC):
+class Model:
     """A language model whose answers are always valid.
 
     Calls from different threads share forward passes. The keywords are those of `options_type`.
     """
 
-    options_type: ClassVar[type[Options]] = Options
-
-    def __init__(self, vocabulary: Vocabulary, tokenizer: Any = None, name: str = "") -> None:
-        self.vocabulary = vocabulary
-        self.tokenizer = tokenizer
+    def __init__(self, decoder: Decoder, name: str = "") -> None:
+        self.decoder = decoder
         self.name = name
-        self.prompter = Prompter(vocabulary, tokenizer)
-        self.scheduler = Scheduler(self.forward)
+        self.options_type = decoder.options_type
+        self.prompter = decoder.prompter
+        self.vocabulary = decoder.prompter.vocabulary
+        self.scheduler = Scheduler(decoder.forward)
 
-    @staticmethod
-    def from_causal(next_logprobs: Callable[[list[int]], Any], vocabulary: Vocabulary) -> "Model":
+    @classmethod
+    def from_backend(
+        cls,
+        backend: Backend,
+        vocabulary: Vocabulary,
+        tokenizer: Tokenizer | None = None,
+        name: str = "",
+    ) -> "Model":
+        """A left-to-right model. With no tokenizer, text is cut into the longest tokens."""
+        return cls(CausalDecoder(backend, Prompter(vocabulary, tokenizer)), name)
+
+    @classmethod
+    def from_causal(
+        cls, next_logprobs: Callable[[list[int]], Any], vocabulary: Vocabulary
+    ) -> "Model":
         """A left-to-right model from a function of the token ids so far, prompt included."""
-        from banister.decoding.causal.backend import FunctionBackend
-        from banister.decoding.causal.decoder import CausalModel
+        return cls.from_backend(FunctionBackend(next_logprobs, len(vocabulary)), vocabulary)
 
-        return CausalModel(FunctionBackend(next_logprobs), vocabulary)
-
-    @staticmethod
+    @classmethod
     def from_denoiser(
-        logprobs: Callable[[list[int | None]], Any], vocabulary: Vocabulary
+        cls, logprobs: Callable[[list[int | None]], Any], vocabulary: Vocabulary
     ) -> "Model":
         """A diffusion model from a function of the prompt's ids and the slots, None for a mask."""
-        from banister.decoding.diffusion import DiffusionModel
-
-        return DiffusionModel.from_function(logprobs, vocabulary)
-
-    @abstractmethod
-    def decode(self, task: Task[Any]) -> Steps:
-        """The steps of one task, with a `Done` event for each draw."""
-
-    @abstractmethod
-    def forward(self, queries: Sequence[Any]) -> Sequence[Any]:
-        """Answers what decoders yielded, in order. Never runs on two threads at once."""
-
-    @abstractmethod
-    def rank(self, prompt: Prompt, options: Iterable[str], **keywords: Any) -> dict[str, float]:
-        """The probability of each option as the whole answer. They sum to 1."""
+        denoiser = FunctionDenoiser(logprobs, len(vocabulary))
+        return cls(DiffusionDecoder(denoiser, Prompter(vocabulary), Habits()))
 
     def generate(self, prompt: Prompt = "", constraint: Any = None, **options: Any) -> Result:
         """One valid answer."""
@@ -140,7 +143,7 @@ class Model(ABC):
         _require_positive("batch_size", batch_size)
         compiled = all_of(constraint)
         tasks = (self._task(prompt, compiled, options) for prompt in prompts)
-        jobs = (self.decode(replace(task, streams=False)) for task in tasks)
+        jobs = (self.decoder.decode(replace(task, streams=False)) for task in tasks)
         results = {}
         for index, event in self.scheduler.run(jobs, batch_size):
             if isinstance(event, Exception):
@@ -150,17 +153,24 @@ class Model(ABC):
                 results[index] = event.result
         return [results[index] for index in range(len(results))]
 
-    @staticmethod
-    def _choices(options: Iterable[str]) -> list[str]:
-        """The distinct options of a call to `rank`."""
-        if isinstance(options, str) or not (choices := list(options)):
+    def rank(self, prompt: Prompt, options: Iterable[str], **keywords: Any) -> dict[str, float]:
+        """The probability of each option as the whole answer. They sum to 1."""
+        if isinstance(options, str) or not (answers := list(options)):
             raise BadArgument("rank takes a list of at least one option")
-        for choice in choices:
-            require_text("each option", choice)
-        return list(dict.fromkeys(choices))
+        for answer in answers:
+            require_text("each option", answer)
+        task, logs = self._task(prompt, None, keywords), dict.fromkeys(answers, NEVER)
+
+        def steps() -> Steps:
+            logs.update(zip(logs, (yield from self.decoder.score(task, list(logs))), strict=True))
+
+        Stream(task, self.scheduler.run([steps()])).results()
+        if (total := log_sum(list(logs.values()))) == NEVER:
+            raise Unsatisfiable("the model gives none of the options any probability")
+        return {answer: math.exp(log - total) for answer, log in logs.items()}
 
     def _stream(self, task: Task[Any]) -> Stream:
-        return Stream(task, self.scheduler.run([self.decode(task)]))
+        return Stream(task, self.scheduler.run([self.decoder.decode(task)]))
 
     def _results(self, task: Task[Any]) -> list[Result]:
         return self._stream(replace(task, streams=False)).results()

@@ -1,7 +1,6 @@
 """From text and chat messages to the token ids that a model reads."""
 
 import json
-import threading
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
@@ -12,25 +11,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from banister.decoding.options import BadArgument, require_text
+from banister.decoding.tokenizer import Tokenizer
 from banister.engine.vocabulary import Vocabulary
 
 Prompt = str | Sequence[Mapping[str, Any]] | Sequence[int]
 
-# A transformers tokenizer applies a call's settings by changing itself.
-_TOKENIZING = threading.Lock()
-
 
 class Prompter:
-    """Encodes with a transformers tokenizer, or without one by the vocabulary's longest tokens."""
+    """Encodes with a tokenizer, or without one by the vocabulary's longest tokens."""
 
-    def __init__(self, vocabulary: Vocabulary, tokenizer: Any = None) -> None:
+    def __init__(self, vocabulary: Vocabulary, tokenizer: Tokenizer | None = None) -> None:
         self.vocabulary = vocabulary
         self.tokenizer = tokenizer
         self.first_token = lru_cache(maxsize=4096)(self._first_token)
 
     @property
     def chats(self) -> bool:
-        return bool(getattr(self.tokenizer, "chat_template", None))
+        return self.tokenizer is not None and self.tokenizer.chats
 
     def encode(self, prompt: Prompt, *, schema: Any = None, raw: bool = False) -> list[int]:
         """The ids of `prompt`. A chat model is shown `schema`."""
@@ -45,9 +42,10 @@ class Prompter:
         if not all(isinstance(item, Mapping) and "role" in item for item in items):
             raise BadArgument("a prompt is text, a list of chat messages or a list of token ids")
         messages = [{**item, "content": _content(item)} for item in items]
-        if raw or not self.chats:
+        if raw or self.tokenizer is None or not self.chats:
             return self._encode_document("".join(each["content"] + "\n" for each in messages))
-        return self._encode_chat(_with_schema(messages, schema))
+        text = self.tokenizer.render_chat(_with_schema(messages, schema))
+        return self.tokenizer.encode(text, special=True)
 
     def encode_text(self, text: str) -> list[int]:
         """Tokens that spell `text` and nothing more: no special token and no added blank."""
@@ -56,14 +54,14 @@ class Prompter:
         # SentencePiece puts a blank before a text; after a line break it does not.
         data = text.encode()
         for lead in ("", "\n"):
-            tokens = self._tokenize(lead + text)
+            tokens = self._tokenize(self.tokenizer, lead + text)
             excess, start = len(self.vocabulary.spell(tokens)) - len(data), 0
             while excess > 0:
                 excess -= len(self.vocabulary.tokens[tokens[start]] or b"")
                 start += 1
             if self.vocabulary.spell(tokens[start:]) == data:
                 return tokens[start:]
-        return self._tokenize(text)
+        return self._tokenize(self.tokenizer, text)
 
     def cut(self, data: bytes) -> list[int]:
         """`data` as tokens, each the longest after which the rest can still be spelled."""
@@ -101,9 +99,7 @@ class Prompter:
         """The single token, special or not, that is written `name`."""
         if self.tokenizer is None:
             return self.ids.get(name.encode())
-        token = self.tokenizer.convert_tokens_to_ids(name)
-        known = token is not None and self.tokenizer.convert_ids_to_tokens(token) == name
-        return int(token) if known else None
+        return self.tokenizer.token_id(name)
 
     def unfinished(self, tokens: Sequence[int]) -> int:
         """How many of the last tokens together are only the start of some longer token."""
@@ -134,40 +130,18 @@ class Prompter:
         except BadArgument:
             return None
 
-    def _tokenize(self, text: str) -> list[int]:
-        tokens, unknown = [], self.tokenizer.unk_token_id
-        for token in self._ids(text, add_special_tokens=False, split_special_tokens=True):
-            if self.vocabulary.tokens[token] is None and token != unknown:
-                # A marker that the tokenizer takes for plain text, as some do their FIM tokens.
-                tokens += self.cut(self.tokenizer.decode([token]).encode())
-            else:
-                tokens.append(token)
+    def _tokenize(self, tokenizer: Tokenizer, text: str) -> list[int]:
+        tokens = []
+        for token in tokenizer.encode(text, special=False):
+            # Some tokenizers make a marker of plain text all the same, such as their FIM tokens.
+            name = self.vocabulary.tokens[token] is None and tokenizer.token_name(token)
+            tokens += self.cut(name.encode()) if name else [token]
         return tokens
-
-    def _ids(self, text: str, **settings: bool) -> list[int]:
-        with _TOKENIZING:
-            return list(self.tokenizer(text, verbose=False, **settings)["input_ids"])
 
     def _encode_document(self, text: str) -> list[int]:
         if self.tokenizer is None:
             return self.cut(text.encode())
-        tokens = self._ids(text)
-        # The answer follows, so a closing token that the tokenizer adds has to go.
-        closing = self.tokenizer.eos_token_id, self.tokenizer.sep_token_id
-        if tokens and tokens[-1] in closing and tokens[-1] in self._ids(""):
-            tokens.pop()
-        return tokens
-
-    def _encode_chat(self, messages: list[dict[str, Any]]) -> list[int]:
-        from jinja2 import TemplateError
-
-        try:
-            text = self.tokenizer.apply_chat_template(
-                messages, add_generation_prompt=True, tokenize=False
-            )
-        except TemplateError as error:
-            raise BadArgument(f"the model's chat template refuses the messages: {error}") from None
-        return self._ids(text, add_special_tokens=False)
+        return self.tokenizer.encode_document(text)
 
     def _checked(self, tokens: list[int]) -> list[int]:
         for token in tokens:

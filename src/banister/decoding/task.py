@@ -1,20 +1,24 @@
-"""One call's work, as a decoder sees it."""
+"""One call's work, and the protocol of the decoders that do it."""
 
 import threading
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from banister.decoding.constraint import AllOf
 from banister.decoding.options import Options
+from banister.decoding.prompts import Prompter
 from banister.errors import BanisterError
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 
-# A decoder yields an `Event` to report it, or anything else to ask for a forward pass. The answer
-# is sent back in; if the pass fails, its error is thrown in.
-Steps = Generator[Any, Any, None]
+T = TypeVar("T")
+
+# Work yields an `Event` to report it, or anything else to ask for a forward pass, and then gives a
+# T. A pass's answer is sent back in; if the pass fails, its error is thrown in.
+Work = Generator[Any, Any, T]
+Steps = Work[None]
 
 
 class Cancelled(BanisterError):
@@ -45,3 +49,19 @@ class Task(Generic[OptionsT]):
             raise Cancelled("the stream was cancelled")
         timeout = self.options.timeout
         return timeout is not None and time.monotonic() - self.started >= timeout
+
+
+class Decoder(Protocol):
+    """An order of writing: left to right, or by diffusion."""
+
+    prompter: Prompter
+    options_type: type[Options]
+
+    def decode(self, task: Task[Any]) -> Steps:
+        """The steps of one task, with a `Done` event for each draw."""
+
+    def score(self, task: Task[Any], answers: Sequence[str]) -> Work[list[float]]:
+        """The log-probability of each of `answers` as the whole answer."""
+
+    def forward(self, queries: Sequence[Any]) -> Sequence[Any]:
+        """Answers what that work yielded, in order. Never runs on two threads at once."""

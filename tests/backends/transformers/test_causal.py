@@ -6,14 +6,13 @@ import re
 import pytest
 import torch
 import transformers
+from banister.decoding.causal.decoder.backend import EMPTY, Contexts, Query
 
 import banister
 from banister import BanisterError, Grammar, LimitExceeded
 from banister.backends.transformers import tree_cache
 from banister.backends.transformers.causal import TreeBackend
-from banister.decoding.causal.backend import EMPTY, Contexts, Query
 from banister.decoding.causal.infill.fim import FORMATS
-from banister.decoding.causal.rows import Shaping
 from tests.backends.transformers import tiny_causal
 
 TEMPLATE = "{% for m in messages %}<turn>{{ m.role }}:{{ m.content }}{% endfor %}<turn>"
@@ -33,7 +32,7 @@ def model(tokenizer):
 def test_rows_on_any_branch_match_a_fresh_pass(family, tokenizer, monkeypatch):
     monkeypatch.setattr(tree_cache, "SPARE_SLOTS", 4)
     network = tiny_causal.network(family)
-    backend = banister.load(network, tokenizer=tokenizer).backend
+    backend = banister.load(network, tokenizer=tokenizer).decoder.backend
     assert isinstance(backend, TreeBackend) == (family not in ("gemma2", "bloom"))
     rng = random.Random(0)
     tasks = [Contexts(), Contexts()]
@@ -44,7 +43,7 @@ def test_rows_on_any_branch_match_a_fresh_pass(family, tokenizer, monkeypatch):
             for _ in range(rng.randint(1, min(4, backend.width))):
                 start = rng.choice([seen[-1], rng.choice(seen)])
                 seen.append(contexts.extend(start, rng.choices(range(3), k=rng.randint(0, 2))))
-            queries.append(Query(contexts, list(dict.fromkeys(seen[-4:])), Shaping(300)))
+            queries.append(Query(contexts, list(dict.fromkeys(seen[-4:]))))
         for query, rows in zip(queries, backend.rows(queries), strict=True):
             for context, row in zip(query.wanted, rows, strict=True):
                 with torch.no_grad():
@@ -73,7 +72,7 @@ def test_rows_fetched_as_from_an_accelerator_give_the_same_answers(family, dtype
     options = {"temperature": 1, "top_k": 200, "seed": 0, "max_tokens": 24, "method": "mask"}
     network = tiny_causal.network(family).to(dtype)
     direct, fetched = (banister.load(network, tokenizer=tokenizer) for _ in range(2))
-    fetched.backend._is_cpu = False
+    fetched.decoder.backend._is_cpu = False
     expected = direct.generate_many(prompts, grammar, **options)
     assert fetched.generate_many(prompts, grammar, **options) == expected
 
@@ -82,20 +81,18 @@ def test_a_backtrack_reads_nothing_again(model):
     contexts = Contexts()
     fork = contexts.extend(EMPTY, range(20))
     for context in contexts.extend(fork, [5, 6, 7]), contexts.extend(fork, [9]):
-        model.backend.rows([Query(contexts, [context], Shaping(300))])
+        model.decoder.backend.rows([Query(contexts, [context])])
     assert len(contexts.cache.slots) == 24
 
 
 def test_a_new_task_reuses_the_start_of_an_earlier_prompt(model):
     fed = []
-    hook = model.backend.network.register_forward_pre_hook(
+    hook = model.decoder.backend.network.register_forward_pre_hook(
         lambda _, __, inputs: fed.append(inputs["input_ids"].shape[1]), with_kwargs=True
     )
     for tokens in [*range(50, 80), 1, 2], [*range(50, 80), 3], [*range(50, 80), 1, 2]:
         contexts = Contexts()
-        [[row]] = model.backend.rows(
-            [Query(contexts, [contexts.extend(EMPTY, tokens)], Shaping(9))]
-        )
+        [[row]] = model.decoder.backend.rows([Query(contexts, [contexts.extend(EMPTY, tokens)])])
         fresh = (
             tiny_causal.network("llama")(torch.tensor([tokens])).logits[0, -1, :9].log_softmax(0)
         )
@@ -179,7 +176,7 @@ def test_a_fill_in_the_middle_checkpoint_is_prompted_in_its_format(family, fim):
     tokenizer.add_tokens([*fim.markers, *fim.enders])
     model = banister.load(tiny_causal.network(family), tokenizer=tokenizer)
     read = []
-    model.backend.network.register_forward_pre_hook(
+    model.decoder.backend.network.register_forward_pre_hook(
         lambda _, __, inputs: read.append(inputs["input_ids"][0].tolist()), with_kwargs=True
     )
     fragments = ["x = ", "\r\n" + fim.markers[2]]
@@ -197,8 +194,8 @@ def test_the_code_llama_prompt_has_a_blank_before_the_prefix_only():
     tokenizer = transformers.CodeLlamaTokenizer(vocab=ids, merges=[("▁", "a")])
     model = banister.load(tiny_causal.network("llama", eos_token_id=2), tokenizer=tokenizer)
     queries = []
-    rows = model.backend.rows
-    model.backend.rows = lambda asked: queries.extend(asked) or rows(asked)
+    rows = model.decoder.backend.rows
+    model.decoder.backend.rows = lambda asked: queries.extend(asked) or rows(asked)
     model.infill(["a = ", "\r\nb"], max_tokens=1, method="mask")
     prompt = queries[0].contexts.tokens(queries[0].wanted[0])
     expected = "<s> ▁<PRE> ▁a ▁ = ▁ ▁<SUF> <0x0D> <0x0A> b ▁<MID>"

@@ -8,7 +8,7 @@ import transformers
 
 import banister
 from banister.backends.transformers.denoiser_networks import TensorRows
-from banister.decoding.diffusion import DiffusionModel
+from banister.decoding.diffusion.decoder import DiffusionDecoder
 from banister.decoding.diffusion.denoiser import Request
 from banister.decoding.diffusion.options import ORDERS
 from banister.decoding.diffusion.rows import Rows, Sampling
@@ -46,7 +46,7 @@ def family(tmp_path_factory):
 
 def logs_of(model, *requests):
     found = []
-    for request, rows in zip(requests, model.denoiser.predict(requests), strict=True):
+    for request, rows in zip(requests, model.decoder.denoiser.predict(requests), strict=True):
         rows.prepare(Sampling(1.0, None, 1.0, "left", NO_TOKENS))
         found.append(rows.logs(range(len(request.wanted))))
     return found
@@ -124,14 +124,14 @@ def test_gemma_sees_the_block_and_its_last_logits_as_its_own_generate_does(famil
 def test_end_and_padding_tokens(family, name, ends, pad):
     model, _ = family(name)
     assert set(model.vocabulary.end_tokens) == ends
-    assert model.habits.pad_token == pad
+    assert model.decoder.habits.pad_token == pad
 
 
 @pytest.mark.parametrize("name", BUILDERS)
 @pytest.mark.parametrize("method", ["adaptive", "joint"])
 def test_every_family_writes_valid_text(family, name, method):
     model, _ = family(name)
-    assert isinstance(model, DiffusionModel)
+    assert isinstance(model.decoder, DiffusionDecoder)
     schema = {"type": "array", "items": {"type": "integer"}, "minItems": 2}
     options = {"method": method, "steps": 6, "temperature": 0.8, "seed": 1}
     result = model.generate("Numbers:", schema, max_tokens=20, show_schema=False, **options)
@@ -186,7 +186,7 @@ def test_an_encoder_without_a_head_is_refused(tmp_path):
 
 def test_a_loaded_network_is_wrapped(family):
     model, network = family("bert")
-    wrapped = banister.load(network, tokenizer=model.tokenizer)
+    wrapped = banister.load(network, tokenizer=model.prompter.tokenizer.wrapped)
     assert wrapped.generate("a", max_tokens=6).tokens == model.generate("a", max_tokens=6).tokens
 
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 import pytest
 
-from banister import Grammar, LimitExceeded, Unsatisfiable, all_of
-from banister.decoding.diffusion import DiffusionModel
+from banister import Grammar, LimitExceeded, Model, Unsatisfiable, all_of
+from banister.decoding.diffusion.decoder import DiffusionDecoder
 from banister.decoding.diffusion.denoiser import Habits
 from banister.decoding.diffusion.options import ORDERS
 from banister.decoding.result import Added, Settled, Withdrawn
@@ -53,7 +53,7 @@ def random_model(rng):
     hostile = toys.hostile(
         rng.choice(["noise", "ends", "blanks", "nan"]), VOCABULARY, rng.randrange(99)
     )
-    return DiffusionModel(hostile.denoiser, VOCABULARY, habits)
+    return Model(DiffusionDecoder(hostile.decoder.denoiser, hostile.prompter, habits))
 
 
 def texts_that_fit(fragments, length):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from banister import BanisterError, Grammar, LimitExceeded, Model, Unsatisfiable, Vocabulary
-from banister.decoding.diffusion import Snapshot
+from banister.decoding.diffusion.events import Snapshot
 from banister.decoding.diffusion.options import ORDERS
 from banister.decoding.result import Done, Settled
 from benchmarks.conformance.diffusion_hostile import LANGUAGES, hostile_run

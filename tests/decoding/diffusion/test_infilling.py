@@ -4,9 +4,10 @@ import re
 import numpy as np
 import pytest
 
-from banister import Grammar, Unsatisfiable
-from banister.decoding.diffusion import DiffusionModel
+from banister import Grammar, Model, Tokenizer, Unsatisfiable
+from banister.decoding.diffusion.decoder import DiffusionDecoder
 from banister.decoding.diffusion.denoiser import FunctionDenoiser, Habits
+from banister.decoding.prompts import Prompter
 from banister.decoding.result import Settled
 from tests.decoding.diffusion import toys
 from tests.decoding.diffusion.toys import PIECES
@@ -105,15 +106,14 @@ def test_a_refusal_does_not_comment_out_given_code():
     assert willing.infill(fragments, CPP, max_tokens=1).fills == ["//"]
 
 
-class SpacedWords:
+class SpacedWords(Tokenizer):
     """A tokenizer that joins a space to the word after it."""
 
     vocabulary = vocabulary_of(["x", "=", " ", " a", "a", " b", "b", ";"])
-    unk_token_id = None
 
-    def __call__(self, text, **_):
+    def encode(self, text, special):
         pieces = re.findall(" [ab]|.", text)
-        return {"input_ids": [toys.token_of(self.vocabulary, piece) for piece in pieces]}
+        return [toys.token_of(self.vocabulary, piece) for piece in pieces]
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,9 @@ def test_a_space_before_a_hole_joins_the_holes_first_word(pattern, fill):
         seen.append(slots)
         return np.log([[0.01, 0.01, 0.01, 0.1, 0.5, 0.3, 0.05, 0.01, 0.01]] * len(slots))
 
-    model = DiffusionModel(FunctionDenoiser(rows, 9), vocabulary, Habits(), SpacedWords())
+    model = Model(
+        DiffusionDecoder(FunctionDenoiser(rows, 9), Prompter(vocabulary, SpacedWords()), Habits())
+    )
     if fill is None:
         with pytest.raises(Unsatisfiable):
             model.infill(["x= ", ";"], Grammar.from_regex(pattern), max_tokens=1)

@@ -6,7 +6,7 @@ from array import array
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import lru_cache, partial
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from operator import getitem
 from types import MethodType
 from typing import Any
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface
 
+from banister.backends.transformers.tokenizer import TransformersTokenizer
 from banister.backends.transformers.tree_cache import (
     Packing,
     RecentPrompts,
@@ -25,8 +26,8 @@ from banister.backends.transformers.tree_cache import (
     tree_attention,
 )
 from banister.decoding.causal.backend import EMPTY, Backend, Contexts, Query
-from banister.decoding.causal.decoder import CausalModel
-from banister.decoding.causal.rows import Row, Shaping
+from banister.decoding.causal.rows import DenseRow, Row
+from banister.decoding.model import Model
 from banister.engine.vocabulary import Vocabulary
 
 _ATTENTION = "banister_tree"
@@ -36,7 +37,7 @@ _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBacke
 AttentionInterface.register(_ATTENTION, tree_attention)
 
 
-def wrap_causal(network: Any, tokenizer: Any, name: str = "") -> CausalModel:
+def wrap_causal(network: Any, tokenizer: Any, name: str = "") -> Model:
     """A model on `network`'s weights. The network itself is left as it is."""
     size = max(tokenizer.get_vocab().values()) + 1
     ends: list[int] = []
@@ -48,10 +49,10 @@ def wrap_causal(network: Any, tokenizer: Any, name: str = "") -> CausalModel:
     start = vocabulary.end_tokens[:1] or [0] if first is None else [first]
     backend: Backend
     try:
-        backend = TreeBackend(network, start)
+        backend = TreeBackend(network, start, len(vocabulary))
     except UnsupportedAttention:
-        backend = LinearBackend(network, start)
-    return CausalModel(backend, vocabulary, tokenizer, name)
+        backend = LinearBackend(network, start, len(vocabulary))
+    return Model.from_backend(backend, vocabulary, TransformersTokenizer(tokenizer), name)
 
 
 def _use_onednn(network: torch.nn.Module) -> None:
@@ -70,31 +71,31 @@ def _use_onednn(network: torch.nn.Module) -> None:
                 layer.forward = MethodType(forward, layer)  # type: ignore[method-assign]
 
 
-class _NetworkBackend:
-    def __init__(self, network: Any, start: Sequence[int]) -> None:
+class _NetworkBackend(Backend):
+    def __init__(self, network: Any, start: Sequence[int], size: int) -> None:
         # The copy shares every tensor, and has its own config and training flags.
         shared = {id(tensor): tensor for tensor in chain(network.parameters(), network.buffers())}
         self.network = copy.deepcopy(network, shared).eval()
-        self.start = start
+        self.start, self._size = start, size
         self._config = self.network.config.get_text_config()
         self._parameters = inspect.signature(network.forward).parameters
-        self.max_length: int | None = getattr(self._config, "max_position_embeddings", None)
+        self.max_length = getattr(self._config, "max_position_embeddings", None)
         self._device = network.device
         self._is_cpu, self._is_cuda = self._device.type == "cpu", self._device.type == "cuda"
         _use_onednn(self.network)
 
     def _rows(self, logits: torch.Tensor, queries: Sequence[Query]) -> list[list[Row]]:
         """The queries' rows, from logits of the shape [1, rows, tokens]."""
-        shapings = [query.shaping for query in queries for _ in query.wanted]
+        samplings = [query.sampling for query in queries for _ in query.wanted]
         fetches: list[Any]
         if self._is_cpu:
             lines = (logits if logits.dtype is torch.float32 else logits.float()).numpy()
-            fetches = [partial(getitem, lines, (0, index)) for index in range(len(shapings))]
+            fetches = [partial(getitem, lines, (0, index)) for index in range(len(samplings))]
         else:
             # Each task gets a copy, so that its rows do not keep those of the whole pass alive.
             parts = torch.split(logits[0], [len(query.wanted) for query in queries])
             fetches = [partial(_to_host, line) for part in parts for line in part.clone()]
-        rows = map(Row, fetches, shapings)
+        rows = map(DenseRow, fetches, repeat(self._size), samplings)
         return [list(islice(rows, len(query.wanted))) for query in queries]
 
 
@@ -112,8 +113,8 @@ def _input_buffers(fed: int, wanted: int) -> tuple[Any, list[torch.Tensor]]:
 class TreeBackend(_NetworkBackend):
     """For networks whose every layer is plain or sliding-window attention."""
 
-    def __init__(self, network: Any, start: Sequence[int]) -> None:
-        super().__init__(network, start)
+    def __init__(self, network: Any, start: Sequence[int], size: int) -> None:
+        super().__init__(network, start, size)
         self.width = 16 if self._is_cpu else 32
         window = getattr(self._config, "sliding_window", None)
         kinds = getattr(self._config, "layer_types", None) or ["sliding_attention"] * getattr(
@@ -134,9 +135,13 @@ class TreeBackend(_NetworkBackend):
         self._buffers = lru_cache(maxsize=64)(_input_buffers)
         contexts = Contexts()
         try:
-            self.rows([Query(contexts, [contexts.extend(EMPTY, [0, 0])], Shaping(1))])
+            self.rows([Query(contexts, [contexts.extend(EMPTY, [0, 0])])])
         except TypeError as error:  # The network does not hand `packing` on to its attention.
             raise UnsupportedAttention from error
+
+    def cost(self, rows: int) -> float:
+        # The step from one row to several costs a good part of a pass; further rows cost little.
+        return 1.0 if rows == 1 else 1.35 + rows / 32
 
     def _inputs(
         self, tokens: list[int], positions: list[int], wanted: list[int]
@@ -174,10 +179,8 @@ class TreeBackend(_NetworkBackend):
 class LinearBackend(_NetworkBackend):
     """For any other network: its own cache, one row a pass, and a fresh read after a backtrack."""
 
-    width = 1
-
-    def __init__(self, network: Any, start: Sequence[int]) -> None:
-        super().__init__(network, start)
+    def __init__(self, network: Any, start: Sequence[int], size: int) -> None:
+        super().__init__(network, start, size)
         names = "cache", "past_key_values", "cache_params"
         self._cache_name = next((name for name in names if name in self._parameters), None)
 

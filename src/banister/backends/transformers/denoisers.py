@@ -1,4 +1,4 @@
-"""From a checkpoint or a loaded network to a `DiffusionModel`."""
+"""From a checkpoint or a loaded network to a diffusion `Model`."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,15 +9,18 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_N
 
 from banister.backends.transformers.denoiser_families import BY_MODEL_TYPE, MASKED_LM, OTHER, Family
 from banister.backends.transformers.denoiser_networks import MaskDenoiser, NoiseDenoiser
-from banister.decoding.diffusion import DiffusionModel
+from banister.backends.transformers.tokenizer import TransformersTokenizer
+from banister.decoding.diffusion.decoder import DiffusionDecoder
 from banister.decoding.diffusion.denoiser import Denoiser
+from banister.decoding.model import Model
+from banister.decoding.prompts import Prompter
 from banister.engine.vocabulary import Vocabulary
 from banister.errors import BanisterError
 
 
 def load_denoiser(
     name: str, config: dict[str, Any], device: Any, dtype: Any, trust_remote_code: bool
-) -> DiffusionModel:
+) -> Model:
     """Runs a checkpoint's own code only if it is trusted and no class of transformers fits."""
     family = _family(config)
     unmet = [key for key, value in family.config_needs.items() if config.get(key, value) != value]
@@ -42,7 +45,7 @@ def load_denoiser(
     return _assemble(family, config, network.to(device).eval(), tokenizer, name)
 
 
-def wrap_denoiser(network: Any, tokenizer: Any) -> DiffusionModel:
+def wrap_denoiser(network: Any, tokenizer: Any) -> Model:
     """A model on a network that is already loaded, which this puts in evaluation mode."""
     config = network.config.to_dict()
     family = _family(config)
@@ -84,7 +87,7 @@ def _why_not(name: str, config: Mapping[str, Any], unmet: list[str]) -> str:
 
 def _assemble(
     family: Family, config: Mapping[str, Any], network: Any, tokenizer: Any, name: str
-) -> DiffusionModel:
+) -> Model:
     ids = tokenizer.get_vocab()
     mask = config.get("mask_token_id")
     if mask is None:
@@ -114,7 +117,8 @@ def _assemble(
         denoiser = MaskDenoiser(network, len(vocabulary), mask, family.shift, opening, closing)
     else:
         denoiser = NoiseDenoiser(network, len(vocabulary), tokenizer.bos_token_id or 0)
-    return DiffusionModel(denoiser, vocabulary, habits, tokenizer, name)
+    prompter = Prompter(vocabulary, TransformersTokenizer(tokenizer))
+    return Model(DiffusionDecoder(denoiser, prompter, habits), name)
 
 
 def _frame(tokenizer: Any) -> tuple[list[int], list[int]]:

@@ -9,7 +9,7 @@ from banister.decoding.model import Model
 from banister.errors import BanisterError
 
 
-def load(
+def load_checkpoint(
     name_or_folder: Any,
     device: Any = None,
     dtype: Any = None,

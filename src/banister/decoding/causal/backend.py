@@ -1,29 +1,21 @@
-"""What the sampler needs of a left-to-right model: the next-token rows of some contexts."""
+"""The protocol for a left-to-right model: the next-token rows of some contexts."""
 
-from collections import OrderedDict
-from collections.abc import Callable, Generator, Iterable, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
-from itertools import accumulate
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from banister.decoding.causal.rows import Row, Shaping
+from banister.decoding.causal.rows import DenseRow, Row
+from banister.decoding.sampling import Sampling
 from banister.errors import BanisterError
 
-T = TypeVar("T")
-# Work that may stop for forward passes and to report events, and then gives a T.
-Work = Generator[Any, Any, T]
-
 EMPTY = 0
-# Given text stands even where the model would never write it: a token costs at most this much.
-LEAST_GIVEN = -60.0
-_ROW_BYTES = 64 << 20
-_LEAST_ROWS = 80
 
 
 class Contexts:
-    """The token sequences of one task, as a trie. A context is a number; `EMPTY` is the root."""
+    """The token sequences of one call, as a trie. A context is a number; `EMPTY` is the root."""
 
     def __init__(self) -> None:
         self.parents = [EMPTY]
@@ -31,7 +23,7 @@ class Contexts:
         self.lengths = [0]
         self._children: dict[tuple[int, int], int] = {}
         self.cache: Any = None
-        """The back end's own state, which lives as long as the task."""
+        """The back end's own state for this call."""
 
     def child(self, context: int, token: int) -> int:
         child = self._children.setdefault((context, token), len(self.parents))
@@ -54,30 +46,53 @@ class Contexts:
 
 
 class Query(NamedTuple):
+    """What one call wants of a pass."""
+
     contexts: Contexts
     wanted: Sequence[int]
-    shaping: Shaping
+    """The first is needed now. The others are speculation, the likeliest to be used first."""
+    sampling: Sampling = Sampling()
+    settled: int = EMPTY
+    """Branches that part from this context's tokens are given up, and can be freed. In the rare
+    case that one is wanted again, it has to be read again."""
 
 
 class Backend(Protocol):
-    width: int
-    """How many rows of one task are worth computing in a pass; 1 if each costs a pass."""
-    max_length: int | None
-    """The most tokens that a context may hold."""
-    start: Sequence[int]
-    """What stands in for an empty prompt."""
+    """Runs a left-to-right network. No two of its methods ever run at once, but for `cost`.
 
-    def rows(self, queries: Sequence[Query]) -> list[list[Row]]:
-        """For each query, the rows of the contexts that it wants."""
+    A subclass needs only `rows`.
+    """
 
-
-class FunctionBackend:
-    width = 1
     max_length: int | None = None
+    """The most tokens that a context may hold."""
     start: Sequence[int] = ()
+    """What stands in for an empty prompt, if the network needs a token to read."""
+    width: int = 1
+    """The most rows that a query may want."""
 
-    def __init__(self, next_logprobs: Callable[[list[int]], Any]) -> None:
+    @abstractmethod
+    def rows(self, queries: Sequence[Query]) -> list[list[Row]]:
+        """One forward pass: for each query, the rows of the contexts that it wants, in order.
+
+        Rows stay valid after later passes. A back end may leave out the last of a query's
+        speculative rows. If this raises, the queries are asked again one by one.
+        """
+
+    def cost(self, rows: int) -> float:
+        """The time of a pass that reads this many new tokens and gives their rows, in any unit."""
+        return rows
+
+    def release(self, contexts: Contexts) -> None:
+        """The call has ended, in whatever way: all that is kept for it can be freed."""
+        contexts.cache = None
+
+
+class FunctionBackend(Backend):
+    """A function from token ids to the next token's `size` scores."""
+
+    def __init__(self, next_logprobs: Callable[[list[int]], Any], size: int) -> None:
         self._next_logprobs = next_logprobs
+        self._size = size
 
     def rows(self, queries: Sequence[Query]) -> list[list[Row]]:
         return [[self._row(query, context) for context in query.wanted] for query in queries]
@@ -92,54 +107,9 @@ class FunctionBackend:
         scores = np.asarray(self._next_logprobs(tokens.copy()))
         with np.errstate(over="ignore"):
             logits = scores.astype(np.float32)
-        if logits.ndim != 1 or len(logits) < query.shaping.size:
+        if logits.ndim != 1 or len(logits) < self._size:
             raise BanisterError(
                 f"the model returned an array of shape {logits.shape}, not one score for each of "
-                f"its {query.shaping.size} tokens"
+                f"its {self._size} tokens"
             )
-        return Row(lambda: logits, query.shaping)
-
-
-class OutOfPasses(Exception):
-    """A row was needed after `Reader.limit` passes."""
-
-
-class Reader:
-    """Gets one task's rows from the model, keeps the latest, and counts the passes."""
-
-    def __init__(self, shaping: Shaping, width: int) -> None:
-        self.contexts = Contexts()
-        self.width = width
-        self.passes = 0
-        self.limit: int | None = None
-        self._shaping = shaping
-        self._rows: OrderedDict[int, Row] = OrderedDict()
-        self._capacity = max(_LEAST_ROWS, _ROW_BYTES // (4 * shaping.size + 1024))
-
-    def cached(self, context: int) -> Row | None:
-        return self._rows.get(context)
-
-    def row(self, context: int, ahead: Callable[[], Iterable[int]] = tuple) -> Work[Row]:
-        """The row of `context`. If that takes a pass, the contexts from `ahead` ride along."""
-        if context not in self._rows:
-            if self.limit is not None and self.passes >= self.limit:
-                raise OutOfPasses
-            others = ahead() if self.width > 1 else ()
-            missing = (each for each in (context, *others) if each not in self._rows)
-            wanted = list(dict.fromkeys(missing))[: self.width]
-            self.passes += 1
-            rows = yield Query(self.contexts, wanted, self._shaping)
-            self._rows.update(zip(wanted, rows, strict=False))
-        self._rows.move_to_end(context)
-        while len(self._rows) > self._capacity:
-            self._rows.popitem(last=False)
-        return self._rows[context]
-
-    def score(self, context: int, tokens: Sequence[int]) -> Work[float]:
-        """The log-probability that the given `tokens` follow `context`."""
-        contexts = list(accumulate(tokens[:-1], self.contexts.child, initial=context))
-        total = 0.0
-        for index, token in enumerate(tokens):
-            row = yield from self.row(contexts[index], contexts[index:].copy)
-            total += max(row.logprobs([token])[0], LEAST_GIVEN)
-        return total
+        return DenseRow(lambda: logits, self._size, query.sampling)

@@ -7,7 +7,6 @@ import codecs
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from enum import Enum, auto
 from itertools import chain
 from operator import attrgetter
 from typing import Any
@@ -15,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from banister.decoding.budget import Refusal, closing_after, roomier_closing
 from banister.decoding.options import BadArgument
 from banister.decoding.prompts import Prompter
 from banister.engine.masks.token_sets import TokenSet
@@ -27,12 +27,6 @@ END = -1
 
 
 _STATE = attrgetter("state")
-
-
-class Refusal(Enum):
-    INVALID = auto()
-    TOO_LONG = auto()
-    UNDECIDED = auto()
 
 
 class Cursor(ABC):
@@ -104,18 +98,6 @@ class Cursor(ABC):
         return cursor
 
 
-def closing_of(matcher: Matcher, budget: int | None = None) -> list[int] | None:
-    """A closing that ignores late rules: one that fails them says nothing about longer ones."""
-    return matcher.moved_to(matcher.state).closing(budget)
-
-
-def roomier_closing(matcher: Matcher) -> list[int] | None:
-    """After a budget proved too small: a longer closing, or None if the tokens spell none known."""
-    with suppress(LimitExceeded):
-        return closing_of(matcher)
-    return None
-
-
 class _GrammarCursor(Cursor):
     """Runs one matcher or infiller for each grammar."""
 
@@ -175,18 +157,10 @@ class TextCursor(_GrammarCursor):
         matchers = [matcher.fork() for matcher in self._parsers]
         if not all(matcher.advance(token) for matcher in matchers):
             return Refusal.INVALID
-        if not self.left:
-            return Refusal.TOO_LONG
         closings, left = [], self.left - 1
         for matcher, known in zip(matchers, self._closings, strict=True):
-            closing = known[1:] if known[:1] == [token] else matcher.closing_like(known)
-            try:
-                if closing is None or len(closing) > left:
-                    closing = closing_of(matcher, left)
-                if closing is None:
-                    return Refusal.INVALID if roomier_closing(matcher) is None else Refusal.TOO_LONG
-            except LimitExceeded:
-                return Refusal.UNDECIDED
+            if isinstance(closing := closing_after(matcher, token, known, left), Refusal):
+                return closing
             closings.append(closing)
         after = TextCursor(matchers, self._vocabulary, left, closings, self._successors)
         after.written = (token,)

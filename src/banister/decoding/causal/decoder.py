@@ -1,15 +1,18 @@
-"""Models that write from left to right."""
+"""The left-to-right decoder: from a task to a plan, a tree and a walk, and on to a result."""
 
 import math
 import random
+import threading
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import accumulate, pairwise
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from banister.decoding.causal.backend import EMPTY, Backend, OutOfPasses, Query, Reader, Work
+from banister.decoding.causal.backend import EMPTY, Backend, Contexts, Query
 from banister.decoding.causal.infill.cutting import SCORED_TOKENS, CuttingWalk
 from banister.decoding.causal.infill.fim import find_format
 from banister.decoding.causal.infill.plans import FimPlan, Holes, PlainPlan
@@ -21,21 +24,22 @@ from banister.decoding.causal.methods.mask import Walk
 from banister.decoding.causal.methods.mending import UNDER_RULES
 from banister.decoding.causal.node import Node
 from banister.decoding.causal.plan import AnswerPlan, Plan
-from banister.decoding.causal.ranking import rank_answers
+from banister.decoding.causal.reader import OutOfPasses, Reader
 from banister.decoding.causal.reasoning import marker_tokens, opens_reasoning, reason
-from banister.decoding.causal.rows import NEVER, Row, Shaping
+from banister.decoding.causal.rows import Row
 from banister.decoding.causal.transcript import Transcript, relay
 from banister.decoding.causal.tree import Tree
 from banister.decoding.constraint import AllOf
-from banister.decoding.model import Model
 from banister.decoding.options import BadArgument, Options, require_text
-from banister.decoding.prompts import Prompt, Prompter
+from banister.decoding.prompts import Prompter
+from banister.decoding.ranking import Tokens, score_answers
 from banister.decoding.result import Done, Result
-from banister.decoding.task import Steps, Task
+from banister.decoding.sampling import NEVER, Sampling, log_sum
+from banister.decoding.task import Steps, Task, Work
 from banister.engine.vocabulary import Vocabulary
 from banister.errors import LimitExceeded, Unsatisfiable
 
-_WALKS: dict[str, type[Walk]] = {
+METHODS: dict[str, type[Walk]] = {
     "adaptive": AdaptiveWalk,
     "exact": ExactWalk,
     "adaptrack": AdapTrackWalk,
@@ -50,7 +54,7 @@ _SCORED_IN_FULL = 64
 
 @dataclass(frozen=True, kw_only=True)
 class CausalOptions(Options):
-    METHODS: ClassVar[tuple[str, ...]] = tuple(_WALKS)
+    METHODS: ClassVar[tuple[str, ...]] = tuple(METHODS)
 
     max_backtrack: int | None = None
     lazy_mass: float | None = None
@@ -85,30 +89,37 @@ class CausalOptions(Options):
         return self.max_passes or 4 * tokens + (8192 if searches else 2304)
 
 
-class CausalModel(Model):
-    options_type = CausalOptions
+class CausalDecoder:
+    options_type: type[Options] = CausalOptions
 
-    def __init__(
-        self, backend: Backend, vocabulary: Vocabulary, tokenizer: Any = None, name: str = ""
-    ) -> None:
-        super().__init__(vocabulary, tokenizer, name)
+    def __init__(self, backend: Backend, prompter: Prompter) -> None:
         self.backend = backend
-        self.fim = find_format(self.prompter.marker)
-        self._with_ends = lru_cache(maxsize=4)(partial(_with_ends, self.prompter))
+        self.prompter = prompter
+        self.vocabulary = prompter.vocabulary
+        self.fim = find_format(prompter.marker)
+        self._with_ends = lru_cache(maxsize=4)(partial(_with_ends, prompter))
+        self._ended: deque[Contexts] = deque()
+        self._using_backend = threading.Lock()
 
     def forward(self, queries: Sequence[Query]) -> list[list[Row]]:
         for query in queries:
             self._room(max(query.contexts.lengths[context] for context in query.wanted))
         # A guess is nearly free only while the pass is small; the likeliest come first.
         most = max(_LEAST_GUESSES, 2 * self.backend.width // len(queries))
-        return self.backend.rows(
-            [Query(contexts, wanted[:most], shaping) for contexts, wanted, shaping in queries]
-        )
+        try:
+            with self._using_backend:
+                return self.backend.rows(
+                    [query._replace(wanted=query.wanted[:most]) for query in queries]
+                )
+        finally:
+            self._release_ended()
 
     def decode(self, task: Task[CausalOptions]) -> Steps:
-        options = task.options
-        rng = random.Random(None if options.seed is None else int(options.seed))
-        reader = self._reader(options)
+        with self._reading(task.options) as reader:
+            yield from self._decode(task, reader)
+
+    def _decode(self, task: Task[CausalOptions], reader: Reader) -> Steps:
+        rng = random.Random(None if task.options.seed is None else int(task.options.seed))
         if task.fragments is None:
             yield from self._answer(task, reader, rng)
         elif len(task.fragments) > 1:
@@ -119,29 +130,20 @@ class CausalModel(Model):
         else:
             raise Unsatisfiable("the text has no hole and is not valid")
 
-    def rank(self, prompt: Prompt, options: Iterable[str], **keywords: Any) -> dict[str, float]:
-        answers = self._choices(options)
-        task = self._task(prompt, None, {"temperature": 1.0, **keywords})
-        found: list[float] = []
-        for _, error in self.scheduler.run([self._rank(task, answers, found)]):
-            assert isinstance(error, Exception)
-            raise error
-        return dict(zip(answers, found, strict=True))
-
-    def _rank(self, task: Task[CausalOptions], answers: list[str], found: list[float]) -> Steps:
-        options = task.options
-        prompter, reader = self._prompter(options), self._reader(options)
+    def score(self, task: Task[CausalOptions], answers: Sequence[str]) -> Work[list[float]]:
+        prompter = self._prompter(task.options)
         tokens, healable = self._given(task, task.prompt, prompter)
         read = len(tokens) - prompter.unfinished(tokens[len(tokens) - healable :])
         pending = prompter.vocabulary.spell(tokens[read:])
         self._room(read + max(len(prompter.encode_text(answer)) for answer in answers) + 3)
-        reader.limit = options.max_passes or _RANK_PASSES
-        context = reader.contexts.extend(EMPTY, tokens[:read])
-        texts = [pending + answer.encode() for answer in answers]
-        try:
-            found += yield from rank_answers(texts, context, prompter, reader)
-        except OutOfPasses:
-            raise LimitExceeded(f"ranking needs more than max_passes={reader.limit}") from None
+        with self._reading(task.options) as reader:
+            reader.limit = task.options.max_passes or _RANK_PASSES
+            score = partial(_score, reader, prompter, reader.contexts.extend(EMPTY, tokens[:read]))
+            texts = [pending + answer.encode() for answer in answers]
+            try:
+                return (yield from score_answers(texts, prompter, score))
+            except OutOfPasses:
+                raise LimitExceeded(f"ranking needs more than max_passes={reader.limit}") from None
 
     def _answer(self, task: Task[CausalOptions], reader: Reader, rng: random.Random) -> Steps:
         options = task.options
@@ -267,19 +269,30 @@ class CausalModel(Model):
         self, tree: Tree, task: Task[CausalOptions], rng: random.Random, lead: str = ""
     ) -> Walk:
         options = task.options
-        kind = _WALKS[options.method or "adaptive"]
+        kind = METHODS[options.method or "adaptive"]
         if tree.plan.constraint.rules:
             kind = UNDER_RULES.get(kind, kind)
         if isinstance(tree.plan, PlainPlan) and self._cuts(options):
             kind = CuttingWalk
         return kind(tree, task, rng, options.passes_for(tree.plan.budget), lead)
 
-    def _reader(self, options: CausalOptions) -> Reader:
-        shaping = Shaping(len(self.vocabulary))
-        if options.temperature > 0:
-            temperature = max(float(options.temperature), 1e-6)
-            shaping = Shaping(shaping.size, temperature, options.top_k, options.top_p)
-        return Reader(shaping, self.backend.width if options.lookahead else 1)
+    @contextmanager
+    def _reading(self, options: CausalOptions) -> Iterator[Reader]:
+        reader = Reader(self.backend, len(self.vocabulary), Sampling.of(options), options.lookahead)
+        try:
+            yield reader
+        finally:
+            self._ended.append(reader.contexts)
+            self._release_ended()
+
+    def _release_ended(self) -> None:
+        """Never waits: a call may end on any thread, and a running pass does this afterwards."""
+        while self._ended and self._using_backend.acquire(blocking=False):
+            try:
+                while self._ended:
+                    self.backend.release(self._ended.popleft())
+            finally:
+                self._using_backend.release()
 
     def _prompter(self, options: CausalOptions) -> Prompter:
         return self._with_ends(tuple(options.end_tokens))
@@ -300,6 +313,17 @@ def _with_ends(prompter: Prompter, ends: tuple[int, ...]) -> Prompter:
         return prompter
     wider = Vocabulary(vocabulary.tokens, [*vocabulary.end_tokens, *ends])
     return Prompter(wider, prompter.tokenizer)
+
+
+def _score(
+    reader: Reader, prompter: Prompter, prompt: int, asked: list[tuple[Tokens, list[int]]]
+) -> Work[list[list[float]]]:
+    contexts = [reader.contexts.extend(prompt, start) for start, _ in asked]
+    ends, scores = prompter.vocabulary.end_tokens, []
+    for index, (_, tokens) in enumerate(asked):
+        row = yield from reader.row(contexts[index], contexts[index : index + reader.width].copy)
+        scores.append([*row.logprobs(tokens), log_sum(row.logprobs(ends)) if ends else 0.0])
+    return scores
 
 
 def _result(walk: Walk, task: Task[CausalOptions], passes: int) -> Result:

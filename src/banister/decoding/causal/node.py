@@ -3,7 +3,8 @@
 import math
 
 from banister.decoding.causal.cursors import END, Cursor
-from banister.decoding.causal.rows import NEVER, Listing, log_sum
+from banister.decoding.causal.rows import Listing
+from banister.decoding.sampling import NEVER, log_sum
 from banister.engine.masks.token_sets import TokenSet
 
 

@@ -5,19 +5,14 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
 
-from banister.decoding.causal.backend import EMPTY, Contexts, Work
-from banister.decoding.causal.cursors import (
-    Cursor,
-    HealingCursor,
-    Refusal,
-    TextCursor,
-    closing_of,
-    roomier_closing,
-)
+from banister.decoding.budget import Refusal, first_closing
+from banister.decoding.causal.backend import EMPTY, Contexts
+from banister.decoding.causal.cursors import Cursor, HealingCursor, TextCursor
 from banister.decoding.causal.node import Node
 from banister.decoding.causal.rows import Row
 from banister.decoding.constraint import AllOf, Check
 from banister.decoding.prompts import Prompter
+from banister.decoding.task import Work
 from banister.engine.masks.token_sets import TokenSet
 from banister.errors import Unsatisfiable
 from banister.grammar.grammar import Grammar
@@ -108,10 +103,7 @@ class AnswerPlan(Plan):
                 raise Unsatisfiable("no text meets the constraint")
             if prefix and not matcher.advance_bytes(prefix.encode()):
                 raise Unsatisfiable(f"the prefix cannot go on: {grammar.explain([prefix, ''])}")
-            closing = closing_of(matcher, budget)
-            if closing is None:
-                raise Unsatisfiable(_why_nothing_fits(roomier_closing(matcher), budget))
-            closings.append(closing)
+            closings.append(first_closing(matcher, budget, "max_tokens"))
         if prefix and not all(rule.can_continue(prefix) for rule in self.constraint.rules):
             raise Unsatisfiable("the prefix cannot go on to a valid text")
         cursor: Cursor = TextCursor(matchers, self.vocabulary, budget, closings, {})
@@ -122,12 +114,6 @@ class AnswerPlan(Plan):
         self.is_json = any(
             grammar.schema is not None or grammar.language == "json" for grammar in self.grammars
         )
-
-
-def _why_nothing_fits(closing: list[int] | None, budget: int) -> str:
-    if closing is None:
-        return f"the model's tokens cannot spell any valid text in {budget} tokens"
-    return f"no valid text fits in {budget} tokens; max_tokens={len(closing)} would be enough"
 
 
 def whole_characters(data: bytes) -> str:

@@ -4,16 +4,17 @@ import random
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from banister.decoding.causal.backend import Reader, Work
-from banister.decoding.causal.cursors import END, Cursor, Refusal
+from banister.decoding.budget import Refusal
+from banister.decoding.causal.cursors import END, Cursor
 from banister.decoding.causal.methods.mask import Walk
 from banister.decoding.causal.plan import AnswerPlan
+from banister.decoding.causal.reader import Reader
 from banister.decoding.causal.transcript import relay
 from banister.decoding.causal.tree import Tree
 from banister.decoding.constraint import AllOf
 from banister.decoding.prompts import Prompter
 from banister.decoding.result import Added, Settled, TextEvent
-from banister.decoding.task import Task
+from banister.decoding.task import Task, Work
 from banister.engine.masks.token_sets import TokenSet
 from banister.engine.vocabulary import Vocabulary
 

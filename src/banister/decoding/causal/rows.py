@@ -1,40 +1,24 @@
 """A model's distribution over the next token, and the little that the sampler asks of it."""
 
 import math
+from abc import abstractmethod
 from array import array
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from banister.decoding.sampling import CUT_OFF, NEVER, Sampling, log_sum
 from banister.engine.masks import logits
 from banister.engine.masks.token_sets import TokenSet
 from banister.engine.runtime import jit
 
-NEVER = -math.inf
-
-# Tokens outside top-k or top-p lose this many nats rather than everything, so they are drawn only
-# where the constraint leaves nothing else.
-CUT_OFF = 200.0
 # Of many allowed tokens, none is listed that lies this many nats below the likeliest.
 _LISTED_RANGE = 10.0
 # A smaller scale could round to zero in float32, which would turn minus infinity into NaN.
 _LEAST_SCALE = 1e-30
-
-
-class Shaping(NamedTuple):
-    """How logits become probabilities. Columns from `size` on are padding."""
-
-    size: int
-    temperature: float = 1.0
-    top_k: int | None = None
-    top_p: float = 1.0
-
-    @property
-    def truncates(self) -> bool:
-        return self.top_k is not None or self.top_p < 1
 
 
 class Listing(NamedTuple):
@@ -45,22 +29,65 @@ class Listing(NamedTuple):
     rest: float
 
 
-class Row:
-    """Log-probabilities. NaN counts as impossible.
+class Row(Protocol):
+    """Log-probabilities after the query's `Sampling`, normalised over all `size` tokens.
 
-    Many rows are guesses that nobody asks about, so `fetch` is called only at the first question.
-    The row takes its result over, and may change it in place.
+    A subclass needs only `top`, so it may hold just the likeliest valid tokens and the mass of the
+    rest, and fetch more when it is asked again with those left out.
     """
 
-    __slots__ = ("_fetch", "_likeliest", "_log_total", "_scale", "_scores", "_shaping", "_words")
+    size: int
 
-    def __init__(self, fetch: Callable[[], NDArray[np.float32]], shaping: Shaping) -> None:
-        self._fetch: Callable[[], NDArray[np.float32]] | None = fetch
-        self._shaping = shaping
+    @abstractmethod
+    def top(self, allowed: TokenSet, count: int) -> Listing:
+        """From one to `count` of the likeliest allowed tokens, in order. None is impossible."""
 
     @property
     def likeliest(self) -> int:
         """The token that free greedy decoding takes."""
+        return next(iter(self.top(_every_token(self.size), 1).tokens), 0)
+
+    def logprobs(self, tokens: Sequence[int]) -> list[float]:
+        found: dict[int, float] = {}
+        unknown = TokenSet(self.size)
+        unknown.add(tokens)
+        while (listing := self.top(unknown, len(tokens) or 1)).tokens:
+            found.update(zip(listing.tokens, listing.logprobs, strict=True))
+            unknown.remove(listing.tokens)
+        return [found.get(token, NEVER) for token in tokens]
+
+    def draw(self, allowed: TokenSet, uniform: float) -> Listing:
+        """One allowed token, drawn by a number in [0, 1); none if all are impossible."""
+        unseen, passed = allowed.copy(), NEVER
+        while (listing := self.top(unseen, 256)).tokens:
+            weights = [*listing.logprobs, listing.rest]
+            total = log_sum([passed, *weights])
+            for index, token in enumerate(listing.tokens):
+                through, later = log_sum([passed, weights[index]]), weights[index + 1 :]
+                if math.exp(through - total) > uniform or max(later) == NEVER:
+                    return Listing([token], [weights[index]], log_sum([passed, *later]))
+                passed = through
+            unseen.remove(listing.tokens)
+        return listing
+
+
+class DenseRow(Row):
+    """A row made from the logits of all tokens. NaN counts as impossible.
+
+    Many rows are speculation that nobody asks about, so `fetch` is called only at the first
+    question. The row takes its result over, and may change it in place. Columns from `size` on are
+    padding.
+    """
+
+    def __init__(
+        self, fetch: Callable[[], NDArray[np.float32]], size: int, sampling: Sampling
+    ) -> None:
+        self._fetch: Callable[[], NDArray[np.float32]] | None = fetch
+        self.size = size
+        self._sampling = sampling
+
+    @property
+    def likeliest(self) -> int:
         self._load()
         return self._likeliest
 
@@ -72,7 +99,6 @@ class Row:
         return [(scores[token] - peak) * scale - log_total for token in tokens]
 
     def top(self, allowed: TokenSet, count: int) -> Listing:
-        """The likeliest allowed tokens in order, up to `count`. Impossible ones are left out."""
         tokens = self._best(allowed, count + 1)
         logprobs = self.logprobs(tokens)
         if len(tokens) <= count:
@@ -85,7 +111,6 @@ class Row:
         return Listing(tokens[:count], logprobs[:count], rest)
 
     def draw(self, allowed: TokenSet, uniform: float) -> Listing:
-        """One allowed token, drawn by a number in [0, 1); none if all are impossible."""
         best = self._best(allowed, 2)
         if len(best) < 2:
             return Listing(best, self.logprobs(best), NEVER)
@@ -98,7 +123,7 @@ class Row:
 
     def _best(self, allowed: TokenSet, count: int) -> list[int]:
         self._load()
-        assert allowed.size == self._shaping.size, "the kernels check no index"
+        assert allowed.size == self.size, "the kernels check no index"
         best = array("i", bytes(4 * count))
         found = logits.top(self._words, allowed.words, len(allowed.words), best, count)
         return best[:found].tolist()
@@ -110,8 +135,8 @@ class Row:
     def _load(self) -> None:
         if self._fetch is None:
             return
-        shaping, every_token = self._shaping, _every_token(self._shaping.size)
-        scores, blocks = np.ascontiguousarray(self._fetch()[: shaping.size]), len(every_token.words)
+        sampling, every_token = self._sampling, _every_token(self.size)
+        scores, blocks = np.ascontiguousarray(self._fetch()[: self.size]), len(every_token.words)
         if len(scores) < 32 * blocks:
             scores = np.concatenate([scores, np.full(32 * blocks - len(scores), NEVER, np.float32)])
         self._scores: Any = scores.data
@@ -120,9 +145,9 @@ class Row:
         if self._likeliest == logits.UNCLEAN:
             np.nan_to_num(scores, copy=False, nan=NEVER, posinf=1e30, neginf=NEVER)
             self._likeliest = logits.likeliest(self._words, blocks)
-        self._scale, self._log_total = max(1 / shaping.temperature, _LEAST_SCALE), 0.0
+        self._scale, self._log_total = max(1 / sampling.temperature, _LEAST_SCALE), 0.0
         if self._scores[self._likeliest] > NEVER:
-            if shaping.truncates:
+            if sampling.truncates:
                 self._truncate(scores)
             self._log_total = math.log(self._mass(every_token, self._likeliest))
         self._fetch = None
@@ -131,21 +156,12 @@ class Row:
         with np.errstate(over="ignore"):
             scores -= scores[self._likeliest]
             scores *= np.float32(self._scale)
-        self._scale, shaping = 1.0, self._shaping
-        ranked = np.sort(scores)[::-1][: shaping.top_k]
-        mass = np.cumsum(np.exp(ranked), dtype=np.float64)
-        least = ranked[np.searchsorted(mass, shaping.top_p * mass[-1])]
-        scores[scores < least] -= CUT_OFF
+        self._scale, ranked = 1.0, np.sort(scores)[::-1]
+        sums = np.cumsum(np.exp(ranked), dtype=np.float64)
+        scores[scores < ranked[self._sampling.last_kept(sums / sums[-1])]] -= CUT_OFF
 
 
 @cache
 def _every_token(size: int) -> TokenSet:
     jit.prepare()
     return TokenSet.from_flags(np.ones(size, np.bool_))
-
-
-def log_sum(logs: Sequence[float]) -> float:
-    peak = max(logs) if logs else NEVER
-    if peak == NEVER:
-        return NEVER
-    return peak + math.log(sum([math.exp(log - peak) for log in logs]))

@@ -1,4 +1,4 @@
-"""Guesses at the contexts that a walk will need next, so that one pass serves several steps.
+"""Speculation: guesses at the contexts that a walk will need next, to fill a pass with.
 
 A guess only fills the row cache. Right or wrong, it changes no draw.
 """
@@ -7,20 +7,18 @@ import heapq
 import math
 import re
 from collections.abc import Hashable, Iterable, Iterator
-from itertools import count, islice
+from itertools import accumulate, count, islice
 
-from banister.decoding.causal.backend import Reader
 from banister.decoding.causal.cursors import Cursor
 from banister.decoding.causal.node import Node
 from banister.decoding.causal.plan import Plan
-from banister.decoding.causal.rows import NEVER, log_sum
+from banister.decoding.causal.reader import Reader
+from banister.decoding.sampling import NEVER, log_sum
 
 # A context rides along if the chance that it will be needed is at least this. While searching,
 # trial follows trial, so a branch is needed far more often than one trial would take it.
 _WORTHWHILE = 0.18
 _TRIALS = 25
-# The step from one row to several costs a good part of a pass, which the guesses have to win back.
-_LEAST_GAIN = 0.4
 _LONGEST_MATCH = 3
 _GLIMPSE = 24
 _KEYS_TRIED = 32
@@ -50,7 +48,7 @@ def _key_names(schema: object) -> Iterator[str]:
             yield from _key_names(part)
 
 
-class Lookahead:
+class Speculation:
     def __init__(self, plan: Plan, reader: Reader) -> None:
         self._plan = plan
         self._reader = reader
@@ -86,7 +84,10 @@ class Lookahead:
         if floor is not None:
             self._gather(floor, _TRIALS, wanted)
         wanted.pop(node.context, None)
-        return list(wanted) if sum(wanted.values()) >= _LEAST_GAIN else []
+        # A row that is used saves a pass of its own.
+        cost, used = self._reader.cost, accumulate(wanted.values(), initial=0.0)
+        savings = [rows * cost(1) - cost(1 + extra) for extra, rows in enumerate(used)]
+        return list(wanted)[: savings.index(max(savings))]
 
     def _gather(self, start: Node, visits: float, wanted: dict[int, float]) -> None:
         """Adds contexts below `start` that lack a row, likeliest first, with their chances."""

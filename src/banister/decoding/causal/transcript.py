@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from banister.decoding.causal.backend import Work
 from banister.decoding.causal.node import Node
 from banister.decoding.result import Added, Settled, TextEvent, Withdrawn
+from banister.decoding.task import Work
 from banister.engine.vocabulary import Vocabulary
 
 

@@ -11,12 +11,15 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from banister.decoding.causal.backend import Reader, Work
-from banister.decoding.causal.cursors import END, HealingCursor, HoleCursor, Refusal
+from banister.decoding.budget import Refusal
+from banister.decoding.causal.cursors import END, HealingCursor, HoleCursor
 from banister.decoding.causal.node import Node
 from banister.decoding.causal.plan import Plan, whole_characters
-from banister.decoding.causal.rows import NEVER, Listing, log_sum
-from banister.decoding.causal.speculation import Lookahead
+from banister.decoding.causal.reader import Reader
+from banister.decoding.causal.rows import Listing
+from banister.decoding.causal.speculation import Speculation
+from banister.decoding.sampling import NEVER, log_sum
+from banister.decoding.task import Work
 from banister.engine.masks.token_sets import TokenSet
 
 _LISTED = 12
@@ -36,7 +39,7 @@ class Tree:
     def __init__(self, plan: Plan, reader: Reader, lazy_mass: float | None = None) -> None:
         self.plan = plan
         self.reader = reader
-        self.lookahead = Lookahead(plan, reader)
+        self.speculation = Speculation(plan, reader)
         self.expansions = 0
         self.refusals = 0
         self._tight_searches = 0
@@ -57,7 +60,7 @@ class Tree:
         node.add(row.top(allowed, _LISTED))
         node.expanded, node.likeliest = True, row.likeliest
         self.expansions += 1
-        self.lookahead.learn(node)
+        self.speculation.learn(node)
         if isinstance(node.cursor, HealingCursor):
             if not node.tokens:  # The given text stands even if the model would never write it.
                 node.add(Listing(node.cursor.closing()[:1], [0.0], NEVER))

@@ -1,26 +1,25 @@
-"""The `Model` that decodes by denoising a canvas."""
+"""The diffusion decoder: from a task to a canvas's layout, and runs that denoise it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 from itertools import islice
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from banister.decoding.diffusion import ranking
-from banister.decoding.diffusion.denoiser import Denoiser, FunctionDenoiser, Habits, Request
+from banister.decoding.diffusion.denoiser import Denoiser, Habits, Request
 from banister.decoding.diffusion.events import Narrator
 from banister.decoding.diffusion.job import Job
 from banister.decoding.diffusion.layout import Alphabet, LayOut, Layout
 from banister.decoding.diffusion.methods.joint import Joint
 from banister.decoding.diffusion.options import DiffusionOptions
+from banister.decoding.diffusion.ranking import score_on_canvas
 from banister.decoding.diffusion.rows import Rows, Sampling
 from banister.decoding.diffusion.run import DiffusionResult, Run
-from banister.decoding.model import Model
 from banister.decoding.options import Options
-from banister.decoding.prompts import Prompt
+from banister.decoding.prompts import Prompter
 from banister.decoding.result import Done
-from banister.decoding.task import Steps, Task
+from banister.decoding.task import Steps, Task, Work
 from banister.engine.vocabulary import Vocabulary
 from banister.errors import LimitExceeded
 
@@ -29,27 +28,15 @@ _DRAWS_AT_ONCE = 8
 _MAX_SLOTS = 2**16
 
 
-class DiffusionModel(Model):
-    options_type: ClassVar[type[Options]] = DiffusionOptions
+class DiffusionDecoder:
+    options_type: type[Options] = DiffusionOptions
 
-    def __init__(
-        self,
-        denoiser: Denoiser,
-        vocabulary: Vocabulary,
-        habits: Habits,
-        tokenizer: Any = None,
-        name: str = "",
-    ) -> None:
-        super().__init__(vocabulary, tokenizer, name)
+    def __init__(self, denoiser: Denoiser, prompter: Prompter, habits: Habits) -> None:
         self.denoiser = denoiser
+        self.prompter = prompter
+        self.vocabulary = prompter.vocabulary
         self.habits = habits
-        self._alphabet = Alphabet(vocabulary, len(vocabulary))
-
-    @classmethod
-    def from_function(
-        cls, logprobs: Callable[[list[int | None]], Any], vocabulary: Vocabulary
-    ) -> "DiffusionModel":
-        return cls(FunctionDenoiser(logprobs, len(vocabulary)), vocabulary, Habits())
+        self._alphabet = Alphabet(self.vocabulary, len(self.vocabulary))
 
     def forward(self, queries: Sequence[list[Request]]) -> list[list[Rows]]:
         rows = iter(self.denoiser.predict([request for query in queries for request in query]))
@@ -69,21 +56,11 @@ class DiffusionModel(Model):
             count = min(_DRAWS_AT_ONCE, task.draws - start)
             yield from _side_by_side([Run(job, seed, joint) for seed in seeds.spawn(count)])
 
-    def rank(self, prompt: Prompt, options: Iterable[str], **keywords: Any) -> dict[str, float]:
-        choices = self._choices(options)
-        task = self._task(prompt, None, keywords)
+    def score(self, task: Task[DiffusionOptions], answers: Sequence[str]) -> Work[list[float]]:
         lay_out = self._layouts(task)
         special = lay_out(0, False).alphabet.special
         sampling = Sampling(task.options.temperature or 1.0, None, 1.0, "left", special)
-        shares: dict[str, float] = {}
-
-        def steps() -> Steps:
-            shares.update((yield from ranking.rank(choices, lay_out, self.prompter, sampling)))
-
-        for _, error in self.scheduler.run([steps()]):
-            if isinstance(error, Exception):
-                raise error
-        return shares
+        return score_on_canvas(answers, lay_out, self.prompter, sampling)
 
     def _layouts(self, task: Task[DiffusionOptions]) -> LayOut:
         infilling = task.fragments is not None

@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
-from banister.decoding.constraint import AllOf, Check, Constraint, rejected_at
+from banister.decoding.constraint import AllOf, Check, Constraint
 from banister.decoding.diffusion.board import Board, Checker
 from banister.decoding.diffusion.layout import LayOut
 from banister.decoding.diffusion.options import DiffusionOptions
@@ -105,7 +105,7 @@ class Job:
         if text is None or board.is_open():
             return None
         for rule in self.rules if self.prefix_rules_accept(text) else self.prefix_rules:
-            offset = rejected_at(rule, text)
+            offset = AllOf(rules=(rule,)).rejected_at(text)
             if offset is not None and offset < len(text):
                 stops = list(accumulate(map(len, self.layout.pieces(board.slots))))
                 return max(0, bisect_right(stops, len(text[:offset].encode())) - 1)

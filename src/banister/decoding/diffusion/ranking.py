@@ -1,70 +1,50 @@
-"""The probability of whole answers, by the chain rule from left to right."""
+"""Scores whole answers on a canvas, by the chain rule from left to right."""
 
-import math
-from collections.abc import Mapping, Sequence
-
-import numpy as np
+from collections.abc import Sequence
+from functools import partial
 
 from banister.decoding.diffusion.denoiser import Passes, Request
 from banister.decoding.diffusion.layout import LayOut, Layout
 from banister.decoding.diffusion.rows import Sampling
 from banister.decoding.prompts import Prompter
+from banister.decoding.ranking import Tokens, score_answers
+from banister.decoding.sampling import NEVER, log_sum
 
-# A tokenisation is dropped once it is this much less likely than another of the same text.
-_NEGLIGIBLE = math.log(1e-4)
 
-
-def rank(
-    options: Sequence[str], lay_out: LayOut, prompter: Prompter, sampling: Sampling
-) -> Passes[dict[str, float]]:
-    lengths = {option: len(prompter.encode_text(option)) for option in options}
-    layout = lay_out(max(lengths.values()) + 1, False)
-    if layout.habits.writes_ends and layout.alphabet.is_end.any():
-        logs = yield from _score(options, layout, prompter.ids, sampling, ended=True)
-    else:
-        # Such a model cannot say where an answer stops, so each option gets its own length.
-        logs = {}
-        for length in sorted(set(lengths.values())):
-            alike = [option for option in options if lengths[option] == length]
-            logs |= yield from _score(
-                alike, lay_out(length, False), prompter.ids, sampling, ended=False
-            )
-    total = np.logaddexp.reduce(list(logs.values()))
-    return {option: float(np.exp(logs[option] - total)) for option in options}
+def score_on_canvas(
+    answers: Sequence[str], lay_out: LayOut, prompter: Prompter, sampling: Sampling
+) -> Passes[list[float]]:
+    lengths = {answer: len(prompter.encode_text(answer)) for answer in answers}
+    longest = lay_out(max(lengths.values()) + 1, False)
+    ended = longest.habits.writes_ends and bool(longest.alphabet.ends)
+    if ended:
+        lengths = dict.fromkeys(answers, longest.length)
+    # A model that cannot say where an answer stops is shown each answer's own length.
+    logs: dict[str, float] = {}
+    for length in sorted(set(lengths.values())):
+        alike = [answer for answer in answers if lengths[answer] == length]
+        score = partial(_score, lay_out(length, False), sampling, ended)
+        found = yield from score_answers([each.encode() for each in alike], prompter, score)
+        logs.update(zip(alike, found, strict=True))
+    return [logs[answer] for answer in answers]
 
 
 def _score(
-    options: Sequence[str],
-    layout: Layout,
-    ids: Mapping[bytes, int],
-    sampling: Sampling,
-    ended: bool,
-) -> Passes[dict[str, float]]:
-    texts = {option.encode(): option for option in options}
-    starts = {text[:stop] for text in texts for stop in range(len(text) + 1)}
-    logs = dict.fromkeys(options, -math.inf)
-    paths: list[tuple[list[int], bytes, float]] = [([], b"", 0.0)]
-    best: dict[bytes, float] = {}
-    for position in range(layout.length):
-        requests = [
-            Request(*layout.view([*tokens, *[None] * (layout.length - position)], [position]))
-            for tokens, _, _ in paths
-        ]
-        longer = []
-        for (tokens, text, log), rows in zip(paths, (yield requests), strict=True):
-            rows.prepare(sampling)
-            row = rows.logs([0])[0]
-            if ended and text in texts:
-                ending = np.logaddexp.reduce(row[layout.alphabet.is_end])
-                logs[texts[text]] = np.logaddexp(logs[texts[text]], log + ending)
-            for start in sorted(each for each in starts if each.startswith(text)):
-                if (token := ids.get(start[len(text) :])) is not None:
-                    longer.append(([*tokens, token], start, log + row[token]))
-                    best[start] = max(best.get(start, -math.inf), longer[-1][2])
-        paths = [path for path in longer if path[2] >= best[path[1]] + _NEGLIGIBLE]
-        if not paths:
-            break
-    for _, text, log in [] if ended else paths:
-        if text in texts:
-            logs[texts[text]] = np.logaddexp(logs[texts[text]], log)
-    return logs
+    layout: Layout, sampling: Sampling, ended: bool, asked: list[tuple[Tokens, list[int]]]
+) -> Passes[list[list[float]]]:
+    requests = [
+        Request(*layout.view([*start, *[None] * (layout.length - len(start))], [len(start)]))
+        for start, _ in asked
+        if len(start) < layout.length
+    ]
+    predictions = iter((yield requests) if requests else ())
+    scores = []
+    for start, tokens in asked:
+        if len(start) == layout.length:
+            scores.append([*[NEVER] * len(tokens), NEVER if ended else 0.0])
+            continue
+        (rows := next(predictions)).prepare(sampling)
+        row = rows.logs([0])[0]
+        ending = log_sum(row[layout.alphabet.is_end].tolist()) if ended else NEVER
+        scores.append([*row[tokens].tolist(), ending])
+    return scores

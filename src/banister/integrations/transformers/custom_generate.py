@@ -10,7 +10,7 @@ import torch
 import transformers
 from transformers.generation.utils import GenerateDecoderOnlyOutput
 
-from banister.backends.transformers.loading import load
+from banister.backends.loading import load
 from banister.decoding.constraint import all_of
 from banister.decoding.options import BadArgument
 from banister.integrations.transformers.logits_processor import end_tokens_of

@@ -8,12 +8,14 @@ model, that probability is each cut's importance weight.
 import math
 from typing import Any, NamedTuple
 
-from banister.decoding.causal.backend import LEAST_GIVEN, Work
 from banister.decoding.causal.cursors import END
 from banister.decoding.causal.infill.plans import PlainPlan
 from banister.decoding.causal.methods.mask import Walk
 from banister.decoding.causal.node import Node
-from banister.decoding.causal.rows import NEVER, Listing
+from banister.decoding.causal.reader import LEAST_GIVEN
+from banister.decoding.causal.rows import Listing
+from banister.decoding.sampling import NEVER
+from banister.decoding.task import Work
 
 SCORED_TOKENS = 8
 # An exit whose first token is less likely than this is scored only if there is no other.

@@ -4,16 +4,20 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from banister.decoding.causal.backend import EMPTY, LEAST_GIVEN, Backend, Reader, Work
-from banister.decoding.causal.cursors import END, Cursor, HealingCursor, HoleCursor, Refusal
+from banister.decoding.budget import Refusal
+from banister.decoding.causal.backend import EMPTY, Backend
+from banister.decoding.causal.cursors import END, Cursor, HealingCursor, HoleCursor
 from banister.decoding.causal.infill.fim import FimTokens
 from banister.decoding.causal.node import Node
 from banister.decoding.causal.plan import Plan, whole_characters
-from banister.decoding.causal.rows import NEVER, Row, log_sum
+from banister.decoding.causal.reader import LEAST_GIVEN, Reader
+from banister.decoding.causal.rows import Row
 from banister.decoding.comments import in_comment
 from banister.decoding.constraint import AllOf
 from banister.decoding.options import BadArgument
 from banister.decoding.prompts import Prompter
+from banister.decoding.sampling import NEVER, log_sum
+from banister.decoding.task import Work
 from banister.engine.masks.token_sets import TokenSet
 from banister.errors import LimitExceeded, Unsatisfiable
 

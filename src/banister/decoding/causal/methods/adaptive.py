@@ -9,13 +9,13 @@ import math
 from bisect import bisect_left
 from typing import Any, NamedTuple
 
-from banister.decoding.causal.backend import Work
 from banister.decoding.causal.cursors import HealingCursor
 from banister.decoding.causal.json_fields import NUMERALS, Place
 from banister.decoding.causal.methods.estimates import estimate_weights
 from banister.decoding.causal.methods.exact import RejectionWalk
 from banister.decoding.causal.node import Node
-from banister.decoding.causal.rows import NEVER, log_sum
+from banister.decoding.sampling import NEVER, log_sum
+from banister.decoding.task import Work
 
 
 class Allowance(NamedTuple):
@@ -223,7 +223,9 @@ class AdaptiveWalk(RejectionWalk):
 
     def _start_over(self, refused: str | None) -> None:
         """After a late refusal: to just before the fault if a rule names one, else all the way."""
-        depth = self._blamed("rejected_at", refused, self.path) if refused else None
+        depth = self._blamed(
+            self.plan.constraint.rejected_at(refused) if refused else None, self.path
+        )
         if depth is not None:
             self.path[depth - 1].bounds[self.path[depth].index] = NEVER
             self.tree.complete = False

@@ -6,11 +6,11 @@ p'/p, its share after the update over its share before, and otherwise draws anot
 
 from typing import Any
 
-from banister.decoding.causal.backend import Work
 from banister.decoding.causal.methods.exact import RejectionWalk
 from banister.decoding.causal.methods.mask import NOISE
 from banister.decoding.causal.node import Node
-from banister.decoding.causal.rows import NEVER
+from banister.decoding.sampling import NEVER
+from banister.decoding.task import Work
 
 
 class AdapTrackWalk(RejectionWalk):

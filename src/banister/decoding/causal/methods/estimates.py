@@ -9,10 +9,10 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable
 
-from banister.decoding.causal.cursors import Refusal
+from banister.decoding.budget import Refusal
 from banister.decoding.causal.node import Node
 from banister.decoding.causal.plan import Plan
-from banister.decoding.causal.rows import NEVER, log_sum
+from banister.decoding.sampling import NEVER, log_sum
 
 # What is unexplored stays possible even if all its peers were dead.
 _LEAST = -1e4

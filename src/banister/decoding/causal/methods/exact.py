@@ -7,10 +7,10 @@ P(s) / Q(root), whatever earlier trials have taught the tree.
 
 from typing import Any
 
-from banister.decoding.causal.backend import OutOfPasses
 from banister.decoding.causal.methods.mask import NOISE, Walk
 from banister.decoding.causal.node import Node
-from banister.decoding.causal.rows import NEVER
+from banister.decoding.causal.reader import OutOfPasses
+from banister.decoding.sampling import NEVER
 from banister.errors import LimitExceeded
 
 

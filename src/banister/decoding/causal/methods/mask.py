@@ -6,14 +6,14 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from typing import Any
 
-from banister.decoding.causal.backend import OutOfPasses, Work
-from banister.decoding.causal.cursors import Refusal
+from banister.decoding.budget import Refusal
 from banister.decoding.causal.node import Node, draw_index
-from banister.decoding.causal.rows import NEVER
+from banister.decoding.causal.reader import OutOfPasses
 from banister.decoding.causal.transcript import Transcript
 from banister.decoding.causal.tree import Tree
 from banister.decoding.result import TextEvent
-from banister.decoding.task import Task
+from banister.decoding.sampling import NEVER
+from banister.decoding.task import Task, Work
 from banister.errors import LimitExceeded, Unsatisfiable
 
 # A loss smaller than this is rounding in the model's row.
@@ -99,6 +99,7 @@ class Walk:
 
     def _expand(self) -> Work[None]:
         self._raise_anchor()
+        self.tree.reader.settled = self.path[self.floor].context
         yield from self._report(self.anchor + 1)
         yield from self.tree.expand(self.path, self._ahead)
 
@@ -120,7 +121,7 @@ class Walk:
 
     def _ahead(self) -> list[int]:
         floor = self.path[self.floor] if self.searching() else None
-        return self.tree.lookahead.contexts(self.path[-1], floor)
+        return self.tree.speculation.contexts(self.path[-1], floor)
 
     # What the methods override.
 
@@ -228,16 +229,10 @@ class Walk:
             "constraint, or scored minus infinity or NaN by the model"
         )
 
-    def _blamed(self, question: str, text: str, path: list[Node]) -> int | None:
+    def _blamed(self, offset: int | None, path: list[Node]) -> int | None:
         """The depth of the model's token that holds the character which a rule names."""
-        offset = self._ask(question, text)
         if offset is None:
             return None
         depths = range(len(path))
         depth = bisect_right(depths, offset, key=lambda each: len(self.plan.text(path[: each + 1])))
         return depth if 0 < depth < len(path) else None
-
-    def _ask(self, question: str, text: str) -> Any:
-        rules = (rule for rule in self.plan.constraint.rules if hasattr(rule, question))
-        answers = (getattr(rule, question)(text) for rule in rules)
-        return next((answer for answer in answers if answer is not None), None)

@@ -3,21 +3,19 @@
 A grammar always knows a way to end a text; a rule does not, and it may object long after the
 mistake. So the default method goes back to the place that a rule blames. When tokens, passes or
 time run out, all methods but "exact" keep the longest start that some closing makes valid.
-
-Besides `rejected_at(text)`, a rule may offer `doomed_at(prefix)`, the same for a refused prefix,
-and `mended(text)`, a refused closed text with another ending.
 """
 
 from collections.abc import Iterable
 from typing import Any
 
-from banister.decoding.causal.cursors import END, Refusal
+from banister.decoding.budget import Refusal
+from banister.decoding.causal.cursors import END
 from banister.decoding.causal.methods.adaptive import AdaptiveWalk
 from banister.decoding.causal.methods.adaptrack import AdapTrackWalk
 from banister.decoding.causal.methods.mask import Walk
 from banister.decoding.causal.node import Node
-from banister.decoding.causal.rows import NEVER
 from banister.decoding.options import BadArgument
+from banister.decoding.sampling import NEVER
 
 # Each closing that is tried costs a check, so the steps back grow.
 _CLOSINGS_TRIED = 24
@@ -42,8 +40,7 @@ class ShorteningWalk(Walk):
 
     def gives_up_early(self) -> bool:
         """A rule with endings of its own would refuse the grammar's until the passes ran out."""
-        rules = self.plan.constraint.rules
-        return any(hasattr(rule, "mended") for rule in rules) and self._is_cramped()
+        return self.plan.constraint.mends and self._is_cramped()
 
     def close(self, limit: str | None = None) -> None:
         if not self._shorten():
@@ -55,6 +52,7 @@ class ShorteningWalk(Walk):
     def _shorten(self) -> bool:
         """Ends the path at the last point that is found to close validly, if there is one."""
         depth, refused_text = len(self.path) - 1, self.tree.refused_text
+        constraint = self.plan.constraint
         for tried in range(_CLOSINGS_TRIED):
             start = self.path[: max(depth, 0) + 1]
             # An empty file passes most compilers, but it is no answer.
@@ -63,14 +61,14 @@ class ShorteningWalk(Walk):
             back = depth - 1 - tried // 4
             closed = self._followed(start, start[-1].cursor.ending())
             if closed and (text := self.plan.text(closed)) not in self._beyond_saving:
-                mended = None if self.tree.obeys(closed) else self._ask("mended", text)
+                mended = None if self.tree.obeys(closed) else constraint.mended(text)
                 if mended is not None:
                     closed = self._followed(start, self._tokens_to(mended, start))
                 if closed and self.tree.obeys(closed):
                     self.path, self.shortened, self.exact = closed, True, False
                     return True
                 self._beyond_saving.add(text)
-                if mended is None and (blamed := self._blamed("rejected_at", text, start)):
+                if mended is None and (blamed := self._blamed(constraint.rejected_at(text), start)):
                     back = min(back, blamed - 1)
             depth = back
         self.tree.refused_text = refused_text
@@ -111,7 +109,9 @@ class MendingWalk(ShorteningWalk, AdaptiveWalk):
             AdaptiveWalk.refused(self, node, index)
             return
         text = self.plan.text([*self.path, Node(cursor, token)])
-        blamed = self._blamed("rejected_at" if cursor.done else "doomed_at", text, self.path)
+        constraint = self.plan.constraint
+        offset = constraint.rejected_at(text) if cursor.done else constraint.doomed_at(text)
+        blamed = self._blamed(offset, self.path)
         self._returns += blamed is not None
         if (self._is_cramped() or self._returns > _MOST_RETURNS) and self._shorten():
             return

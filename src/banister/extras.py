@@ -4,7 +4,11 @@ from importlib.util import find_spec
 
 from banister.errors import BanisterError
 
-_MODULES = {"serve": ("fastapi", "prometheus_client", "uvicorn"), "ray": ("ray", "pyarrow")}
+_MODULES = {
+    "transformers": ("torch", "transformers"),
+    "serve": ("fastapi", "prometheus_client", "uvicorn"),
+    "ray": ("ray", "pyarrow"),
+}
 
 
 def require_extra(extra: str) -> None:

@@ -1,0 +1,58 @@
+"""Writing within a token budget: a token is taken only if a closing is known that still fits.
+
+A closing is a list of tokens after which the text is valid. Those who cannot go back ask for one
+that passes the grammar's late rules as well (`late`).
+"""
+
+from contextlib import suppress
+from enum import Enum, auto
+
+from banister.engine.matcher import Matcher
+from banister.errors import LimitExceeded, Unsatisfiable
+
+
+class Refusal(Enum):
+    INVALID = auto()
+    TOO_LONG = auto()
+    UNDECIDED = auto()
+
+
+def first_closing(matcher: Matcher, budget: int, option: str, late: bool = False) -> list[int]:
+    """A closing within `budget`, or an error that says whether raising `option` would help."""
+    if (closing := closing_of(matcher, budget, late)) is not None:
+        return closing
+    if (closing := roomier_closing(matcher)) is None:
+        raise Unsatisfiable("the model's tokens cannot spell any valid text")
+    raise Unsatisfiable(
+        f"no valid text fits in {budget} tokens; {option}={len(closing)} would be enough"
+    )
+
+
+def closing_after(
+    matcher: Matcher, token: int, known: list[int], left: int, late: bool = False
+) -> list[int] | Refusal:
+    """A closing of at most `left` tokens after `token`, before which `known` was one."""
+    if left < 0:
+        return Refusal.TOO_LONG
+    if known[:1] == [token]:
+        return known[1:]
+    closing = None if late else matcher.closing_like(known)
+    try:
+        if closing is None or len(closing) > left:
+            closing = closing_of(matcher, left, late)
+    except LimitExceeded:
+        return Refusal.UNDECIDED
+    if closing is None:
+        return Refusal.INVALID if roomier_closing(matcher) is None else Refusal.TOO_LONG
+    return closing
+
+
+def closing_of(matcher: Matcher, budget: int | None = None, late: bool = False) -> list[int] | None:
+    return (matcher if late else matcher.moved_to(matcher.state)).closing(budget)
+
+
+def roomier_closing(matcher: Matcher) -> list[int] | None:
+    """After a budget proved too small: a longer closing, or None if the tokens spell none known."""
+    with suppress(LimitExceeded):
+        return closing_of(matcher)
+    return None

@@ -1,0 +1,59 @@
+"""One call's way to the model: it asks for rows, keeps the latest, and counts the passes."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
+
+from banister.decoding.causal.backend import EMPTY, Backend, Contexts, Query
+from banister.decoding.causal.rows import Row
+from banister.decoding.sampling import Sampling
+from banister.decoding.task import Work
+
+# Given text stands even where the model would never write it: a token costs at most this much.
+LEAST_GIVEN = -60.0
+_ROW_BYTES = 64 << 20
+
+
+class OutOfPasses(Exception):
+    """A row was needed after `Reader.limit` passes."""
+
+
+class Reader:
+    def __init__(self, backend: Backend, size: int, sampling: Sampling, speculates: bool) -> None:
+        self.contexts = Contexts()
+        self.width = backend.width if speculates else 1
+        self.cost = backend.cost
+        self.passes = 0
+        self.limit: int | None = None
+        self.settled = EMPTY
+        self._sampling = sampling
+        self._rows: OrderedDict[int, Row] = OrderedDict()
+        self._capacity = max(2 * self.width, _ROW_BYTES // (4 * size + 1024))
+
+    def cached(self, context: int) -> Row | None:
+        return self._rows.get(context)
+
+    def row(self, context: int, ahead: Callable[[], Iterable[int]] = tuple) -> Work[Row]:
+        """The row of `context`. If that takes a pass, the contexts from `ahead` ride along."""
+        if context not in self._rows:
+            if self.limit is not None and self.passes >= self.limit:
+                raise OutOfPasses
+            others = ahead() if self.width > 1 else ()
+            missing = (each for each in (context, *others) if each not in self._rows)
+            wanted = list(dict.fromkeys(missing))[: self.width]
+            self.passes += 1
+            rows = yield Query(self.contexts, wanted, self._sampling, self.settled)
+            self._rows.update(zip(wanted, rows, strict=False))
+        self._rows.move_to_end(context)
+        while len(self._rows) > self._capacity:
+            self._rows.popitem(last=False)
+        return self._rows[context]
+
+    def score(self, context: int, tokens: Sequence[int]) -> Work[float]:
+        """The log-probability that the given `tokens` follow `context`."""
+        contexts = list(accumulate(tokens[:-1], self.contexts.child, initial=context))
+        total = 0.0
+        for index, token in enumerate(tokens):
+            row = yield from self.row(contexts[index], contexts[index:].copy)
+            total += max(row.logprobs([token])[0], LEAST_GIVEN)
+        return total

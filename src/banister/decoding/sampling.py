@@ -1,0 +1,47 @@
+"""What temperature, top-k and top-p mean, for every decoder. All weights are natural logarithms."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from banister.decoding.options import Options
+
+NEVER = -math.inf
+# Tokens outside top-k or top-p lose this many nats rather than everything, so they are drawn only
+# where the constraint leaves nothing else.
+CUT_OFF = 200.0
+
+
+class Sampling(NamedTuple):
+    """How logits become probabilities, before the constraint is applied."""
+
+    temperature: float = 1.0
+    top_k: int | None = None
+    top_p: float = 1.0
+
+    @classmethod
+    def of(cls, options: Options) -> "Sampling":
+        """Greedy decoding compares branches by the model's own probabilities, with nothing cut."""
+        if options.temperature == 0:
+            return cls()
+        # Dividing by less would overflow float32.
+        return cls(max(float(options.temperature), 1e-6), options.top_k, options.top_p)
+
+    @property
+    def truncates(self) -> bool:
+        return self.top_k is not None or self.top_p < 1
+
+    def last_kept(self, sums: Any) -> Any:
+        """The rank of the last token that is kept, in each row of a NumPy or torch array.
+
+        `sums` are the running sums of the probabilities, from the likeliest token down.
+        """
+        sums = sums[..., : self.top_k]
+        return (sums < self.top_p * (sums[..., -1:] if self.top_k else 1))[..., :-1].sum(-1)
+
+
+def log_sum(logs: Sequence[float]) -> float:
+    peak = max(logs) if logs else NEVER
+    if peak == NEVER:
+        return NEVER
+    return peak + math.log(sum([math.exp(log - peak) for log in logs]))
