@@ -10,8 +10,8 @@ import time
 import numpy as np
 
 import banister
+from benchmarks.common import toy_models as toys
 from benchmarks.papers.samplers import SharedRows
-from tests.decoding import toys
 
 LINALG = "matrix_power matrix_exp linalg.matrix_rank linalg.matrix_norm linalg.det matmul mm"
 SETS = {

@@ -21,8 +21,8 @@ import jsonschema
 
 from banister import BanisterError, Grammar, Vocabulary
 from banister.decoding.diffusion.options import ORDERS
+from benchmarks.common import toy_denoisers as toys
 from benchmarks.conformance.distributions import PERSON
-from tests.decoding.diffusion import toys
 
 LANGUAGES = "json", "cpp", "python", "smiles"
 _SECOND_OPINIONS = {

@@ -18,7 +18,7 @@ import jsonschema
 import numpy as np
 
 from banister import BanisterError, Grammar, Model, Vocabulary
-from tests.decoding import toys
+from benchmarks.common import toy_models as toys
 
 METHODS = "mask", "adaptrack", "exact", "adaptive"
 PERSON = {

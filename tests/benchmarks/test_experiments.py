@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import banister
+from benchmarks.common import toy_models as toys
 from benchmarks.common.running import TYPESCRIPT
 from benchmarks.papers import completion, divergence, filling, filling_tasks, typescript
-from tests.decoding import toys
 
 END = 256
 

@@ -6,7 +6,7 @@ import pytest
 
 from banister import BanisterError, Grammar, LimitExceeded, Model, Unsatisfiable, all_of
 from banister.decoding.result import Settled
-from tests.decoding import toys
+from benchmarks.common import toy_models as toys
 
 
 class Avoid:

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from banister import BanisterError, Grammar, Model, Unsatisfiable, Vocabulary
-from tests.decoding import toys
+from benchmarks.common import toy_models as toys
 
 STORY = {
     "type": "object",

@@ -5,7 +5,7 @@ import pytest
 from banister import Grammar, Model, Unsatisfiable
 from banister.decoding.causal import tree
 from banister.engine.infiller import Infiller
-from tests.decoding import toys
+from benchmarks.common import toy_models as toys
 
 LARGE = [f"§{number}" for number in range(1100)]
 DOOMED, RARE, RIVAL = 0.89, 0.01, 0.1

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from banister import Grammar, LimitExceeded, Model, Vocabulary
-from tests.decoding import toys
+from benchmarks.common import toy_models as toys
 
 PIECES = ["a", "b", "c", "ab"]
 PATTERNS = ["a[ab]c|b[ab]a", "(ab|c)+", "a*b"]

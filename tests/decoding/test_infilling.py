@@ -6,7 +6,7 @@ import pytest
 from banister import Grammar, Model, Unsatisfiable, Vocabulary
 from banister.decoding.causal.infill.fim import FORMATS
 from banister.decoding.result import Settled
-from tests.decoding import toys
+from benchmarks.common import toy_models as toys
 
 SUMS = Grammar.from_gbnf('root ::= term ("+" term)*\nterm ::= [a-z]+ | "(" root ")"')
 QWEN = FORMATS[1]

@@ -76,7 +76,7 @@ def test_sums_are_exact_however_far_the_allowed_tokens_lie_below_the_peak(seed):
     allowed = rng.random(size) < rng.choice([0.02, 0.5, 1])
     scores = logits.astype(float) / temperature
     scores -= np.logaddexp.reduce(scores)
-    row, mask = row_of(logits, Sampling(size, temperature)), TokenSet.from_flags(allowed)
+    row, mask = row_of(logits, Sampling(temperature)), TokenSet.from_flags(allowed)
     assert len(mask) == allowed.sum() and (mask.flags() == allowed).all()
     for tokens, logprobs, rest in row.top(mask, 12), row.draw(mask, rng.random()):
         assert bool(tokens) == allowed.any() and allowed[tokens].all()

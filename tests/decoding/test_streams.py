@@ -8,7 +8,7 @@ import pytest
 from banister import Grammar, Model
 from banister.decoding.result import Added, Done, Settled, Withdrawn
 from banister.decoding.scheduler import Scheduler
-from tests.decoding import toys
+from benchmarks.common import toy_models as toys
 
 
 def replay(events):

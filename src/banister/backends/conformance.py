@@ -51,13 +51,13 @@ def check_backend(
             kept += zip(map(call.tokens, asked), [sampling] * len(rows), rows, strict=False)
     for call in calls:
         backend.release(call)
-    for tokens, sampling, row in kept:
+    for (tokens, sampling, row), chances in [(each, _chances(each[2])) for each in kept]:
         call = Contexts()
         [[fresh]] = backend.rows([Query(call, [call.extend(EMPTY, tokens)])])
         backend.release(call)
         _require(row.size == size, f"a row must cover the {size} tokens, not {row.size}")
         expected = _chances(fresh) ** (1 / sampling.temperature)
-        distance = abs(_chances(row) - expected / expected.sum()).sum() / 2
+        distance = abs(chances - expected / expected.sum()).sum() / 2
         _require(
             distance <= tolerance,
             f"the row of {tokens} at temperature {sampling.temperature} differs from a fresh read "

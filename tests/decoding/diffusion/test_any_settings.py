@@ -13,8 +13,8 @@ from banister.decoding.diffusion.decoder import DiffusionDecoder
 from banister.decoding.diffusion.denoiser import Habits
 from banister.decoding.diffusion.options import ORDERS
 from banister.decoding.result import Added, Settled, Withdrawn
-from tests.decoding.diffusion import toys
-from tests.decoding.toys import vocabulary_of
+from benchmarks.common import toy_denoisers as toys
+from benchmarks.common.toy_models import vocabulary_of
 
 PIECES = ["a", "b", " ", "ab"]
 VOCABULARY = vocabulary_of(PIECES)

@@ -9,11 +9,11 @@ from banister import BanisterError, Grammar, LimitExceeded, Model, Unsatisfiable
 from banister.decoding.diffusion.events import Snapshot
 from banister.decoding.diffusion.options import ORDERS
 from banister.decoding.result import Done, Settled
+from benchmarks.common import toy_denoisers as toys
+from benchmarks.common.toy_denoisers import PIECES
+from benchmarks.common.toy_models import distance, frequencies, noise, vocabulary_of
 from benchmarks.conformance.diffusion_hostile import LANGUAGES, hostile_run
-from tests.decoding.diffusion import toys
-from tests.decoding.diffusion.toys import PIECES
 from tests.decoding.test_streams import replay
-from tests.decoding.toys import distance, frequencies, noise, vocabulary_of
 
 NESTED = Grammar.from_gbnf('root ::= item+\nitem ::= "a" | "b" | "(" root ")"')
 BRACKETS = vocabulary_of(["a", "b", "(", ")", "ab", "a)"])

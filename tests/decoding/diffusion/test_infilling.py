@@ -9,9 +9,9 @@ from banister.decoding.diffusion.decoder import DiffusionDecoder
 from banister.decoding.diffusion.denoiser import FunctionDenoiser, Habits
 from banister.decoding.prompts import Prompter
 from banister.decoding.result import Settled
-from tests.decoding.diffusion import toys
-from tests.decoding.diffusion.toys import PIECES
-from tests.decoding.toys import vocabulary_of
+from benchmarks.common import toy_denoisers as toys
+from benchmarks.common.toy_denoisers import PIECES
+from benchmarks.common.toy_models import vocabulary_of
 
 PYTHON, CPP = Grammar.builtin("python"), Grammar.builtin("cpp")
 

@@ -8,8 +8,8 @@ import pytest
 
 from banister import Grammar, LimitExceeded, Unsatisfiable
 from banister.decoding.diffusion.methods import joint
-from tests.decoding.diffusion import toys
-from tests.decoding.toys import distance, frequencies, noise, vocabulary_of
+from benchmarks.common import toy_denoisers as toys
+from benchmarks.common.toy_models import distance, frequencies, noise, vocabulary_of
 
 PIECES = ["a", "b", "(", ")", "ab"]
 VOCABULARY, END = vocabulary_of(PIECES), len(PIECES)

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import pytest
 
 from banister import Grammar, LimitExceeded, Unsatisfiable, all_of
-from tests.decoding.diffusion import toys
-from tests.decoding.diffusion.toys import PIECES
-from tests.decoding.toys import vocabulary_of
+from benchmarks.common import toy_denoisers as toys
+from benchmarks.common.toy_denoisers import PIECES
+from benchmarks.common.toy_models import vocabulary_of
 
 LETTERS = vocabulary_of("abc")
 METHODS = "adaptive", "joint", "splice"
