@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from banister import GrammarError, LimitExceeded
+from banister import Grammar, GrammarError, LimitExceeded
 from banister.engine.regex import Regex
 from banister.grammar.gbnf import gbnf_rules
 from tests.grammar.random_grammars import lark_judge, random_gbnf
@@ -71,16 +71,16 @@ def test_a_regular_grammar_becomes_one_terminal(grammar):
 
 def test_folding_stops_before_it_blows_up():
     doubling = [f"r{n} ::= r{n + 1} r{n + 1}" for n in range(60)]
-    rules = gbnf_rules("\n".join(["root ::= r0", *doubling, 'r60 ::= "a"?']))
+    grammar = Grammar.from_gbnf("\n".join(["root ::= r0", *doubling, 'r60 ::= "a"?']))
     assert 40 < len(rules.bodies) < 60
     assert accepts(rules, "aaa")
 
 
 def test_a_long_chain_of_rules_needs_no_recursion():
     chain = [f'r{n} ::= "a" r{n + 1} | "b"' for n in range(3000)]
-    rules = gbnf_rules("\n".join(["root ::= r0", *chain, 'r3000 ::= "c"']))
-    assert accepts(rules, "a" * 3000 + "c")
-    assert not accepts(rules, "a" * 2999 + "c")
+    grammar = Grammar.from_gbnf("\n".join(["root ::= r0", *chain, 'r3000 ::= "c"']))
+    assert grammar.accepts("a" * 3000 + "c")
+    assert not grammar.accepts("a" * 2999 + "c")
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ CASES = {
         'start: /[ab]*a[ab]{40}/ "b"? "c"',
         ["a" + "b" * n + "c" for n in range(38, 44)],
     ),
-    "joined without parentheses": ('start: X\nX: /a|b/ "c"', texts("abc", 2)),
+    "escapes": (r'start: "\x61\\\"\d" | /\/\x62/', ['a\\"\\d', 'a\\"d', "/b"]),
     "strings": ("start: ESCAPED_STRING+\n%import common.ESCAPED_STRING", texts('"\\a\n', 5)),
     "comments": ('start: "a"*\n%import common.C_COMMENT\n%ignore C_COMMENT', texts("/*a", 6)),
     "numbers": ('start: N ("." | "e" N)?\n%import common.SIGNED_NUMBER -> N', texts("1.e-", 4)),
@@ -73,6 +73,11 @@ def test_features_agree_with_lark(name):
     expected = list(filter(parses, samples))
     assert [text for text in samples if accepts(rules, text)] == expected
     assert 0 < len(expected) < len(samples)
+
+
+def test_the_parts_of_a_terminal_are_joined_as_groups():
+    rules = lark_rules('start: X\nX: /a|b/ "c"')
+    assert [text for text in texts("abc", 2) if accepts(rules, text)] == ["ac", "bc"]
 
 
 def test_a_file_as_people_save_it():
@@ -125,17 +130,17 @@ def test_import_opens_no_files(statement, tmp_path, monkeypatch):
         ("start: A\nA: B", (2, 4), "'B' used but not defined"),
         ('start: x\nx: "a"\nx: "b"', (3, 1), "more than once"),
         ('start: A\nA: x\nx: "a"', (2, 4), "is a rule"),
-        ('start: A\nA: "a" A', (1, 8), "'A' holds itself"),
+        ('start: A\nA: "a" A', (2, 8), "'A' holds itself"),
         ("start: NOPE\n%import common.NOPE", (1, 8), "'NOPE' used but not defined"),
-        ('start: "a"\n%ignore WS', (2, 9), "marked to ignore"),
+        ('start: "a"\n%ignore WS', (2, 9), "'WS' used but not defined"),
         ('begin: "a"', (1, 1), "named 'start'"),
         (r"start: /(a)\1/", (1, 12), "backreference"),
         ("start: A\nA: /a(/", (2, 6), "missing )"),
         ("start: /a*/", (1, 8), "empty text"),
-        ('start: ""', (1, 8), "empty terminals"),
+        ('start: ""', (1, 8), "empty text"),
         (r'start: "\xZ"', (1, 8), "escape"),
         ('start: "ab".."z"', (1, 8), "one character"),
-        ('start: "a" ~ 3..2', (1, 14), "smaller one first"),
+        ('start: "a" ~ 3..2', (1, 14), "smaller count first"),
         ("start: INDENT\n%declare INDENT", (1, 8), "only declared"),
         ("start: pair\npair{x}: x x", (1, 8), "template arguments"),
         ('start: "ab" /(?<=ab)c/', (1, 13), "one character before"),

@@ -2,6 +2,7 @@ import json
 import re
 import shutil
 import subprocess
+import warnings
 from functools import cache
 from random import Random
 
@@ -11,9 +12,9 @@ from banister import GrammarError, LimitExceeded
 from banister.engine import regex as rx
 from banister.grammar import limits
 from banister.grammar.pattern import compile_pattern, compile_terminal
-from banister.grammar.pattern.python import parse_python
+from banister.grammar.pattern.dialects import Python
+from banister.grammar.pattern.nfa import Budget
 from banister.grammar.pattern.terminal import first_match
-from banister.grammar.pattern.threads import Budget
 from tests.grammar.random_patterns import match_end, random_pattern, texts
 from tests.reference import Scanner, matches, positions
 
@@ -40,7 +41,7 @@ def test_random_patterns_agree_with_re_inside_a_longer_text(features, search):
 @pytest.mark.parametrize("features", FEATURES)
 def test_the_first_match_is_the_one_that_re_prefers(features):
     for pattern in some_patterns(features, 40):
-        terminal = first_match(parse_python(pattern), (), Budget())
+        terminal = first_match(Python(pattern).parse(), (), Budget())
         for text in TEXTS:
             scanner, end = Scanner(text.encode()), match_end(pattern, text)
             expected = [] if end is None else [end]
@@ -50,6 +51,25 @@ def test_the_first_match_is_the_one_that_re_prefers(features):
                 contested = after and any(a <= ord(after) <= b for a, b in terminal.contested)
                 if not contested and (after or terminal.docile):
                     assert stop == end, (pattern, text)
+
+
+SYNTAX = r"""a b 1 , - ] [ [^ ( ) (?: (?i) (?x) (?x: (?-i: (?#]) (?P<n> (?> (?= (?<! | * + ? { } {,}
+{,1} {1} {1,} \\ \- \] \b \B \0 \141 \x62 \a \W . ^ $ # \Z"""
+
+
+def test_python_syntax_agrees_with_re_on_random_pieces():
+    pieces = SYNTAX.split()
+    random, judged = Random(0), 0
+    while judged < 400:
+        pattern = "".join(random.choices([*pieces, " ", "\n"], k=random.randint(1, 6)))
+        try:
+            with warnings.catch_warnings(action="error"):
+                judge = re.compile(pattern).fullmatch
+        except (re.error, Warning):
+            continue
+        regex, judged = compile_pattern(pattern), judged + 1
+        for text in [*texts("abA-] \n", 2), *pieces, pattern]:
+            assert matches(regex, text) == bool(judge(text)), (pattern, text)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +137,7 @@ def doubled_or_escaped(ranges):
 def test_characters_are_spelled_as_the_caller_says(features):
     random = Random(0)
     for pattern in some_patterns(features, 15):
-        regex = compile_pattern(pattern, search=True, spell=doubled_or_escaped)
+        regex = compile_pattern(pattern, search=True, encode=doubled_or_escaped)
         assert not matches(regex, "ab")
         for text in TEXTS:
             spelled = "".join(random.choice(["<", ">>"]) + char for char in text)
@@ -156,7 +176,7 @@ def test_counts_are_not_unrolled(pattern, monkeypatch):
         ("python", "(a)?(?(1)b|c)", 5, "backreference"),
         ("python", "ab(c", 3, "missing )"),
         ("python", "a**", 3, "multiple repeat"),
-        ("python", "a(?<=a+)", 2, "fixed width"),
+        ("python", "a(?<=a+)", 2, "fixed-width"),
         ("python", "a{99999999999}", 3, "too large"),
         ("ecma", r"(a)\1", 4, "backreference"),
         ("ecma", "(ab", 4, "expected ')'"),

@@ -4,20 +4,17 @@ Within a terminal the engine needs no parser and can cache whole masks, so a gra
 written character by character gains most from long terminals.
 """
 
-from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
 from itertools import groupby
-from typing import NamedTuple
 
 from banister.engine import regex as rx
 from banister.engine.regex import Regex
 from banister.engine.rules import Body, Call, Chain, Choice, Loop
 
-# A regular rule stays a rule of its own when it is larger, written out, or deeper than this.
+# A regular rule stays a rule of its own when it has more nodes than this, written out.
 _MAX_INLINED_SIZE = 2_000
-_MAX_INLINED_DEPTH = 40
-# From this many literal alternatives on, a trie is cheaper than a union.
-_MIN_TRIE_OPTIONS = 16
 
 Bodies = Mapping[Hashable, Body]
 
@@ -55,18 +52,14 @@ def fold(start: Body, bodies: Bodies) -> tuple[Body, Bodies]:
 
 def _callees_first(bodies: Bodies) -> list[Hashable]:
     """The rules in an order that puts those that reach no cycle after all that they call."""
-    waiting = {rule: set(calls(body)) for rule, body in bodies.items()}
-    callers = defaultdict(list)
-    for rule, callees in waiting.items():
-        for callee in callees:
-            callers[callee].append(rule)
-    order = [rule for rule, callees in waiting.items() if not callees]
-    for rule in order:
-        for caller in callers[rule]:
-            waiting[caller].remove(rule)
-            if not waiting[caller]:
-                order.append(caller)
-    return order + [rule for rule, callees in waiting.items() if callees]
+    sorter = TopologicalSorter({rule: calls(body) for rule, body in bodies.items()})
+    with suppress(CycleError):
+        sorter.prepare()
+    order: list[Hashable] = []
+    while ready := sorter.get_ready():
+        order += ready
+        sorter.done(*ready)
+    return list(dict.fromkeys([*order, *bodies]))
 
 
 def _as_loop(rule: Hashable, body: Body) -> Body:
@@ -103,23 +96,16 @@ def _split(rule: Hashable, body: Body, end: int) -> tuple[list[Body], list[Body]
     return [], [body]
 
 
-class _Bulk(NamedTuple):
-    size: int = 1
-    depth: int = 1
-
-
 class _Folder:
     def __init__(self) -> None:
         self.inlined: dict[Hashable, Regex] = {}
-        self.bulk: dict[Regex, _Bulk] = {}
+        self.sizes: dict[Regex, int] = {}
         self.shared: dict[object, Regex] = {}
 
     def define(self, rule: Hashable, body: Body) -> Body:
         folded = self.fold(body)
-        if isinstance(folded, Regex):
-            size, depth = self.bulk.get(folded, _Bulk())
-            if size <= _MAX_INLINED_SIZE and depth <= _MAX_INLINED_DEPTH:
-                self.inlined[rule] = folded
+        if isinstance(folded, Regex) and self.sizes.get(folded, 1) <= _MAX_INLINED_SIZE:
+            self.inlined[rule] = folded
         return folded
 
     def fold(self, body: Body) -> Body:
@@ -144,9 +130,7 @@ class _Folder:
     def share(self, regex: Regex, parts: list[Regex], *details: Hashable) -> Regex:
         """`regex`, or the equal one made before, so that the engine sees one terminal."""
         regex = self.shared.setdefault((type(regex), *parts, *details), regex)
-        bulks = [self.bulk.get(part, _Bulk()) for part in parts]
-        depth = max((bulk.depth for bulk in bulks), default=0)
-        self.bulk[regex] = _Bulk(1 + sum(bulk.size for bulk in bulks), 1 + depth)
+        self.sizes[regex] = 1 + sum(self.sizes.get(part, 1) for part in parts)
         return regex
 
     def chain(self, parts: list[Body]) -> Body:
@@ -164,8 +148,5 @@ class _Folder:
         kept = [part for part in dict.fromkeys(parts) if part is not rx.NOTHING]
         others: list[Body] = [part for part in kept if not isinstance(part, Regex)]
         regexes = [part for part in kept if isinstance(part, Regex)]
-        words = [part.data for part in regexes if isinstance(part, rx.Literal)]
-        if len(words) >= _MIN_TRIE_OPTIONS:
-            regexes = [rx.one_of(words), *(r for r in regexes if not isinstance(r, rx.Literal))]
         others += [self.share(rx.Union(regexes), regexes)] if len(regexes) > 1 else regexes
         return Choice(others) if len(others) > 1 else others[0] if others else rx.NOTHING

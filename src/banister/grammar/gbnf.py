@@ -17,15 +17,15 @@ from banister.engine.rules import Body, Call, Chain, Choice, Loop, Rules
 from banister.errors import GrammarError
 from banister.grammar import limits
 from banister.grammar.folding import fold
+from banister.grammar.grammar_text import clean_source, count_bounds, syntax_error
 from banister.grammar.pattern import classes
-from banister.grammar.source import clean_source, syntax_error
 
 _SYNTAX = r"""
 start: rule*
 rule: HEAD _DEFINES choice
-choice: chain (_OR chain)*
+choice: chain ("|" chain)*
 chain: _item*
-_item: NAME | STRING | CLASS | DOT | _OPEN choice _CLOSE | repeat
+_item: NAME | STRING | CLASS | DOT | "(" choice ")" | repeat
 repeat: _item (SIGN | COUNT)
 
 HEAD.2: /[A-Za-z0-9_-]+(?=[ \t]*::=)/
@@ -36,21 +36,18 @@ COUNT: /\{\s*[0-9]+\s*(?:,\s*[0-9]*\s*)?\}/
 SIGN: /[*+?]/
 DOT: "."
 _DEFINES: "::="
-_OR: "|"
-_OPEN: "("
-_CLOSE: ")"
 %ignore /(?:[ \t\n]|#[^\n]*)++/
 """
 _NAMES = {
-    "_CLOSE": "')'",
+    "RPAR": "')'",
     "_DEFINES": "'::='",
     "STRING": "a string",
     "CLASS": "a character class",
     "NAME": "a rule's name",
-    "_OR": "'|'",
+    "VBAR": "'|'",
     "HEAD": "a new rule (name ::= ...)",
 }
-_TOKENS = "expected text; a model's tokens cannot be named, so quote what they spell"
+_TOKENS = "expected text; a model's tokens cannot be named, so quote what they encode"
 _OPENERS = {
     '"': "expected a closing '\"' for this string",
     "[": "expected a closing ']' for this character class",
@@ -61,7 +58,6 @@ _OPENERS = {
 }
 _CHARACTER = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)|.", re.DOTALL)
 _ESCAPES = {"t": "\t", "r": "\r", "n": "\n"} | {char: char for char in '\\"[]-'}
-_SIGNS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 
 
 def gbnf_rules(text: str, *, undefined: Literal["error", "empty"] = "error") -> Rules:
@@ -73,15 +69,15 @@ def gbnf_rules(text: str, *, undefined: Literal["error", "empty"] = "error") -> 
         definitions: list[Any] = _parser().parse(text).children
     except UnexpectedInput as error:
         raise syntax_error(text, error, _NAMES, _OPENERS) from None
-    reader = _Reader(text)
+    builder = _Builder(text)
     with limits.bounded_depth("the grammar"):
         # As in llama.cpp, the last definition of a name stands.
         bodies: dict[Hashable, Body] = {
-            str(rule.children[0]): reader.body(rule.children[1], 0) for rule in definitions
+            str(rule.children[0]): builder.body(rule.children[1], 0) for rule in definitions
         }
         if "root" not in bodies:
             raise GrammarError.at(text, 0, "expected a rule named 'root', where the text starts")
-        for name, place in reader.first_uses.items():
+        for name, place in builder.first_uses.items():
             if name not in bodies and undefined == "error":
                 raise GrammarError.at(text, place, f"the rule {name!r} is never defined")
             bodies.setdefault(name, rx.NOTHING)
@@ -93,7 +89,7 @@ def _parser() -> Lark:
     return Lark(_SYNTAX, parser="lalr", lexer="basic")
 
 
-class _Reader:
+class _Builder:
     def __init__(self, text: str) -> None:
         self.text = text
         self.first_uses: dict[str, int] = {}
@@ -103,20 +99,10 @@ class _Reader:
         if isinstance(node, Token):
             return self.leaf(node, node.start_pos or 0)
         if node.data == "repeat":
-            return Loop(self.body(node.children[0], depth), *self.bounds(node.children[1]))
+            inner, *counts = node.children
+            return Loop(self.body(inner, depth), *count_bounds(self.text, counts))
         parts = [self.body(part, depth + (node.data == "choice")) for part in node.children]
         return parts[0] if len(parts) == 1 else (Choice if node.data == "choice" else Chain)(parts)
-
-    def bounds(self, token: Any) -> tuple[int, int | None]:
-        if token in _SIGNS:
-            return _SIGNS[token]
-        counts = [count.strip() for count in token[1:-1].split(",")]
-        if max(map(len, counts)) > 10:
-            raise GrammarError.at(self.text, token.start_pos, "the repetition number is too large")
-        least, most = int(counts[0]), int(counts[-1]) if counts[-1] else None
-        if most is not None and most < least:
-            raise GrammarError.at(self.text, token.start_pos, "expected the smaller count first")
-        return least, most
 
     def leaf(self, token: Token, start: int) -> Body:
         if token.type == "NAME":

@@ -36,9 +36,9 @@ class Grammar:
     @classmethod
     def from_json_schema(cls, schema: Any, **options: Any) -> "Grammar":
         """JSON that meets a schema: a dict or bool, JSON text, or a type that Pydantic takes."""
-        from banister.grammar.schema import compile_schema, read_schema
+        from banister.grammar.schema import compile_schema, load
 
-        rules, (plain, read_value) = compile_schema(schema, **options), read_schema(schema)
+        rules, (plain, read_value) = compile_schema(schema, **options), load(schema)
         return cls(rules, plain, _read_value=read_value)
 
     @classmethod

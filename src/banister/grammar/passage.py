@@ -21,12 +21,12 @@ def passage_rules(document: str) -> Rules:
         raise GrammarError.at(document, offset, "a lone surrogate is not text") from None
 
 
-def passages(document: str, spell: Callable[[str], Iterable[bytes]]) -> Regex:
-    """The non-empty passages of `document`. No spelling of a character may start another."""
+def passages(document: str, encode: Callable[[str], Iterable[bytes]]) -> Regex:
+    """The non-empty passages of `document`. No encoding of a character may start another."""
     limits.enforce("MAX_PASSAGE_LENGTH", len(document), "the document has too many characters")
     if not document:
         raise GrammarError("the document to quote from is empty")
-    spellings = {char: sorted(spell(char)) for char in set(document)}
+    encodings = {char: sorted(encode(char)) for char in set(document)}
     moves = _suffix_automaton(document)
     edges: list[int] = []
     count = len(moves)
@@ -49,7 +49,7 @@ def passages(document: str, spell: Callable[[str], Iterable[bytes]]) -> Regex:
             edges.extend((source, byte, byte, state))
 
     for source, row in enumerate(moves):
-        link(source, [(data, to) for char, to in row.items() for data in spellings[char]])
+        link(source, [(data, to) for char, to in row.items() for data in encodings[char]])
     table = np.array(edges, np.int32).reshape(-1, 4)
     final = np.zeros(count, np.bool_)
     final[1 : len(moves)] = True

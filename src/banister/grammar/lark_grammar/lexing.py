@@ -6,46 +6,42 @@ from banister.engine import regex as rx
 from banister.engine.regex import Ranges, Regex
 from banister.engine.rules import Body, Chain, Rules
 from banister.grammar.folding import fold
-from banister.grammar.lark_grammar.neighbours import followers
-from banister.grammar.lark_grammar.reader import LarkGrammar, Slot
+from banister.grammar.lark_grammar.expansion import LarkGrammar, Placeholder
+from banister.grammar.lark_grammar.follow_sets import followers
 from banister.grammar.pattern import classes, tree
-from banister.grammar.pattern.direct import union
+from banister.grammar.pattern.nfa import Budget
 from banister.grammar.pattern.terminal import Terminal, first_match
-from banister.grammar.pattern.threads import Budget
+from banister.grammar.pattern.translation import union
 
 
 def rules_with_guards(grammar: LarkGrammar) -> Rules:
     budget = Budget()
-    terminals = {slot: first_match(node, (), budget) for slot, node in grammar.patterns.items()}
+    terminals = {leaf: first_match(node, (), budget) for leaf, node in grammar.patterns.items()}
     starts = list(dict.fromkeys(terminal.first for terminal in terminals.values()))
     bits = {first: 1 << index for index, first in enumerate(starts)}
-    marks: dict[Body, int] = {slot: bits[terminal.first] for slot, terminal in terminals.items()}
+    marks: dict[Body, int] = {leaf: bits[terminal.first] for leaf, terminal in terminals.items()}
     after = followers(grammar.bodies, marks)
-    blanks = [terminals[slot] for slot in grammar.ignored]
-    in_rules = [terminals[slot].first for slot in terminals if slot in after]
+    blanks = [terminals[leaf] for leaf in grammar.ignored]
+    in_rules = [terminals[leaf].first for leaf in terminals if leaf in after]
     guards = _Guards(blanks)
 
-    def blank(slot: Slot) -> Regex:
+    def blank(leaf: Placeholder) -> Regex:
         # Two runs of one class are a run too, so it does not matter where the first one ends.
-        own = terminals[slot] if _is_run(grammar.patterns[slot]) else None
-        return guards.regex(terminals[slot], in_rules, [b for b in blanks if b is not own])
+        match grammar.patterns[leaf]:
+            case tree.Repetition(tree.Character(), 1, None, False):
+                rivals = [each for each in blanks if each is not terminals[leaf]]
+                return guards.regex(terminals[leaf], in_rules, rivals)
+        return guards.regex(terminals[leaf], in_rules, blanks)
 
     gap = [rx.Repeat(union(*map(blank, grammar.ignored)))] if blanks else []
-    for slot, terminal in terminals.items():
-        if slot in after:
-            following = (first for first in starts if bits[first] & after[slot])
-            slot.parts = [guards.regex(terminal, following, blanks), *gap]
+    for leaf, terminal in terminals.items():
+        if leaf in after:
+            following = (first for first in starts if bits[first] & after[leaf])
+            leaf.parts = [guards.regex(terminal, following, blanks), *gap]
     start = Chain([*gap, grammar.start])
     if guards.needed:
         return Rules(start, grammar.bodies, separable=guards.separable)
     return Rules(*fold(start, grammar.bodies), separable=True)
-
-
-def _is_run(node: tree.Node) -> bool:
-    match node:
-        case tree.Repetition(tree.Character(), 1, None, False):
-            return True
-    return False
 
 
 class _Guards:

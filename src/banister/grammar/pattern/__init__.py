@@ -1,4 +1,9 @@
-"""Regex syntax, in Python's dialect and in ECMA-262's, compiled to terminals."""
+"""Regex syntax, in Python's dialect and in ECMA-262's, compiled to terminals.
+
+`parsing` and `dialects` read a pattern into a `tree`. `fullmatch` compiles one that spans a whole
+text, and `terminal` one that stands in a longer text. Both use `translation` where the engine has
+an operator for each node, and otherwise build a `dfa` from the `nfa`.
+"""
 
 from typing import Literal
 
@@ -6,14 +11,13 @@ from banister.engine.regex import Regex, characters
 from banister.engine.rules import Rules
 from banister.errors import GrammarError
 from banister.grammar import limits
-from banister.grammar.pattern.ecma import parse_ecma
-from banister.grammar.pattern.python import parse_python
-from banister.grammar.pattern.spelling import Spell
+from banister.grammar.pattern.dialects import Ecma, Python
+from banister.grammar.pattern.encoding import Encode
+from banister.grammar.pattern.fullmatch import fullmatch
 from banister.grammar.pattern.terminal import any_match
 from banister.grammar.pattern.tree import ANY_TEXT, Sequence
-from banister.grammar.pattern.whole import whole_text
 
-__all__ = ["Spell", "compile_pattern", "compile_terminal", "regex_rules"]
+__all__ = ["Encode", "compile_pattern", "compile_terminal", "regex_rules"]
 
 
 def compile_pattern(
@@ -21,21 +25,21 @@ def compile_pattern(
     *,
     dialect: Literal["python", "ecma"] = "python",
     search: bool = False,
-    spell: Spell = characters,
+    encode: Encode = characters,
 ) -> Regex:
     """The texts that `pattern` matches in full or, with `search`, anywhere.
 
     The result never looks beyond its own ends, so it can stand inside a longer terminal.
     """
     with limits.bounded_depth("the pattern"):
-        tree = {"python": parse_python, "ecma": parse_ecma}[dialect](pattern)
-        return whole_text(Sequence((ANY_TEXT, tree, ANY_TEXT)) if search else tree, spell)
+        tree = (Python if dialect == "python" else Ecma)(pattern).parse()
+        return fullmatch(Sequence((ANY_TEXT, tree, ANY_TEXT)) if search else tree, encode)
 
 
 def compile_terminal(pattern: str, flags: str = "") -> Regex:
     """Every match of a Python pattern, short or long. Lookahead sees the text after the match."""
     with limits.bounded_depth("the pattern"):
-        return any_match(parse_python(pattern, flags), pattern)
+        return any_match(Python(pattern, flags).parse(), pattern)
 
 
 def regex_rules(pattern: str) -> Rules:

@@ -64,9 +64,7 @@ def _alphabet() -> str:
 
 @cache
 def shorthand(letter: str, ascii_only: bool) -> Ranges:
-    r"""What `re` takes for \d, \s, \w or their capitals."""
-    if letter.isupper():
-        return inverted(shorthand(letter.lower(), ascii_only))
+    r"""What `re` takes for \d, \s or \w."""
     alphabet = bytes(range(128)).decode() if ascii_only else _alphabet()
     runs = re.finditer(rf"\{letter}+", alphabet, re.ASCII if ascii_only else 0)
     return tuple((run.start(), run.end() - 1) for run in runs)

@@ -9,7 +9,7 @@ from banister.engine.regex import Ranges, Regex
 from banister.errors import GrammarError, LimitExceeded
 from banister.grammar import limits
 from banister.grammar.pattern import classes, tree
-from banister.grammar.pattern.automaton import (
+from banister.grammar.pattern.dfa import (
     CharacterAutomaton,
     Exploration,
     State,
@@ -17,8 +17,8 @@ from banister.grammar.pattern.automaton import (
     first_state,
     unfinished,
 )
-from banister.grammar.pattern.direct import concat, translate, union
-from banister.grammar.pattern.threads import DONE, Budget, Machine, Thread, holds_at_end, require
+from banister.grammar.pattern.nfa import DONE, Budget, Machine, Thread, holds_at_end, require
+from banister.grammar.pattern.translation import concat, translate, union
 
 _TRIAL_STEPS = 10_000
 
@@ -52,7 +52,8 @@ def any_match(root: tree.Node, pattern: str) -> Regex:
 
 def first_match(root: tree.Node, before: Ranges, budget: Budget) -> Terminal:
     """The preferred match after a character from `before`, or at the start of the text."""
-    if tree.is_plain(root) and not any(map(_is_void, tree.walk(root))):
+    sets = {node.ranges for node in tree.walk(root) if isinstance(node, tree.Character)}
+    if tree.is_plain(root) and all(classes.minus(each, classes.SURROGATES) for each in sets):
         contested = () if _has_fixed_width(root) else _contested_if_greedy(root, (), True)
         if contested is not None:
             return _longest(translate(root), tree.outermost(root), contested)
@@ -62,8 +63,7 @@ def first_match(root: tree.Node, before: Ranges, budget: Budget) -> Terminal:
             try:
                 return _by_automaton(root, before, trial)
             except LimitExceeded:
-                used = (n.ranges for n in tree.walk(root) if isinstance(n, tree.Character))
-                contested = classes.merged(span for ranges in set(used) for span in ranges)
+                contested = classes.merged(span for ranges in sets for span in ranges)
                 return _longest(translate(root), tree.outermost(root), contested)
             finally:
                 budget.spend(min(trial.steps - limits.MAX_AUTOMATON_STEPS, 0) + _TRIAL_STEPS)
@@ -95,12 +95,8 @@ def _by_automaton(root: tree.Node, before: Ranges, budget: Budget) -> Terminal:
         return _guarded(found, [_unrivalled(state.threads) for state in found.states])
     automaton = found.accepting(DONE in state.threads for state in found.states)
     finals = [state for state, final in enumerate(automaton.final) if final]
-    regex = automaton.spelled(rx.characters)
+    regex = automaton.encoded(rx.characters)
     return _longest(regex, _leaving(automaton, [0]), _leaving(automaton, finals))
-
-
-def _is_void(node: tree.Node) -> bool:
-    return isinstance(node, tree.Character) and not classes.minus(node.ranges, classes.SURROGATES)
 
 
 def _longest(regex: Regex, first: Ranges, contested: Ranges) -> Terminal:
@@ -194,8 +190,8 @@ class _Guard:
     def regex(self) -> Regex:
         if self.settled.final == (True,):
             return rx.EMPTY
-        settled = concat(self.settled.spelled(rx.characters), rx.ANYTHING)
-        return rx.Rest(union(settled, self.exact.spelled(rx.characters)))
+        settled = concat(self.settled.encoded(rx.characters), rx.ANYTHING)
+        return rx.Rest(union(settled, self.exact.encoded(rx.characters)))
 
     def contested(self) -> Ranges:
         if self.settled.final == (True,):
@@ -230,12 +226,12 @@ def _guarded(found: Exploration, endings: list[list[Thread]]) -> Terminal:
 
     everywhere = stopping_in(set().union(*stops.values()))
     guarded = [
-        concat(stopping_in(states).spelled(rx.characters), guard.regex())
+        concat(stopping_in(states).encoded(rx.characters), guard.regex())
         for guard, states in stops.items()
     ]
     return Terminal(
         union(*guarded),
-        everywhere.spelled(rx.characters),
+        everywhere.encoded(rx.characters),
         _leaving(everywhere, [0]),
         classes.merged(span for guard in stops for span in guard.contested()),
         all(guard.is_docile() for guard in stops),

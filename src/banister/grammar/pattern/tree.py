@@ -1,4 +1,4 @@
-"""The syntax tree that both dialects parse to. Anchors are written as lookarounds."""
+"""The syntax tree that all dialects parse to. Anchors are written as lookarounds."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -69,6 +69,14 @@ def single(code: int) -> Character:
 
 def sequence(parts: list[Node]) -> Node:
     return parts[0] if len(parts) == 1 else Sequence(tuple(parts))
+
+
+def alternatives(parts: list[Node]) -> Node:
+    """A choice among single characters is one class, which keeps it on the quick paths."""
+    sets = [part.ranges for part in parts if isinstance(part, Character)]
+    if len(sets) == len(parts) > 1:
+        return Character(merged(span for ranges in sets for span in ranges))
+    return parts[0] if len(parts) == 1 else Alternatives(tuple(parts))
 
 
 @lru_cache

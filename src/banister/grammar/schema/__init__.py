@@ -1,7 +1,8 @@
 """JSON Schema, drafts 4 to 2020-12, compiled to rules.
 
-`document` finds the keywords, `reader` turns them into the normal form of `nodes` with the help of
-`algebra`, and `writer` writes that as rules. What those allow beyond the schema, `late` refuses.
+`loading` takes what the user gives, and `document` finds its keywords. `keywords` turns them into
+the `normal_form` with the help of `algebra`, and `lowering` makes rules of that. What the rules
+allow beyond the schema, `late_check` refuses.
 """
 
 from decimal import Decimal
@@ -14,18 +15,18 @@ from banister.errors import GrammarError
 from banister.grammar import limits
 from banister.grammar.schema.algebra import Algebra
 from banister.grammar.schema.document import Document
-from banister.grammar.schema.late import LateCheck, modernise
-from banister.grammar.schema.nodes import Circular
-from banister.grammar.schema.numerals import NUMBER_WITH_ANY_EXPONENT
-from banister.grammar.schema.reader import Reader
-from banister.grammar.schema.repeats import KeyWatch
-from banister.grammar.schema.scalars import ALL_CONSTANTS
-from banister.grammar.schema.source import TypedParser, load, parse_json, read_schema
-from banister.grammar.schema.spelling import STRING_WITH_LONE_SURROGATES
-from banister.grammar.schema.traits import PASSAGE_KEYWORD
-from banister.grammar.schema.writer import Writer, enclosed, punctuation
+from banister.grammar.schema.key_watch import KeyWatch
+from banister.grammar.schema.keywords import Normaliser
+from banister.grammar.schema.late_check import LateCheck, modernise
+from banister.grammar.schema.loading import TypedParser, load, parse_json
+from banister.grammar.schema.lowering import Lowering, enclosed, punctuation
+from banister.grammar.schema.normal_form import Circular
+from banister.grammar.schema.scalars.numerals import NUMBER_WITH_ANY_EXPONENT
+from banister.grammar.schema.scalars.sets import ALL_CONSTANTS
+from banister.grammar.schema.scalars.strings import STRING_WITH_LONE_SURROGATES
+from banister.grammar.schema.scalars.traits import PASSAGE_KEYWORD
 
-__all__ = ["PASSAGE_KEYWORD", "compile_schema", "json_rules", "parse_json", "read_schema"]
+__all__ = ["PASSAGE_KEYWORD", "compile_schema", "json_rules", "load", "parse_json"]
 
 # The longest run of blanks around the whole value, and inside one, two, or more containers. It
 # leaves room for indentation, yet a model that loves blanks cannot spend much on a flat answer.
@@ -39,7 +40,7 @@ def compile_schema(
     ordered: bool = False,
     max_blanks: int | Literal["natural"] | None = "natural",
 ) -> Rules:
-    """The JSON texts that `schema`, which is anything that `read_schema` takes, allows.
+    """The JSON texts that `schema`, which is anything that `load` takes, allows.
 
     `ordered` holds keys to their declared order. `max_blanks` bounds each run of blanks between
     tokens: 0 gives compact JSON, and None lifts the bound.
@@ -51,22 +52,22 @@ def compile_schema(
     runs = _NATURAL_RUNS if max_blanks == "natural" else (max_blanks,)
     plain, parser = load(schema, Decimal)
     algebra = Algebra()
-    writer = Writer(algebra, [punctuation(run) for run in runs], ordered)
+    lowering = Lowering(algebra, [punctuation(run) for run in runs], ordered)
     with limits.bounded_depth("the schema"):
         document = Document(plain)
         try:
-            start = writer.document(Reader(algebra, formats).target(document.root))
+            start = lowering.document(Normaliser(algebra, formats).target(document.root))
         except Circular as circle:
             place = circle.place or document.root
             raise place.error("this refers to itself without entering an array or object") from None
-        definitions = None if writer.exact else modernise(Document(plain).root, formats)
+        definitions = None if lowering.exact else modernise(Document(plain).root, formats)
     typed = parser if isinstance(parser, TypedParser) else None
-    watch = KeyWatch(frozenset(writer.keys)) if writer.has_free_keys else None
+    watch = KeyWatch(frozenset(lowering.keys)) if lowering.has_free_keys else None
     needs_check = definitions or typed or watch
-    mends_items = writer.needs_distinct_items
+    mends_items = lowering.needs_distinct_items
     check = LateCheck(definitions, document.draft, typed, mends_items) if needs_check else None
     hints = check.hints if check and (watch or check.mends_items) else None
-    return Rules(start, writer.bodies, check, separable=True, watch=watch, hints=hints)
+    return Rules(start, lowering.bodies, check, separable=True, watch=watch, hints=hints)
 
 
 @cache

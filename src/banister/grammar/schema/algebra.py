@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 from banister.grammar.schema import containers
-from banister.grammar.schema.nodes import (
+from banister.grammar.schema.normal_form import (
     ANY_VALUE,
     EVERYTHING,
     NO_VALUE,
@@ -22,7 +22,7 @@ from banister.grammar.schema.nodes import (
     Shape,
     loosened,
 )
-from banister.grammar.schema.scalars import Constants, Numbers, Strings
+from banister.grammar.schema.scalars.sets import Constants, Numbers, Strings
 
 # How many cases of one kind a combinator may create; the parser follows them side by side.
 MAX_CASES = 48

@@ -6,8 +6,16 @@ may overlap; it is None where no such list can say it.
 
 from typing import Protocol
 
-from banister.grammar.schema.nodes import ANY_VALUE, NO_VALUE, Arrays, Members, Node, Objects, Tally
-from banister.grammar.schema.scalars import ALL_STRINGS, Strings, counts_outside, tighter
+from banister.grammar.schema.normal_form import (
+    ANY_VALUE,
+    NO_VALUE,
+    Arrays,
+    Members,
+    Node,
+    Objects,
+    Tally,
+)
+from banister.grammar.schema.scalars.sets import ALL_STRINGS, Strings, counts_outside, tighter
 
 
 class Logic(Protocol):
@@ -95,7 +103,7 @@ def meet_objects(logic: Logic, left: Objects, right: Objects) -> Objects | None:
         tuple(dict.fromkeys(left.rules + right.rules)),
         least,
         most,
-        tuple(dict.fromkeys(left.witnesses + right.witnesses)),
+        tuple(dict.fromkeys(left.demands + right.demands)),
         None if left.seen is None or right.seen is None else left.seen | right.seen,
         left.seen_by + right.seen_by,
         left.loose or right.loose,
@@ -108,7 +116,7 @@ def _shared(left: Objects, right: Objects) -> list[str]:
 
 def subtract_objects(logic: Logic, left: Objects, right: Objects) -> list[Objects]:
     faults = [Objects(least=a, most=b) for a, b in counts_outside(right.least, right.most)]
-    faults += [Objects(rules=((names, logic.negation(node)),)) for names, node in right.witnesses]
+    faults += [Objects(rules=((names, logic.negation(node)),)) for names, node in right.demands]
     declared = {**left.properties, **right.properties}
     for names, node in right.rules:
         others, wrong = names.meet(Strings(excluded=frozenset(declared))), logic.negation(node)
@@ -116,7 +124,7 @@ def subtract_objects(logic: Logic, left: Objects, right: Objects) -> list[Object
             own.meet(others) and not logic.is_empty(logic.both(value, wrong))
             for own, value in regions(logic, left.rules) or [(ALL_STRINGS, ANY_VALUE)]
         ):
-            faults.append(Objects(witnesses=((others, wrong),)))
+            faults.append(Objects(demands=((others, wrong),)))
     for name in declared:
         if name in right.required and name not in left.required:
             faults.append(Objects({name: NO_VALUE}))
@@ -157,9 +165,9 @@ _MAX_LAYOUTS = 32
 
 
 def layouts(logic: Logic, case: Objects) -> list[Layout] | None:
-    """The ways to pick a member for each witness. None if there are too many."""
+    """The ways to pick a member for each demand. None if there are too many."""
     found: list[Layout] = [(dict(case.properties), case.required, ())]
-    for names, node in case.witnesses:
+    for names, node in case.demands:
         picked: list[Layout] = []
         for properties, required, extra in found:
             for name in filter(names.admits, properties):

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from banister.errors import GrammarError
 from banister.grammar import limits
-from banister.grammar.schema.numerals import Number
-from banister.grammar.schema.traits import PASSAGE_KEYWORD
+from banister.grammar.schema.scalars.numerals import Number
+from banister.grammar.schema.scalars.traits import PASSAGE_KEYWORD
 
 if TYPE_CHECKING:
     from referencing import Specification
-    from referencing._core import Resolver
+
+# `referencing` does not export the class.
+Resolver = Any
 
 TYPES = ("null", "boolean", "integer", "number", "string", "array", "object")
 _DRAFTS = {
@@ -114,7 +116,7 @@ class Place:
         self.document, self.schema, self.parent, self.steps = document, schema, parent, steps
         self.depth: int = parent.depth + 1 if parent else 0
         self.draft: int = parent.draft if parent else document.draft
-        self._resolver: Resolver[Any] | None = None
+        self._resolver: Resolver | None = None
         self.keywords: dict[str, Any] = {}
         document.places += 1
         if self.depth > limits.MAX_SCHEMA_DEPTH or document.places > limits.MAX_SUBSCHEMAS:
@@ -189,7 +191,7 @@ class Place:
                 found.append((name, Place(self.document, schema, self, (keyword, name))))
         return found
 
-    def resolver(self) -> "Resolver[Any]":
+    def resolver(self) -> Resolver:
         if self._resolver is None:
             if self.parent is None:
                 return self.document.resolver
@@ -219,7 +221,7 @@ class Place:
             place._resolver = resolver
         return document.targets[key]
 
-    def _look_up(self, keyword: str, reference: str) -> tuple[Any, "Resolver[Any]"]:
+    def _look_up(self, keyword: str, reference: str) -> tuple[Any, Resolver]:
         from referencing.exceptions import Unresolvable
         from referencing.jsonschema import lookup_recursive_ref
 
@@ -250,7 +252,7 @@ class Document:
         self.targets: dict[Hashable, Place] = {id(schema): self.root}
 
     @cached_property
-    def resolver(self) -> "Resolver[Any]":
+    def resolver(self) -> Resolver:
         from referencing import Registry
 
         resource = _specification(self.draft).create_resource(self.schema)

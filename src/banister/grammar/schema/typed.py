@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from banister.grammar.schema.formats import LOCAL_DATE_TIME
+from banister.grammar.schema.scalars.formats import LOCAL_DATE_TIME
 
 Schema = dict[str, Any]
 

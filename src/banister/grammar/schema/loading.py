@@ -64,12 +64,8 @@ def _unpickled_parser(kind: bytes) -> TypedParser:
     return TypedParser(pickle.loads(kind))
 
 
-def read_schema(source: Any) -> tuple[Schema, Callable[[str], Any]]:
+def load(source: Any, parse_float: type = float) -> tuple[Schema, Callable[[str], Any]]:
     """The plain schema of `source`, and a picklable parser from a valid text to its value."""
-    return load(source, float)
-
-
-def load(source: Any, parse_float: Callable[[str], Any]) -> tuple[Schema, Callable[[str], Any]]:
     if isinstance(source, str | bytes):
         source = _from_text(source, parse_float)
         if not isinstance(source, dict | bool):
@@ -90,7 +86,7 @@ def load(source: Any, parse_float: Callable[[str], Any]) -> tuple[Schema, Callab
         raise GrammarError(f"{problem}: {error.message.splitlines()[0]}", path="#") from None
 
 
-def _from_text(source: str | bytes, parse_float: Callable[[str], Any]) -> Any:
+def _from_text(source: str | bytes, parse_float: type) -> Any:
     try:
         text = (source if isinstance(source, bytes) else source.encode()).decode("utf-8-sig")
         with limits.bounded_depth("the schema"):

@@ -24,7 +24,7 @@ from banister.engine.regex import (
     byte_range,
     without,
 )
-from banister.grammar.schema.spelling import byte_set
+from banister.grammar.schema.scalars.strings import byte_set
 
 Number = int | Decimal
 

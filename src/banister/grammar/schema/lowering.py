@@ -10,9 +10,9 @@ from typing import NamedTuple, TypeVar
 from banister.engine.regex import NOTHING, Concat, Literal, Regex, Repeat
 from banister.engine.rules import Bag, Body, Call, Chain, Choice, Loop
 from banister.grammar import limits
-from banister.grammar.schema import containers, spelling
+from banister.grammar.schema import containers
 from banister.grammar.schema.algebra import Algebra, finite_values
-from banister.grammar.schema.nodes import (
+from banister.grammar.schema.normal_form import (
     ANY_VALUE,
     NO_VALUE,
     Arrays,
@@ -22,7 +22,8 @@ from banister.grammar.schema.nodes import (
     Scalars,
     Shape,
 )
-from banister.grammar.schema.scalars import ALL_STRINGS, Numbers, Strings
+from banister.grammar.schema.scalars import strings
+from banister.grammar.schema.scalars.sets import ALL_STRINGS, Numbers, Strings
 
 State = TypeVar("State", bound=Hashable)
 # The members that may come next, each with the state after it, and the ways to end from here.
@@ -33,7 +34,7 @@ _MAX_COUNTING_STATES = 2_000
 _MAX_TALLIES = 4
 _MAX_UNIQUE_VALUES = 2_000
 
-_BLANK = spelling.byte_set(" \t\n\r")
+_BLANK = strings.byte_set(" \t\n\r")
 
 
 class Punctuation(NamedTuple):
@@ -77,7 +78,7 @@ def _ending(
     return Choice((Chain((*lead, replace(bag, least=1), brackets[1])), at_once))
 
 
-class Writer:
+class Lowering:
     """`levels[d]` is the punctuation inside d containers; the last one serves all deeper ones."""
 
     def __init__(self, algebra: Algebra, levels: Sequence[Punctuation], ordered: bool) -> None:
@@ -234,7 +235,7 @@ class Writer:
     def _object(self, case: Objects, depth: int) -> Body:
         regions = self._regions(case)
         # Names that can be listed count as declared, so that the grammar lets each stand once.
-        listed = {name for names, _ in (*regions, *case.witnesses) for name in names.values or ()}
+        listed = {name for names, _ in (*regions, *case.demands) for name in names.values or ()}
         if listed:
             names = (*case.properties, *sorted(listed))
             values = {name: containers.value_of(self.algebra, case, name) for name in names}
@@ -242,7 +243,7 @@ class Writer:
         regions = [
             (names, node) for names, node in regions if names.values is None and node.shape()
         ]
-        if case.witnesses:
+        if case.demands:
             if (layouts := containers.layouts(self.algebra, case)) is not None:
                 cases = [
                     (case._replace(properties=p, required=r), extra) for p, r, extra in layouts
@@ -260,7 +261,7 @@ class Writer:
         for name, value in case.properties.items():
             if name in case.required or value.shape():
                 if name not in self.keys:
-                    self.keys[name] = spelling.quoted((name,))
+                    self.keys[name] = strings.quoted((name,))
                 members[name] = Chain((self.keys[name], marks.colon, self._value(value, depth)))
 
         def undeclared(wanted: Strings, node: Node) -> Body:

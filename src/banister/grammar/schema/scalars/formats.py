@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from banister.errors import GrammarError
-from banister.grammar.pattern.ecma import parse_ecma
-from banister.grammar.pattern.python import NOT_REGULAR
+from banister.grammar.pattern.dialects import Ecma
+from banister.grammar.pattern.parsing import NOT_REGULAR
 
 
 class Format(NamedTuple):
@@ -101,7 +101,7 @@ def _is_international_hostname(text: str) -> bool:
 
 def _is_pattern(text: str) -> bool:
     try:
-        parse_ecma(text)
+        Ecma(text).parse()
     except GrammarError as error:
         return NOT_REGULAR in str(error)
     return True

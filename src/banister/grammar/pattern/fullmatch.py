@@ -12,12 +12,12 @@ from itertools import groupby
 from banister.engine import regex as rx
 from banister.engine.regex import Ranges, Regex
 from banister.grammar.pattern import classes, tree
-from banister.grammar.pattern.automaton import whole_automaton
-from banister.grammar.pattern.direct import concat, translate, union
-from banister.grammar.pattern.spelling import Spell
-from banister.grammar.pattern.threads import Budget
+from banister.grammar.pattern.dfa import whole_automaton
+from banister.grammar.pattern.encoding import Encode
+from banister.grammar.pattern.nfa import Budget
+from banister.grammar.pattern.translation import concat, translate, union
 
-# What follows the match of a lookahead. It needs no spelling: the main text is spelled already.
+# What follows the match of a lookahead. It needs no encoding: the main text is encoded already.
 _UNSEEN = tree.Repetition(tree.ANY_CHARACTER)
 
 
@@ -32,13 +32,13 @@ class _Tail:
     options: "list[_Tail | None]" = field(default_factory=list)
 
 
-def whole_text(root: tree.Node, spell: Spell) -> Regex:
+def fullmatch(root: tree.Node, encode: Encode) -> Regex:
     if tree.is_plain(root):
-        return translate(root, spell)
+        return translate(root, encode)
     kinds = kinds_before(root)
     if kinds is None:
-        return whole_automaton(root, (), Budget()).spelled(spell)
-    return _Compiler(kinds, spell).compile(_prepend(root, None), ())
+        return whole_automaton(root, (), Budget()).encoded(encode)
+    return _Compiler(kinds, encode).compile(_prepend(root, None), ())
 
 
 def kinds_before(*roots: tree.Node) -> list[Ranges] | None:
@@ -68,9 +68,9 @@ def _prepend(node: tree.Node, rest: _Tail | None) -> _Tail | None:
 
 
 class _Compiler:
-    def __init__(self, kinds: list[Ranges], spell: Spell) -> None:
+    def __init__(self, kinds: list[Ranges], encode: Encode) -> None:
         self.kinds = kinds
-        self.spell = spell
+        self.encode = encode
         self.budget = Budget()
 
     def compile(self, tail: _Tail | None, before: Ranges) -> Regex:
@@ -104,7 +104,7 @@ class _Compiler:
                     parts_left.append(cursor.node)
                     cursor = cursor.rest
                 automaton = whole_automaton(tree.sequence(parts_left), before, self.budget)
-                return automaton.spelled(self.spell)
+                return automaton.encoded(self.encode)
         return union(*[self.compile(option, before) for option in tail.options])
 
     def ahead(self, tail: _Tail, node: tree.Ahead, before: Ranges) -> Regex:
@@ -119,7 +119,7 @@ class _Compiler:
 
     def plain(self, tail: _Tail, before: Ranges) -> Regex:
         node, rest = tail.node, tail.rest
-        regex = translate(node, self.spell)
+        regex = translate(node, self.encode)
         if not (rest and rest.looks_back):
             return concat(regex, self.compile(rest, ()))
         last = tree.outermost(node, last=True)
@@ -131,11 +131,11 @@ class _Compiler:
         skipped = [self.compile(rest, before)] if tree.can_be_empty(node) else []
         if len(ways := {*kinds, *skipped}) == 1:
             return concat(regex, *ways)
-        any_text = rx.Repeat(self.spell(classes.EVERY))
+        any_text = rx.Repeat(self.encode(classes.EVERY))
         return union(
             *skipped,
             *[
-                concat(rx.Intersection((regex, concat(any_text, self.spell(kind)))), after)
+                concat(rx.Intersection((regex, concat(any_text, self.encode(kind)))), after)
                 for after, kind in kinds.items()
                 if after is not rx.NOTHING
             ],

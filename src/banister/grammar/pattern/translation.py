@@ -5,30 +5,32 @@ from itertools import groupby
 from banister.engine import regex as rx
 from banister.engine.regex import Regex
 from banister.grammar.pattern import tree
-from banister.grammar.pattern.spelling import Spell
+from banister.grammar.pattern.encoding import Encode
 
 
-def translate(node: tree.Node, spell: Spell = rx.characters) -> Regex:
+def translate(node: tree.Node, encode: Encode = rx.characters) -> Regex:
     """Every match of a tree without lookbehind or atomic groups. Lookahead becomes `Rest`."""
     match node:
         case tree.Character(ranges):
-            return spell(ranges)
+            return encode(ranges)
         case tree.Sequence(parts):
             pieces: list[Regex] = []
-            for fixed, run in groupby(parts, _is_fixed if spell is rx.characters else lambda _: 0):
+            for fixed, run in groupby(
+                parts, lambda p: encode is rx.characters and _fixed_text(p) != ""
+            ):
                 if fixed:
                     pieces.append(rx.Literal("".join(map(_fixed_text, run)).encode()))
                 else:
-                    pieces += [translate(part, spell) for part in run]
+                    pieces += [translate(part, encode) for part in run]
             return concat(*pieces)
         case tree.Alternatives(parts):
-            return union(*[translate(part, spell) for part in parts])
+            return union(*[translate(part, encode) for part in parts])
         case tree.Repetition(body, least, most):
-            return rx.Repeat(translate(body, spell), least, most)
+            return rx.Repeat(translate(body, encode), least, most)
         case tree.Ahead() if node is tree.END:
             return rx.Rest(rx.EMPTY)
         case tree.Ahead(body, positive):
-            return (rx.followed_by if positive else rx.not_followed_by)(translate(body, spell))
+            return (rx.followed_by if positive else rx.not_followed_by)(translate(body, encode))
     raise TypeError(f"{type(node).__name__} has no direct translation")
 
 
@@ -49,7 +51,3 @@ def _fixed_text(node: tree.Node) -> str:
         case tree.Character([(low, high)]) if low == high and not 0xD800 <= low <= 0xDFFF:
             return chr(low)
     return ""
-
-
-def _is_fixed(node: tree.Node) -> bool:
-    return bool(_fixed_text(node))

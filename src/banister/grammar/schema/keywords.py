@@ -9,8 +9,7 @@ from banister.errors import GrammarError
 from banister.grammar.schema.algebra import MAX_CASES, Algebra, union
 from banister.grammar.schema.containers import value_of
 from banister.grammar.schema.document import REFERENCES, Place
-from banister.grammar.schema.formats import FORMATS
-from banister.grammar.schema.nodes import (
+from banister.grammar.schema.normal_form import (
     ALL_ARRAYS,
     ALL_OBJECTS,
     ANY_VALUE,
@@ -25,7 +24,8 @@ from banister.grammar.schema.nodes import (
     Tally,
     loosened,
 )
-from banister.grammar.schema.scalars import (
+from banister.grammar.schema.scalars.formats import FORMATS
+from banister.grammar.schema.scalars.sets import (
     ALL_CONSTANTS,
     ALL_NUMBERS,
     ALL_STRINGS,
@@ -36,7 +36,7 @@ from banister.grammar.schema.scalars import (
     Strings,
     tighter,
 )
-from banister.grammar.schema.traits import (
+from banister.grammar.schema.scalars.traits import (
     PASSAGE_KEYWORD,
     Trait,
     format_trait,
@@ -68,7 +68,7 @@ _LOCAL_KEYWORDS = (
 _MAX_COUNT = 2**30
 
 
-class Reader:
+class Normaliser:
     """Reads one document.
 
     Under `annotate`, cases also record which members their keywords evaluated, for an

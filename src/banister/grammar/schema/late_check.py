@@ -14,9 +14,9 @@ from typing import Any
 from banister.errors import LimitExceeded
 from banister.grammar import limits
 from banister.grammar.schema.document import REFERENCES, Place
-from banister.grammar.schema.formats import FORMATS
-from banister.grammar.schema.source import TypedParser, whole_number
-from banister.grammar.schema.traits import PASSAGE_KEYWORD, format_trait, pattern_trait
+from banister.grammar.schema.loading import TypedParser, whole_number
+from banister.grammar.schema.scalars.formats import FORMATS
+from banister.grammar.schema.scalars.traits import PASSAGE_KEYWORD, format_trait, pattern_trait
 
 _ONE_SCHEMA = {
     *("not", "if", "then", "else", "contains", "propertyNames", "additionalProperties"),
@@ -26,10 +26,6 @@ _AS_WRITTEN = {
     *("type", "required", "uniqueItems", "pattern", PASSAGE_KEYWORD, "minLength", "maxLength"),
     *("minItems", "maxItems", "minContains", "maxContains", "minProperties", "maxProperties"),
 }
-
-
-class _RepeatedKey(Exception):
-    pass
 
 
 @dataclass(frozen=True)
@@ -43,18 +39,11 @@ class LateCheck:
     mends_items: bool = False
 
     def __call__(self, text: str) -> str | None:
-        keys: set[str] = set()
-
-        def members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-            if len(table := dict(pairs)) < len(pairs):
-                raise _RepeatedKey(Counter(key for key, _ in pairs).most_common(1)[0][0])
-            keys.update(table)
-            return table
-
         try:
-            problem = self._validate(_parsed(text, members), keys)
-        except _RepeatedKey as repeated:
-            return f"the key {repeated.args[0]!r} stands twice in one object"
+            value, keys, repeated = _parsed(text)
+            if repeated:
+                return f"the key {repeated[0]!r} stands twice in one object"
+            problem = self._validate(value, keys)
         except RecursionError:
             raise LimitExceeded(
                 "the text is nested too deeply to check; to raise the limit, call "
@@ -64,17 +53,9 @@ class LateCheck:
 
     def hints(self, text: str) -> list[str]:
         """For each repeated key or item: a letter and a digit that may tell it from its twin."""
-        keys: set[str] = set()
-        repeats = 0
-
-        def members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-            nonlocal repeats
-            keys.update(table := dict(pairs))
-            repeats += len(pairs) - len(table)
-            return table
-
         with limits.bounded_depth("the text"):
-            value = _parsed(text, members)
+            value, keys, repeated = _parsed(text)
+            repeats = len(repeated)
             if self.mends_items:
                 for error in self._errors(value, keys):
                     if error.validator == "uniqueItems":
@@ -102,8 +83,19 @@ class LateCheck:
         yield from validator.iter_errors(value)
 
 
-def _parsed(text: str, members: Callable[[list[tuple[str, Any]]], dict[str, Any]]) -> Any:
-    return json.loads(text, object_pairs_hook=members, parse_float=Decimal, parse_int=whole_number)
+def _parsed(text: str) -> tuple[Any, set[str], list[str]]:
+    """The value, all its keys, and each repeat of a key within one object."""
+    keys: set[str] = set()
+    repeated: list[str] = []
+
+    def members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        keys.update(table := dict(pairs))
+        if len(table) < len(pairs):
+            repeated.extend((Counter(key for key, _ in pairs) - Counter(set(table))).elements())
+        return table
+
+    value = json.loads(text, object_pairs_hook=members, parse_float=Decimal, parse_int=whole_number)
+    return value, keys, repeated
 
 
 def _repeats(items: list[Any]) -> int:

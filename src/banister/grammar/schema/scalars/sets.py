@@ -9,18 +9,10 @@ from functools import lru_cache
 from math import ceil, floor, gcd, lcm
 from typing import NamedTuple
 
-from banister.engine.regex import (
-    Complement,
-    Concat,
-    Intersection,
-    Regex,
-    Repeat,
-    Union,
-    one_of,
-)
-from banister.grammar.schema import numerals, spelling
-from banister.grammar.schema.numerals import Number
-from banister.grammar.schema.traits import Trait
+from banister.engine.regex import Complement, Concat, Intersection, Regex, Repeat, Union, one_of
+from banister.grammar.schema.scalars import numerals, strings
+from banister.grammar.schema.scalars.numerals import Number
+from banister.grammar.schema.scalars.traits import Trait
 
 
 def tighter(most: int | None, other: int | None) -> int | None:
@@ -229,19 +221,19 @@ class Strings(NamedTuple):
 
     def terminal(self) -> tuple[Regex, bool]:
         if self.values is not None:
-            return spelling.quoted(self.values), True
+            return strings.quoted(self.values), True
         if self == ALL_STRINGS:
-            return spelling.STRING, True
+            return strings.STRING, True
         parts = [trait.regex for trait, wanted in self.traits if wanted]
         barred = [trait.regex for trait, wanted in self.traits if trait.negatable and not wanted]
         if self.excluded:
-            barred.append(spelling.plain_forms(self.excluded))
+            barred.append(strings.plain_forms(self.excluded))
         if barred or not parts or self.least or self.most is not None:
-            character = spelling.PLAIN_CHARACTER if barred else spelling.CHARACTER
+            character = strings.PLAIN_CHARACTER if barred else strings.CHARACTER
             parts.append(Repeat(character, self.least, self.most))
         content = _all_of(parts + [Complement(regex) for regex in barred])
         exact = all(each.negatable or (wanted and not each.rule) for each, wanted in self.traits)
-        return Concat((spelling.QUOTE, content, spelling.QUOTE)), exact
+        return Concat((strings.QUOTE, content, strings.QUOTE)), exact
 
 
 ALL_STRINGS = Strings()

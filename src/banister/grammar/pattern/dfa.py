@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from banister.engine.regex import NOTHING, Ranges, Regex
 from banister.grammar.pattern import tree
-from banister.grammar.pattern.spelling import Spell, spell_automaton
-from banister.grammar.pattern.threads import Budget, History, Machine, Thread, holds_at_end
+from banister.grammar.pattern.encoding import Encode, encode_automaton
+from banister.grammar.pattern.nfa import Budget, History, Machine, Thread, holds_at_end
 
 # Merging equal states only saves mask work later, so it is given up when it would take long.
 _MERGE_BUDGET = 30_000
@@ -28,8 +28,8 @@ class CharacterAutomaton:
     rows: tuple[tuple[tuple[Ranges, int], ...], ...]
     final: tuple[bool, ...]
 
-    def spelled(self, spell: Spell) -> Regex:
-        return spell_automaton(self.rows, self.final, spell) if self.rows else NOTHING
+    def encoded(self, encode: Encode) -> Regex:
+        return encode_automaton(self.rows, self.final, encode) if self.rows else NOTHING
 
 
 @dataclass

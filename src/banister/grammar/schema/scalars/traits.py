@@ -9,8 +9,8 @@ from banister.engine.regex import Regex
 from banister.engine.rules import Rules
 from banister.grammar.passage import passages
 from banister.grammar.pattern import compile_pattern
-from banister.grammar.schema.formats import FORMATS
-from banister.grammar.schema.spelling import every_spelling, usual_spelling, written_forms
+from banister.grammar.schema.scalars.formats import FORMATS
+from banister.grammar.schema.scalars.strings import every_encoding, usual_encoding, written_forms
 
 PASSAGE_KEYWORD = "x-passage-of"
 
@@ -37,13 +37,13 @@ class Trait:
 
 @lru_cache(maxsize=1024)
 def pattern_trait(pattern: str) -> Trait:
-    return Trait(compile_pattern(pattern, dialect="ecma", search=True, spell=every_spelling))
+    return Trait(compile_pattern(pattern, dialect="ecma", search=True, encode=every_encoding))
 
 
 @lru_cache(maxsize=len(FORMATS))
 def format_trait(name: str) -> Trait:
     pattern, _, rule = FORMATS[name]
-    return Trait(compile_pattern(pattern, dialect="ecma", spell=usual_spelling), rule)
+    return Trait(compile_pattern(pattern, dialect="ecma", encode=usual_encoding), rule)
 
 
 @lru_cache(maxsize=4)

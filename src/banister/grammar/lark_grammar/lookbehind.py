@@ -11,19 +11,19 @@ from banister.engine import regex as rx
 from banister.engine.regex import Ranges, Regex
 from banister.engine.rules import Body, Call, Chain, Choice, Loop, Rules
 from banister.grammar import limits
-from banister.grammar.lark_grammar.reader import LarkGrammar, Slot
+from banister.grammar.lark_grammar.expansion import LarkGrammar, Placeholder
 from banister.grammar.pattern import classes, tree
-from banister.grammar.pattern.direct import concat, union
+from banister.grammar.pattern.fullmatch import kinds_before
+from banister.grammar.pattern.nfa import Budget
 from banister.grammar.pattern.terminal import first_match
-from banister.grammar.pattern.threads import Budget
-from banister.grammar.pattern.whole import kinds_before
+from banister.grammar.pattern.translation import concat, union
 
 # The kind of "character" that precedes the text.
 _NO_CHARACTER: Ranges = ()
 _NO_TEXT = Chain(())
 
 
-def rules_with_context(grammar: LarkGrammar) -> Rules:
+def rules_with_lookbehind(grammar: LarkGrammar) -> Rules:
     copier = _Copier(grammar)
     text = Chain([copier.gap, grammar.start])
     start = Choice([copier.call(text, _NO_CHARACTER, last) for last in copier.kinds])
@@ -39,7 +39,7 @@ class _Copier:
         self.grammar = grammar
         self.looking_back = {node for node in grammar.patterns.values() if tree.reach_back(node)}
         self.kinds = [_NO_CHARACTER, *(kinds_before(*self.looking_back) or ())]
-        self.gap = Loop(Choice([rx.Union([slot]) for slot in grammar.ignored]))
+        self.gap = Loop(Choice([rx.Union([leaf]) for leaf in grammar.ignored]))
         self.wanted: list[tuple[Body, Ranges, Ranges]] = []
         self.call = cache(self._call)
         self.simpler = cache(self._simpler)
@@ -65,8 +65,8 @@ class _Copier:
                         for middle in self.kinds
                     ]
                 )
-            case rx.Union([Slot() as slot]):
-                node = self.grammar.patterns[slot]
+            case rx.Union([Placeholder() as leaf]):
+                node = self.grammar.patterns[leaf]
                 if not classes.overlap(tree.outermost(node, last=True), last):
                     return rx.NOTHING
                 regex = self.match(node, before if node in self.looking_back else _NO_CHARACTER)
@@ -78,7 +78,7 @@ class _Copier:
     def _simpler(self, body: Body) -> Body:
         """`body` as a choice, a chain of two or none, or a union that wraps one bare terminal."""
         match body:
-            case Slot():
+            case Placeholder():
                 return Chain([rx.Union([body]), self.gap])
             case Call(rule):
                 return Choice([self.grammar.bodies[rule]])

@@ -9,7 +9,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from banister.grammar.schema.document import Place
-from banister.grammar.schema.scalars import (
+from banister.grammar.schema.scalars.sets import (
     ALL_CONSTANTS,
     ALL_NUMBERS,
     ALL_STRINGS,
@@ -17,7 +17,7 @@ from banister.grammar.schema.scalars import (
     Numbers,
     Strings,
 )
-from banister.grammar.schema.traits import Trait
+from banister.grammar.schema.scalars.traits import Trait
 
 
 class Circular(Exception):
@@ -86,7 +86,7 @@ class Arrays(NamedTuple):
 
 class Objects(NamedTuple):
     """`properties` says all about its names, which include the `required` ones. Any other name
-    obeys each of `rules` whose strings it is among. Each of `witnesses` asks for some member,
+    obeys each of `rules` whose strings it is among. Each of `demands` asks for some member,
     declared or not, with such a name and such a value.
 
     For unevaluatedProperties, the names in `seen` (None: all) are evaluated, and those with one of
@@ -98,7 +98,7 @@ class Objects(NamedTuple):
     rules: tuple[Members, ...] = ()
     least: int = 0
     most: int | None = None
-    witnesses: tuple[Members, ...] = ()
+    demands: tuple[Members, ...] = ()
     seen: frozenset[str] | None = frozenset()
     seen_by: tuple[Trait, ...] = ()
     loose: bool = False

@@ -1,4 +1,4 @@
-"""Turns an automaton over characters into one over the bytes that spell them."""
+"""Turns an automaton over characters into one over the bytes that encode them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache
@@ -11,21 +11,21 @@ from banister.engine import regex as rx
 from banister.engine.regex import Ranges, Regex
 from banister.grammar import limits
 
-# Writes one character from the ranges, in finitely many ways. No spelling may start another.
-Spell = Callable[[Ranges], Regex]
+# Writes one character from the ranges, without repeats or automata. No encoding may start another.
+Encode = Callable[[Ranges], Regex]
 
-# What is left of a spelling, as regexes and states of automata, and the class that it spells.
-_Parts = tuple[Regex | tuple[rx.Automaton, int], ...]
+# What is left of a encoding, and the index of the class that it encodes.
+_Parts = tuple[Regex, ...]
 _Reading = tuple[_Parts, int]
 
 
-def spell_automaton(
-    rows: Sequence[Sequence[tuple[Ranges, int]]], final: Sequence[bool], spell: Spell
+def encode_automaton(
+    rows: Sequence[Sequence[tuple[Ranges, int]]], final: Sequence[bool], encode: Encode
 ) -> rx.Automaton:
     """States keep their numbers, and those within a character come after them."""
     tables, count, size = [], len(rows), 0
     for state, row in enumerate(rows):
-        table, inner = _decoder(tuple(ranges for ranges, _ in row), spell)
+        table, inner = _decoder(tuple(ranges for ranges, _ in row), encode)
         size += len(table)
         limits.enforce("MAX_AUTOMATON_EDGES", size, "the pattern's automaton has too many edges")
         targets = [target for _, target in row]
@@ -41,7 +41,7 @@ def spell_automaton(
 
 
 @lru_cache(maxsize=1024)
-def _decoder(sets: tuple[Ranges, ...], spell: Spell) -> tuple[NDArray[np.int32], int]:
+def _decoder(sets: tuple[Ranges, ...], encode: Encode) -> tuple[NDArray[np.int32], int]:
     """Edges that read one character from state -1 and end in the index of its set, and the
     number of states in between, which are numbered after the sets."""
     states: dict[tuple[tuple[int, int, int], ...], int] = {}
@@ -69,7 +69,7 @@ def _decoder(sets: tuple[Ranges, ...], spell: Spell) -> tuple[NDArray[np.int32],
         edges = edges_of(readings)
         return states.setdefault(edges, len(sets) + len(states)) if edges else -1
 
-    start = edges_of(frozenset(((spell(ranges),), index) for index, ranges in enumerate(sets)))
+    start = edges_of(frozenset(((encode(ranges),), index) for index, ranges in enumerate(sets)))
     table = [(state, *edge) for edges, state in [*states.items(), (start, -1)] for edge in edges]
     return np.array(table, np.int32).reshape(-1, 4), len(states)
 
@@ -90,15 +90,5 @@ def _moves(parts: _Parts) -> Iterator[tuple[int, _Parts]]:
         case rx.Union(options):
             for option in options:
                 yield from _moves((option, *rest))
-        case rx.Repeat(body, least, int(most)):
-            for count in range(least, most + 1):
-                yield from _moves((body,) * count + rest)
-        case rx.Automaton() as automaton:
-            yield from _moves(((automaton, 0), *rest))
-        case (automaton, state):
-            if automaton.final[state]:
-                yield from _moves(rest)
-            for _, low, high, target in automaton.edges[automaton.edges[:, 0] == state].tolist():
-                yield rx.byte_range(low, high).bits, ((automaton, target), *rest)
         case other:
-            raise TypeError(f"a character cannot be spelled with {type(other).__name__}")
+            raise TypeError(f"a character cannot be encoded with {type(other).__name__}")

@@ -1,11 +1,14 @@
-"""What the readers of grammar files share."""
+"""What the parsers of GBNF and of Lark's notation share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+from lark import Token
 from lark.exceptions import UnexpectedInput, UnexpectedToken
 
 from banister.errors import GrammarError
 from banister.grammar import limits
+
+_SIGNS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 
 
 def clean_source(text: str) -> str:
@@ -14,6 +17,20 @@ def clean_source(text: str) -> str:
         raise GrammarError(f"expected the grammar's text, not {type(text).__name__}")
     limits.enforce("MAX_GRAMMAR_LENGTH", len(text), "the grammar has too many characters")
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def count_bounds(text: str, tokens: Sequence[Token]) -> tuple[int, int | None]:
+    """The least and most rounds that a sign, a count in braces, or one or two numbers ask for."""
+    written, place = ",".join(tokens), tokens[0].start_pos or 0
+    if written in _SIGNS:
+        return _SIGNS[written]
+    counts = [count.strip() for count in written.strip("{}").split(",")]
+    if max(map(len, counts)) > 10:
+        raise GrammarError.at(text, place, "the repetition number is too large")
+    least, most = int(counts[0] or 0), int(counts[-1]) if counts[-1] else None
+    if least < 0 or (most is not None and most < least):
+        raise GrammarError.at(text, place, "expected counts from 0 up, the smaller count first")
+    return least, most
 
 
 def syntax_error(

@@ -4,7 +4,7 @@ import json
 import random
 
 from banister import Vocabulary
-from banister.grammar.schema.repeats import KeyWatch
+from banister.grammar.schema.key_watch import KeyWatch
 
 KEYS = ["", "a", "ab", 'q"', "\\", "é", "{,"]
 WATCH = KeyWatch(frozenset())

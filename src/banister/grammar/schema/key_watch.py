@@ -14,7 +14,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from banister.engine.vocabulary import Vocabulary
-from banister.grammar.schema.spelling import written_forms
+from banister.grammar.schema.scalars.strings import written_forms
 
 _MARK = re.compile(rb'[][{},"\\]')
 _TWO_KEY_ENDS = re.compile(rb'".*:.*,\s*".*"', re.DOTALL)

@@ -20,12 +20,9 @@ from banister.engine.regex import (
 from banister.grammar import limits
 from banister.grammar.pattern import classes
 
-_EVERY: Ranges = ((0, MAX_CODE_POINT),)
 _PRINTABLE: Ranges = ((0x20, 0x7E),)
 _NEVER_RAW = classes.merged(((0, 0x1F), *classes.listed('"\\')))
 _SHORT_ESCAPES = dict(zip('"\\/\b\f\n\r\t', '"\\/bfnrt', strict=True))
-# In a longer enum than this, non-ASCII characters must be written raw.
-_MAX_RESPELLED = 50_000
 _ESCAPE = re.compile(r"\\(?:u(....)|.)")
 _write_raw = json.JSONEncoder(ensure_ascii=False).encode
 _write_ascii = json.JSONEncoder().encode
@@ -58,7 +55,7 @@ def _hexadecimal(ranges: Ranges, width: int = 4) -> Regex:
 
 
 def _code_units(ranges: Ranges) -> list[Regex]:
-    """What follows `\\u`. A surrogate stands only in a pair, so no spelling starts another."""
+    """What follows `\\u`. A surrogate stands only in a pair, so no encoding starts another."""
     basic = classes.minus(ranges, (*classes.SURROGATES, (0x10000, MAX_CODE_POINT)))
     options = [_hexadecimal(basic)] if basic else []
     for offsets, heads in _by_head(classes.minus(ranges, ((0, 0xFFFF),)), 0x400).items():
@@ -68,7 +65,7 @@ def _code_units(ranges: Ranges) -> list[Regex]:
     return options
 
 
-def _spelling(ranges: Ranges, escaped: Ranges, numbered: Ranges) -> Regex:
+def _encoding(ranges: Ranges, escaped: Ranges, numbered: Ranges) -> Regex:
     escapes: list[Regex] = []
     if short := "".join(
         letter
@@ -83,21 +80,21 @@ def _spelling(ranges: Ranges, escaped: Ranges, numbered: Ranges) -> Regex:
 
 
 @lru_cache(maxsize=4096)
-def every_spelling(ranges: Ranges) -> Regex:
+def every_encoding(ranges: Ranges) -> Regex:
     """One character from `ranges`, raw or escaped in any way."""
-    return _spelling(ranges, ranges, ranges)
+    return _encoding(ranges, ranges, ranges)
 
 
 @lru_cache(maxsize=4096)
-def usual_spelling(ranges: Ranges) -> Regex:
-    """As `every_spelling`, but without `\\u` for printable ASCII."""
-    return _spelling(ranges, ranges, classes.minus(ranges, _PRINTABLE))
+def usual_encoding(ranges: Ranges) -> Regex:
+    """As `every_encoding`, but without `\\u` for printable ASCII."""
+    return _encoding(ranges, ranges, classes.minus(ranges, _PRINTABLE))
 
 
 QUOTE = Literal(b'"')
-CHARACTER = every_spelling(_EVERY)
-# Printable ASCII has one spelling here, so a string is ruled out by ruling out that spelling.
-PLAIN_CHARACTER = _spelling(_EVERY, _NEVER_RAW, classes.inverted(_PRINTABLE))
+CHARACTER = every_encoding(classes.EVERY)
+# Printable ASCII has one encoding here, so a string is ruled out by ruling out that encoding.
+PLAIN_CHARACTER = _encoding(classes.EVERY, _NEVER_RAW, classes.inverted(_PRINTABLE))
 STRING = Concat((QUOTE, Repeat(CHARACTER), QUOTE))
 _ANY_UNIT = Concat((Literal(b"\\u"), _hexadecimal(((0, 0xFFFF),))))
 STRING_WITH_LONE_SURROGATES = Concat((QUOTE, Repeat(Union((CHARACTER, _ANY_UNIT))), QUOTE))
@@ -117,8 +114,6 @@ def quoted(texts: Collection[str]) -> Regex:
     """One of `texts` as a JSON string."""
     size = sum(map(len, texts))
     limits.enforce("MAX_CHOICES_LENGTH", size, "the enum has too many characters")
-    if size > _MAX_RESPELLED:
-        return one_of(_write_raw(text).encode(errors="backslashreplace") for text in texts)
     forms = [b'"%b"' % form for text in texts for form in written_forms(text)]
     return Literal(forms[0]) if len(forms) == 1 else one_of(forms)
 
@@ -128,7 +123,7 @@ def plain_forms(texts: Collection[str]) -> Regex:
     plain = {text for text in texts if text.isascii() and text.isprintable()}
     listed = one_of(_write_ascii(text)[1:-1].encode() for text in plain)
     others = [
-        Concat([every_spelling(((code, code),)) for code in map(ord, text)])
+        Concat([every_encoding(((code, code),)) for code in map(ord, text)])
         for text in sorted(set(texts) - plain)
     ]
     return Union([listed, *others]) if others else listed
