@@ -71,7 +71,7 @@ def test_a_regular_grammar_becomes_one_terminal(grammar):
 
 def test_folding_stops_before_it_blows_up():
     doubling = [f"r{n} ::= r{n + 1} r{n + 1}" for n in range(60)]
-    grammar = Grammar.from_gbnf("\n".join(["root ::= r0", *doubling, 'r60 ::= "a"?']))
+    rules = gbnf_rules("\n".join(["root ::= r0", *doubling, 'r60 ::= "a"?']))
     assert 40 < len(rules.bodies) < 60
     assert accepts(rules, "aaa")
 
