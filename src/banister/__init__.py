@@ -13,6 +13,7 @@ from banister.decoding.causal.rows import DenseRow, Listing, Row
 from banister.decoding.constraint import Constraint, Rule, all_of
 from banister.decoding.diffusion.events import Snapshot
 from banister.decoding.model import Model, Stream
+from banister.decoding.options import BadArgument
 from banister.decoding.result import Added, Done, Event, Result, Settled, Withdrawn
 from banister.decoding.sampling import Sampling
 from banister.decoding.tokenizer import Tokenizer
@@ -23,6 +24,7 @@ from banister.engine.matcher import Matcher, fill_masks
 from banister.engine.vocabulary import Vocabulary
 from banister.errors import BanisterError, GrammarError, LimitExceeded, Unsatisfiable
 from banister.extras import require_extra
+from banister.grammar import limits
 from banister.grammar.grammar import Grammar
 
 if TYPE_CHECKING:
@@ -38,11 +40,11 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
-    "Added", "Backend", "BanisterError", "Canvas", "Constraint", "Contexts", "DenseRow", "Done",
-    "Event", "Grammar", "GrammarError", "Infiller", "LimitExceeded", "Listing", "Matcher", "Model",
-    "Query", "Result", "Row", "Rule", "Sampling", "Settled", "Snapshot", "Stream", "TokenSet",
-    "Tokenizer", "Unsatisfiable", "Vocabulary", "Withdrawn", "all_of", "check_backend",
-    "fill_masks", "load",
+    "Added", "Backend", "BadArgument", "BanisterError", "Canvas", "Constraint", "Contexts", "DenseRow",
+    "Done", "Event", "Grammar", "GrammarError", "Infiller", "LimitExceeded", "Listing", "Matcher",
+    "Model", "Query", "Result", "Row", "Rule", "Sampling", "Settled", "Snapshot", "Stream",
+    "TokenSet", "Tokenizer", "Unsatisfiable", "Vocabulary", "Withdrawn", "all_of",
+    "check_backend", "fill_masks", "limits", "load",
 ]  # fmt: skip
 
 # Each name's module and extra. They load on first use, so that importing Banister needs no extra.

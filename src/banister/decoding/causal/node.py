@@ -26,10 +26,10 @@ class Node:
         "likeliest",
         "logprobs",
         "open_tokens",
+        "overruled",
         "refusals",
         "rest",
         "shape",
-        "thwarted",
         "token",
         "tokens",
         "toll",
@@ -60,7 +60,7 @@ class Node:
         self.refusals = 0
         self.work = 0
         # The constraint, or the token budget, forbids what the model wants most.
-        self.thwarted = False
+        self.overruled = False
         self.cramped = False
 
     def add(self, listing: Listing) -> None:

@@ -65,8 +65,8 @@ class Tree:
             if not node.tokens:  # The given text stands even if the model would never write it.
                 node.add(Listing(node.cursor.closing()[:1], [0.0], NEVER))
         elif row.likeliest not in allowed:
-            node.thwarted = node.cursor.left > 0
-            node.cramped = not node.thwarted
+            node.overruled = node.cursor.left > 0
+            node.cramped = not node.overruled
         if not node.width and not self.plan.vocabulary.end_tokens:
             node.add(Listing([END], [0.0], NEVER))
         self.plan.add_exits(node, row)
@@ -129,7 +129,7 @@ class Tree:
         node.refusals += 1
         self.refusals += 1
         if refusal is Refusal.INVALID:
-            node.thwarted |= index == 0
+            node.overruled |= index == 0
         else:
             node.cramped = True
             self.complete &= refusal is Refusal.TOO_LONG

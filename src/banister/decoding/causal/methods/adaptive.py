@@ -200,7 +200,7 @@ class AdaptiveWalk(RejectionWalk):
         if spot.place.in_number:
             # If the model is done with the number, the quarrel is about what follows any number.
             wanted = self.plan.vocabulary.spell([node.likeliest])[:1]
-            return node.thwarted and not (wanted and wanted in NUMERALS)
+            return node.overruled and not (wanted and wanted in NUMERALS)
         return node.width >= _WIDE or not (
             spot.place.inside_value or self._opens_value(node, spot.place)
         )

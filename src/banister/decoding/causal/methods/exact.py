@@ -40,7 +40,7 @@ class RejectionWalk(Walk):
         if not self.greedy:
             return not self.survives(loss)
         # The greedy path stands until the constraint refuses it; then every loss counts.
-        if node.thwarted or self.path[-2:][0].thwarted or node.toll < -1:
+        if node.overruled or self.path[-2:][0].overruled or node.toll < -1:
             self._trouble = max(self._trouble, len(self.path) - 1)
         return loss < -NOISE and self._trouble >= self.floor
 
