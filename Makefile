@@ -2,15 +2,34 @@
 
 PYTHON ?= python3
 DATA ?= data
+# The newest Python that Numba supports. Where it is not on PATH, micromamba fetches it.
+NEWEST := 3.15
+NEWEST_PYTHON ?= $(or $(shell command -v python$(NEWEST)),.venv/python$(NEWEST)/bin/python)
 TYPESCRIPT := typescript@5.9.3
 
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
+PIP := -m pip install --quiet --no-compile
+INSTALL := $(BIN)/python $(PIP) --constraint constraints.txt --editable
+PYTEST := -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: test lint demo bench clean
+.PHONY: test test-versions test-lowest test-newest lowest newest lint demo bench clean
 
 test: lint node_modules/typescript
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --durations 10
+	$(BIN)/python $(PYTEST) --durations 10
+
+# Every test on the lowest versions that pyproject.toml allows, and the core's on the newest Python.
+test-versions: test-lowest test-newest
+
+test-lowest test-newest: test-%: % node_modules/typescript
+	.venv/$*/bin/python $(PYTEST) $(TESTS)
+
+lowest: | .venv/lowest/bin/python
+	grep -oE '[a-z0-9-]+(\[[a-z]+\])?>=[0-9.]+' pyproject.toml \
+		| sed -E 's/(\[.*\])?>=/==/' > .venv/lowest/constraints.txt
+	$| $(PIP) --constraint .venv/lowest/constraints.txt --editable ".[test]"
+
+newest: | .venv/newest/bin/python
+	$| $(PIP) --editable ".[test-core]"
 
 lint: .venv/.has-dev
 	$(BIN)/ruff check .
@@ -18,7 +37,7 @@ lint: .venv/.has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-demo: .venv/.has-banister
+demo: .venv/.has-transformers
 	$(BIN)/python examples/demo.py
 
 # Only the vocabulary file of mistral-common is used, and its pins clash with current NumPy.
@@ -32,9 +51,15 @@ clean:
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/.has-banister: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) .
-	touch $@
+.venv/lowest/bin/python:
+	$(PYTHON) -m venv .venv/lowest
+
+.venv/newest/bin/python: | $(filter .venv/%,$(NEWEST_PYTHON))
+	$(NEWEST_PYTHON) -m venv .venv/newest
+
+.venv/python$(NEWEST)/bin/python:
+	@command -v micromamba > /dev/null || { echo "Set NEWEST_PYTHON to a Python $(NEWEST)"; exit 1; }
+	micromamba create --yes --quiet --prefix ./.venv/python$(NEWEST) --channel conda-forge python=$(NEWEST)
 
 .venv/.has-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) ".[$*]"

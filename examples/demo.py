@@ -7,10 +7,8 @@ from rich.console import Console
 from rich.text import Text
 
 import banister
-from banister import Grammar
-from banister.app.canvas_view import CanvasView
+from banister import Added, CanvasView, Done, Event, Grammar, Withdrawn
 from banister.app.files import printable
-from banister.decoding.result import Added, Done, Event, Withdrawn
 
 console = Console(markup=False, highlight=False)
 

@@ -34,11 +34,11 @@ class Experiment:
     """The methods to run unless some are named, where that depends on the model."""
 
     def parser(self, description: str, max_tokens: int) -> argparse.ArgumentParser:
-        parser = argparse.ArgumentParser(f"python -m evaluation.{self.name}", None, description)
+        parser = argparse.ArgumentParser(description=description)
         add = parser.add_argument
         add("--model", required=True, help="a model's name or folder")
         add("--data", type=Path, required=True, help="the folder of public data")
-        add("--out", type=Path, default=Path("build/evaluation"), help="where scores are kept")
+        add("--out", type=Path, default=Path("build/benchmarks"), help="where scores are kept")
         add("--settings", nargs="+", choices=self.settings, default=self.settings)
         add("--methods", nargs="+", choices=self.methods)
         add("--count", type=positive, help="cases per setting, drawn by the seed (default: all)")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import banister
 
-TYPESCRIPT = Path(__file__).parents[1] / "node_modules" / "typescript"
+TYPESCRIPT = Path(__file__).parents[2] / "node_modules" / "typescript"
 CPU_SECONDS = 10
 MEMORY_KB = 1 << 20
 # A program that sleeps uses no CPU time.

@@ -12,8 +12,7 @@ from typing import Any
 import jsonschema
 
 from banister import Grammar
-from benchmarks.answers.extraction import SCHEMA, records
-from benchmarks.answers.infill import cut
+from benchmarks.common.cases import SCHEMA, cut, records
 from benchmarks.common.harness import read_lines
 from benchmarks.common.running import cpp_passes
 from benchmarks.common.tables import Scores

@@ -25,7 +25,7 @@ import jsonschema
 import banister
 from banister.app.server.application import address_of, listen, serve_on
 from banister.app.server.settings import Settings
-from tests.app.scripted import reciter
+from benchmarks.common.reciter import reciter
 
 CHAT = "/v1/chat/completions"
 NAMES = ["Ada", "Bo", "Chidi", "Dana", "Emil", "Farah", "Goro", "Hana"]

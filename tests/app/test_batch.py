@@ -16,6 +16,7 @@ from banister.app.batch.local import answer_rows
 from banister.app.batch.rows import Answerer, Job, split_rows
 from banister.app.batch.run import run_batch
 from banister.app.sources import Source
+from benchmarks.common.reciter import reciter
 from tests.app.scripted import uniform
 
 ROOT = Path(__file__).parents[2]
@@ -102,6 +103,25 @@ def test_it_resumes_from_an_output_cut_at_any_byte(run):
         run(*BATCH, model=uniform(asked.append), files={"out": whole[:cut]})
         assert Path("out").read_bytes() == whole
         assert len({text[:6] for text in asked}) == 3 - whole[:cut].count(b"\n")
+
+
+@pytest.mark.parametrize(
+    ("output", "options"),
+    [
+        ("plain.jsonl", ""),
+        (
+            "options.jsonl",
+            "--check true --seed 7 --max-tokens 40 --top-p 0.9 --method mask --raw --hide-schema",
+        ),
+    ],
+)
+def test_output_that_version_1_wrote_resumes(run, output, options):
+    """Banister 0.1.0 wrote the files in stored/. Never write them again with a later one."""
+    files = {path.name: path.read_bytes() for path in (ROOT / "tests/app/stored").iterdir()}
+    job = ("batch", "in.jsonl", output, "--schema", "schema.json", *options.split())
+    assert run(*job, model=reciter('{"città": "Bern"}'), files=files).status == 1
+    assert Path(output).read_bytes().startswith(files[output])
+    assert [row["value"] for row in lines(output)[3:]] == [{"città": "Bern"}]
 
 
 @pytest.mark.parametrize("link", [os.symlink, os.link])
@@ -200,6 +220,7 @@ def test_a_killed_job_loses_and_repeats_no_row(tmp_path):
 
 
 def test_ray_gives_the_same_rows_when_a_worker_dies(tmp_path):
+    pytest.importorskip("ray")
     (tmp_path / "in").write_text(ROWS)
     done = run_mortal_job_apart(str(tmp_path), "on-ray", {"workers": 2})
     assert (done.returncode, done.stdout) == (0, b""), done.stderr.decode()
@@ -210,6 +231,7 @@ def test_ray_gives_the_same_rows_when_a_worker_dies(tmp_path):
 
 
 def test_ray_gives_up_on_a_row_that_kills_every_worker(tmp_path):
+    pytest.importorskip("ray")
     (tmp_path / "in").write_text('{"prompt": "fatal"}')
     done = run_mortal_job_apart(str(tmp_path), "out", {"workers": 1, "retries": 1})
     assert b"workers keep dying" in done.stderr

@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from banister import Grammar
-from tests.app.scripted import chooser, noisy_denoiser, reciter
+from benchmarks.common.reciter import reciter
+from tests.app.scripted import chooser, noisy_denoiser
 
 SCHEMA = """{
   "type": "object",
@@ -137,7 +138,6 @@ def test_check_with_an_api(run):
         ("check f --regex a --check no-such-program", "no-such-program"),
         ("check - --schema -", "only one input"),
         ("infill f --regex a --model unused", "no hole"),
-        ("generate hi --regex a --model ./nowhere", "./nowhere"),
     ],
 )
 def test_bad_input_gets_one_message(run, arguments, message):
@@ -154,7 +154,23 @@ def test_a_bad_option_value_is_bad_usage(run):
     assert "adaptive" in done.err
 
 
+@pytest.mark.parametrize("command", ["", "generate", "infill", "check", "batch", "serve"])
+def test_help(run, command):
+    done = run(*command.split(), "--help")
+    assert done.status == 0
+    assert b"Usage" in done.out
+
+
+def test_a_model_that_is_not_there_is_named(run):
+    pytest.importorskip("transformers")
+    done = run("generate", "hi", "--regex", "a", "--model", "./nowhere", "-q")
+    assert (done.status, done.out) == (2, b"")
+    assert done.err.startswith("error: ")
+    assert "./nowhere" in done.err
+
+
 def test_a_busy_port_is_reported(run):
+    pytest.importorskip("fastapi")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         done = run("serve", "--model", "unused", "--port", str(taken.getsockname()[1]))
     assert done.status == 2
@@ -163,12 +179,16 @@ def test_a_busy_port_is_reported(run):
 
 @pytest.mark.parametrize(
     ("module", "arguments", "extra"),
-    [("fastapi", "serve", "serve"), ("ray", "batch in out --ray", "ray")],
+    [
+        ("fastapi", "serve", "serve"),
+        ("ray", "batch in out --ray", "ray"),
+        ("torch", "generate hi --regex a", "transformers"),
+    ],
 )
 def test_a_missing_extra_gives_the_install_command(run, monkeypatch, module, arguments, extra):
     monkeypatch.setitem(sys.modules, module, None)
     done = run(*arguments.split(), "--model", "unused")
-    assert done.status == 2
+    assert (done.status, done.err.count("\n")) == (2, 1)
     assert f'pip install ".[{extra}]"' in done.err
 
 

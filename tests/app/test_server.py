@@ -14,7 +14,8 @@ import pytest
 
 from banister.app.server.compiler import Compiler
 from banister.app.sources import Source
-from tests.app.scripted import reciter, serving, wait_until
+from benchmarks.common.reciter import reciter
+from tests.app.scripted import serving, wait_until
 
 SCRIPT = "one, two. three"
 HI = [{"role": "user", "content": "hi"}]

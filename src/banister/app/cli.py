@@ -9,7 +9,6 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from banister import Model
 from banister.app.files import (
     STANDARD_STREAM,
     Template,
@@ -28,6 +27,7 @@ from banister.app.options import (
 from banister.app.progress import Progress, console, watch
 from banister.app.server.settings import LOOPBACK, Settings
 from banister.decoding.constraint import AllOf
+from banister.decoding.model import Model
 from banister.decoding.options import BadArgument
 from banister.errors import BanisterError, LimitExceeded, Unsatisfiable
 from banister.extras import require_extra

@@ -12,11 +12,10 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from banister import Result
 from banister.app.canvas_view import CanvasView
 from banister.app.files import printable
 from banister.decoding.diffusion.events import Snapshot
-from banister.decoding.result import Added, Done, Event, Withdrawn
+from banister.decoding.result import Added, Done, Event, Result, Withdrawn
 
 _LOG_SECONDS = 10.0
 _SHOWN_CHARACTERS = 600

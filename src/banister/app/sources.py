@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from banister import Grammar
 from banister.decoding.options import BadArgument, require_text
+from banister.grammar.grammar import Grammar
 
 _COMPILERS: dict[str, Callable[[str], Grammar]] = {
     "schema": Grammar.from_json_schema,

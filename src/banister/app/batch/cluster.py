@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from typing import Any
-from unittest.mock import patch
 
 from banister.app.batch.local import answer_rows
+from banister.app.batch.ray_internals import without_dashboard
 from banister.app.batch.rows import Answerer, Job, Row
 from banister.errors import BanisterError
 
@@ -103,7 +103,7 @@ def _connected(cluster: Cluster) -> Iterator[Any]:
     quiet: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
     if cluster.address is None:
         cpus = max(cluster.workers, os.cpu_count() or 1)
-        with _without_dashboard():
+        with without_dashboard():
             ray.init("local", num_cpus=cpus, include_dashboard=False, **quiet)
     else:
         try:
@@ -114,16 +114,3 @@ def _connected(cluster: Cluster) -> Iterator[Any]:
         yield ray
     finally:
         ray.shutdown()
-
-
-@contextmanager
-def _without_dashboard() -> Iterator[None]:
-    """With the dashboard and usage statistics both off, Ray still starts the dashboard's process,
-    which asks the clouds' metadata services where it runs. No setting stops that.
-    """
-
-    def start_nothing(node: Any, **_: Any) -> None:
-        node._webui_url = ""
-
-    with patch("ray._private.node.Node.start_api_server", start_nothing):
-        yield

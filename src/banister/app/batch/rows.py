@@ -12,14 +12,13 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
-from banister import Model, Result
 from banister.app.options import CodeOptions
 from banister.app.sources import NOTATIONS, Source, only_source
 from banister.code import ToolError
 from banister.decoding.constraint import AllOf
-from banister.decoding.model import Stream
+from banister.decoding.model import Model, Stream
 from banister.decoding.options import BadArgument
-from banister.decoding.result import Done
+from banister.decoding.result import Done, Result
 from banister.decoding.task import Cancelled
 from banister.errors import BanisterError
 

@@ -14,7 +14,6 @@ from fastapi.responses import Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
-from banister import Model
 from banister.app.server import playground
 from banister.app.server.chat import chat_completions
 from banister.app.server.completions import completions, infill
@@ -23,6 +22,7 @@ from banister.app.server.guard import Guard
 from banister.app.server.service import Service
 from banister.app.server.settings import Settings
 from banister.app.sources import Source
+from banister.decoding.model import Model
 from banister.decoding.options import BadArgument
 from banister.errors import BanisterError
 

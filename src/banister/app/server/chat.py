@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from fastapi import Request
 from fastapi.responses import Response
 
-from banister import Grammar
 from banister.app.server import tools
 from banister.app.server.bodies import ChatBody, Function
 from banister.app.server.replies import Json, Reply, finish_reason, new_id
 from banister.app.server.service import Call, admit
 from banister.decoding.result import Done, Event, Settled
+from banister.grammar.grammar import Grammar
 
 
 async def chat_completions(request: Request) -> Response:

@@ -12,9 +12,9 @@ from weakref import WeakValueDictionary
 import anyio
 import anyio.to_process
 
-from banister import Grammar
 from banister.app.sources import Source
 from banister.errors import LimitExceeded
+from banister.grammar.grammar import Grammar
 
 _REMEMBERED = 32
 _PROCESSES = 4

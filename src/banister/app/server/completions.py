@@ -7,16 +7,16 @@ from typing import Any, TypeGuard
 from fastapi import Request
 from fastapi.responses import JSONResponse, Response
 
-from banister import Grammar, Result
 from banister.app.files import interleave
 from banister.app.server.bodies import MAX_DRAWS, CompletionBody, InfillBody
 from banister.app.server.replies import Json, Reply, details, event_stream, finish_reason
 from banister.app.server.service import Call, admit
 from banister.decoding.options import BadArgument
-from banister.decoding.result import Done, Event, Settled
+from banister.decoding.result import Done, Event, Result, Settled
 from banister.engine.regex import Literal
 from banister.engine.rules import Chain, Rules
 from banister.errors import Unsatisfiable
+from banister.grammar.grammar import Grammar
 
 
 async def completions(request: Request) -> Response:

@@ -8,9 +8,9 @@ from typing import Any
 
 from fastapi.responses import JSONResponse, Response, StreamingResponse
 
-from banister import Result
 from banister.app.server.errors import ApiError
 from banister.app.server.service import Call
+from banister.decoding.result import Result
 
 Json = dict[str, Any]
 

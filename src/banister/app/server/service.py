@@ -9,16 +9,16 @@ from typing import Any, Generic, TypeVar
 
 from fastapi import Request
 
-from banister import Grammar, Model
 from banister.app.server.bodies import Body
 from banister.app.server.compiler import Compiler
 from banister.app.server.errors import ApiError
 from banister.app.server.metrics import Metrics
 from banister.app.server.settings import Settings
 from banister.app.server.stops import cut_at_stops
-from banister.decoding.model import Stream
+from banister.decoding.model import Model, Stream
 from banister.decoding.options import BadArgument
 from banister.decoding.result import Done, Event
+from banister.grammar.grammar import Grammar
 
 BodyT = TypeVar("BodyT", bound=Body)
 Item = TypeVar("Item")

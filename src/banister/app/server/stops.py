@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from banister import Model, Result
-from banister.decoding.result import Done, Event, Settled
+from banister.decoding.model import Model
+from banister.decoding.result import Done, Event, Result, Settled
 
 
 def cut_at_stops(
