@@ -40,12 +40,42 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
-    "Added", "Backend", "BadArgument", "BanisterError", "Canvas", "Constraint", "Contexts", "DenseRow",
-    "Done", "Event", "Grammar", "GrammarError", "Infiller", "LimitExceeded", "Listing", "Matcher",
-    "Model", "Query", "Result", "Row", "Rule", "Sampling", "Settled", "Snapshot", "Stream",
-    "TokenSet", "Tokenizer", "Unsatisfiable", "Vocabulary", "Withdrawn", "all_of",
-    "check_backend", "fill_masks", "limits", "load",
-]  # fmt: skip
+    "Added",
+    "Backend",
+    "BadArgument",
+    "BanisterError",
+    "Canvas",
+    "Constraint",
+    "Contexts",
+    "DenseRow",
+    "Done",
+    "Event",
+    "Grammar",
+    "GrammarError",
+    "Infiller",
+    "LimitExceeded",
+    "Listing",
+    "Matcher",
+    "Model",
+    "Query",
+    "Result",
+    "Row",
+    "Rule",
+    "Sampling",
+    "Settled",
+    "Snapshot",
+    "Stream",
+    "TokenSet",
+    "Tokenizer",
+    "Unsatisfiable",
+    "Vocabulary",
+    "Withdrawn",
+    "all_of",
+    "check_backend",
+    "fill_masks",
+    "limits",
+    "load",
+]
 
 # Each name's module and extra. They load on first use, so that importing Banister needs no extra.
 _LAZY = {
