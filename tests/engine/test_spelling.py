@@ -5,6 +5,7 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
 from banister import BanisterError, Vocabulary
+from banister.backends.transformers.tokenizer import TransformersTokenizer
 from banister.decoding.prompts import Prompter
 from tests.backends.transformers.tiny_causal import byte_level_tokenizer
 
@@ -46,7 +47,8 @@ def test_sentence_piece_tokens_keep_blanks_and_fall_back_on_bytes():
 def test_given_text_gains_no_blank(text):
     tokenizer = sentence_piece()
     vocabulary = Vocabulary.from_tokenizer(tokenizer)
-    assert vocabulary.spell(Prompter(vocabulary, tokenizer).encode_text(text)) == text.encode()
+    prompter = Prompter(vocabulary, TransformersTokenizer(tokenizer))
+    assert vocabulary.spell(prompter.encode_text(text)) == text.encode()
 
 
 def test_word_pieces_start_words_with_a_blank_and_end_with_the_separator():

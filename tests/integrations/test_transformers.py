@@ -110,6 +110,13 @@ def test_a_budget_that_nothing_fits_is_refused_up_front(tokenizer):
         banister.LogitsProcessor(STORY, tokenizer, 5)
 
 
+def test_a_tokenizer_that_lacks_a_character_is_blamed_and_not_the_budget():
+    backend = Tokenizer(models.BPE({"a": 0, "}": 1, "<end>": 2}, []))
+    lacking = transformers.PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="<end>")
+    with pytest.raises(Unsatisfiable, match="cannot spell any valid text"):
+        banister.LogitsProcessor({"type": "object"}, lacking, 500)
+
+
 def test_the_mask_is_exactly_what_fits_the_budget(tokenizer):
     grammar = Grammar.from_regex("abc|xyz|d")
     for budget, expected in [(3, {"a", "ab", "x", "d"}), (2, {"ab", "d"}), (1, {"d"})]:

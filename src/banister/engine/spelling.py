@@ -1,13 +1,14 @@
 """Reads the bytes that each token of a tokenizer stands for."""
 
-import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from banister.errors import BanisterError
 
 _BYTE_PIECE = re.compile(r"<0x([0-9A-Fa-f]{2})>")
+# Pieces that each kind of tokenizer reads in its own way.
+_SAMPLE = ["a", "a", "Ġb", "▁c", "##d", "<0x45>", "f</w>", "g"]
 
 # Byte-level BPE writes printable Latin-1 bytes as themselves and the others as U+0100 onwards.
 _PRINTABLE = {*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)}
@@ -52,27 +53,16 @@ def _speller(tokenizer: Any) -> Callable[[str], bytes]:
         )
     if backend.decoder is None:
         return str.encode
-    steps = {step["type"] for step in _steps(json.loads(backend.decoder.__getstate__()))}
-    if "ByteLevel" in steps:
-        return _spell_byte_level
-    if "WordPiece" in steps:
-        return _spell_word_piece
-    if "ByteFallback" in steps:
-        return _spell_sentence_piece
-    if steps <= {"Metaspace", "Replace", "Fuse", "Strip"}:
-        return _spell_blanks
+    text = backend.decoder.decode(_SAMPLE).encode()
+    for spell in _spell_byte_level, _spell_word_piece, _spell_sentence_piece, _spell_blanks:
+        if b"".join(map(spell, _SAMPLE)).lstrip() == text:
+            return spell
+    if text == "".join(_SAMPLE).encode():
+        return str.encode
     raise BanisterError(
-        f"cannot read the tokens of a tokenizer that decodes with {', '.join(sorted(steps))}: "
+        f"cannot read the tokens of a tokenizer that decodes with {backend.decoder}: "
         "byte-level BPE, SentencePiece and WordPiece are supported"
     )
-
-
-def _steps(decoder: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    if decoder["type"] == "Sequence":
-        for step in decoder["decoders"]:
-            yield from _steps(step)
-    else:
-        yield decoder
 
 
 def _spell_byte_level(piece: str) -> bytes:

@@ -6,12 +6,13 @@ import re
 import pytest
 import torch
 import transformers
-from banister.decoding.causal.decoder.backend import EMPTY, Contexts, Query
 
 import banister
 from banister import BanisterError, Grammar, LimitExceeded
 from banister.backends.transformers import tree_cache
 from banister.backends.transformers.causal import TreeBackend
+from banister.backends.transformers.tokenizer import TransformersTokenizer
+from banister.decoding.causal.backend import EMPTY, Contexts, Query
 from banister.decoding.causal.infill.fim import FORMATS
 from tests.backends.transformers import tiny_causal
 
@@ -32,18 +33,20 @@ def model(tokenizer):
 def test_rows_on_any_branch_match_a_fresh_pass(family, tokenizer, monkeypatch):
     monkeypatch.setattr(tree_cache, "SPARE_SLOTS", 4)
     network = tiny_causal.network(family)
-    backend = banister.load(network, tokenizer=tokenizer).decoder.backend
+    model = banister.load(network, tokenizer=tokenizer)
+    backend = model.decoder.backend
     assert isinstance(backend, TreeBackend) == (family not in ("gemma2", "bloom"))
+    banister.check_backend(backend, model.vocabulary, TransformersTokenizer(tokenizer))
     rng = random.Random(0)
     tasks = [Contexts(), Contexts()]
     known = [[contexts.extend(EMPTY, rng.choices(range(300), k=7))] for contexts in tasks]
-    for _ in range(12):
+    for _ in range(30):
         queries = []
         for contexts, seen in zip(tasks, known, strict=True):
             for _ in range(rng.randint(1, min(4, backend.width))):
                 start = rng.choice([seen[-1], rng.choice(seen)])
                 seen.append(contexts.extend(start, rng.choices(range(3), k=rng.randint(0, 2))))
-            queries.append(Query(contexts, list(dict.fromkeys(seen[-4:]))))
+            queries.append(Query(contexts, list(dict.fromkeys(seen[-4:])), settled=start))
         for query, rows in zip(queries, backend.rows(queries), strict=True):
             for context, row in zip(query.wanted, rows, strict=True):
                 with torch.no_grad():
@@ -85,6 +88,18 @@ def test_a_backtrack_reads_nothing_again(model):
     assert len(contexts.cache.slots) == 24
 
 
+def test_settled_text_frees_the_branches_that_part_from_it(model):
+    contexts = Contexts()
+    text = contexts.extend(EMPTY, range(9))
+    for _ in range(200):
+        wanted = [contexts.child(text, token) for token in range(5)]
+        model.decoder.backend.rows([Query(contexts, wanted, settled=text)])
+        text = wanted[0]
+    assert len(contexts.cache.slots) < 400
+    model.decoder.backend.release(contexts)
+    assert contexts.cache is None
+
+
 def test_a_new_task_reuses_the_start_of_an_earlier_prompt(model):
     fed = []
     hook = model.decoder.backend.network.register_forward_pre_hook(
@@ -94,9 +109,9 @@ def test_a_new_task_reuses_the_start_of_an_earlier_prompt(model):
         contexts = Contexts()
         [[row]] = model.decoder.backend.rows([Query(contexts, [contexts.extend(EMPTY, tokens)])])
         fresh = (
-            tiny_causal.network("llama")(torch.tensor([tokens])).logits[0, -1, :9].log_softmax(0)
+            tiny_causal.network("llama")(torch.tensor([tokens])).logits[0, -1, :300].log_softmax(0)
         )
-        assert row.logprobs(range(9)) == pytest.approx(fresh.tolist(), abs=2e-4)
+        assert row.logprobs(range(300)) == pytest.approx(fresh.tolist(), abs=2e-4)
     hook.remove()
     assert fed == [32, 1, 1]
 

@@ -4,19 +4,17 @@ import copy
 import inspect
 from array import array
 from collections.abc import Sequence
-from contextlib import nullcontext
-from functools import lru_cache, partial
+from functools import partial
 from itertools import chain, islice, repeat
 from operator import getitem
-from types import MethodType
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface
 
+from banister.backends.transformers.kernels import use_onednn, without_cudnn
 from banister.backends.transformers.tokenizer import TransformersTokenizer
 from banister.backends.transformers.tree_cache import (
     Packing,
@@ -32,8 +30,6 @@ from banister.engine.vocabulary import Vocabulary
 
 _ATTENTION = "banister_tree"
 _PROMPT_BYTES = 256 << 20
-# Not cuDNN: it builds a new plan for every length of the cache.
-_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 AttentionInterface.register(_ATTENTION, tree_attention)
 
 
@@ -55,22 +51,6 @@ def wrap_causal(network: Any, tokenizer: Any, name: str = "") -> Model:
     return Model.from_backend(backend, vocabulary, TransformersTokenizer(tokenizer), name)
 
 
-def _use_onednn(network: torch.nn.Module) -> None:
-    """On an x86 CPU, oneDNN multiplies a few float32 rows much faster than the default BLAS."""
-    linear = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
-    if linear is None or not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
-        return
-
-    def forward(layer: torch.nn.Linear, inputs: torch.Tensor) -> Any:
-        return linear(inputs, layer.weight, layer.bias, "none", [], "")
-
-    for layer in network.modules():
-        if type(layer) is torch.nn.Linear and "forward" not in vars(layer):
-            weight = layer.weight
-            if weight.is_cpu and weight.dtype == torch.float32:
-                layer.forward = MethodType(forward, layer)  # type: ignore[method-assign]
-
-
 class _NetworkBackend(Backend):
     def __init__(self, network: Any, start: Sequence[int], size: int) -> None:
         # The copy shares every tensor, and has its own config and training flags.
@@ -81,8 +61,8 @@ class _NetworkBackend(Backend):
         self._parameters = inspect.signature(network.forward).parameters
         self.max_length = getattr(self._config, "max_position_embeddings", None)
         self._device = network.device
-        self._is_cpu, self._is_cuda = self._device.type == "cpu", self._device.type == "cuda"
-        _use_onednn(self.network)
+        self._is_cpu = self._device.type == "cpu"
+        use_onednn(self.network)
 
     def _rows(self, logits: torch.Tensor, queries: Sequence[Query]) -> list[list[Row]]:
         """The queries' rows, from logits of the shape [1, rows, tokens]."""
@@ -103,13 +83,6 @@ def _to_host(line: torch.Tensor) -> NDArray[np.float32]:
     return line.float().cpu().numpy()
 
 
-def _input_buffers(fed: int, wanted: int) -> tuple[Any, list[torch.Tensor]]:
-    """Some memory, and the tensors on it: tokens, their positions, and the places of the rows."""
-    numbers = torch.zeros(2 * fed + wanted, dtype=torch.int64)
-    tensors = [numbers[None, :fed], numbers[None, fed : 2 * fed], numbers[2 * fed :]]
-    return numbers.numpy().data.cast("B").cast("q"), tensors
-
-
 class TreeBackend(_NetworkBackend):
     """For networks whose every layer is plain or sliding-window attention."""
 
@@ -121,18 +94,15 @@ class TreeBackend(_NetworkBackend):
             self._config, "num_hidden_layers", 0
         )
         if not (
-            getattr(network, "_supports_attention_backend", False)
+            network.is_backend_compatible()
             and {"position_ids", "logits_to_keep"} <= self._parameters.keys()
             and set(kinds) <= {"full_attention", "sliding_attention"}
-            and not getattr(network, "_is_stateful", False)
         ):
             raise UnsupportedAttention
         self._windows = [window or None if kind == "sliding_attention" else None for kind in kinds]
         # In half precision, reading a prompt in two parts would visibly change a seeded answer.
         self._recent = RecentPrompts(_PROMPT_BYTES if network.dtype == torch.float32 else 0)
-        self.network.config._attn_implementation = _ATTENTION
-        # Making tensors is a good part of what a pass costs outside the network.
-        self._buffers = lru_cache(maxsize=64)(_input_buffers)
+        self.network.set_attn_implementation(_ATTENTION)
         contexts = Contexts()
         try:
             self.rows([Query(contexts, [contexts.extend(EMPTY, [0, 0])])])
@@ -142,13 +112,6 @@ class TreeBackend(_NetworkBackend):
     def cost(self, rows: int) -> float:
         # The step from one row to several costs a good part of a pass; further rows cost little.
         return 1.0 if rows == 1 else 1.35 + rows / 32
-
-    def _inputs(
-        self, tokens: list[int], positions: list[int], wanted: list[int]
-    ) -> list[torch.Tensor]:
-        numbers, tensors = self._buffers(len(tokens), len(wanted))
-        numbers[:] = array("q", [*tokens, *positions, *wanted])
-        return tensors if self._is_cpu else [tensor.to(self._device) for tensor in tensors]
 
     @torch.inference_mode()
     def rows(self, queries: Sequence[Query]) -> list[list[Row]]:
@@ -160,12 +123,13 @@ class TreeBackend(_NetworkBackend):
             wanted += [len(tokens) + index for index in segment.wanted]
             tokens += segment.tokens
             positions += segment.positions
-        input_ids, position_ids, logits_to_keep = self._inputs(tokens, positions, wanted)
-        with sdpa_kernel(_KERNELS) if self._is_cuda else nullcontext():
+        numbers = torch.frombuffer(array("q", tokens + positions + wanted), dtype=torch.int64)
+        inputs = numbers.to(self._device).split_with_sizes([len(tokens), len(tokens), len(wanted)])
+        with without_cudnn(self._device):
             logits = self.network(
-                input_ids=input_ids,
-                position_ids=position_ids,
-                logits_to_keep=logits_to_keep,
+                input_ids=inputs[0][None],
+                position_ids=inputs[1][None],
+                logits_to_keep=inputs[2],
                 use_cache=False,
                 packing=packing,
             ).logits

@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import transformers
+
 from banister.decoding.diffusion.denoiser import Habits
 
 
@@ -128,4 +130,16 @@ DIFFUSION_GEMMA = Family(
 # Any other checkpoint with a mask token, run by its own code.
 OTHER = Family(name="custom", habits=Habits(max_tokens=256, block_length=32), network="AutoModel")
 
-BY_MODEL_TYPE = {"llada": LLADA, "dream": DREAM, "diffusion_gemma": DIFFUSION_GEMMA}
+_BY_MODEL_TYPE = {"llada": LLADA, "dream": DREAM, "diffusion_gemma": DIFFUSION_GEMMA}
+
+
+def family_of(config: Mapping[str, Any]) -> Family:
+    if has_class(config, transformers.MODEL_FOR_MASKED_LM_MAPPING):
+        return MASKED_LM
+    return _BY_MODEL_TYPE.get(str(config.get("model_type")).lower(), OTHER)
+
+
+def has_class(config: Mapping[str, Any], classes: Any) -> bool:
+    """Whether one of transformers' `MODEL_FOR_..._MAPPING`s has a class for this config."""
+    kind = str(config.get("model_type"))
+    return kind in transformers.CONFIG_MAPPING and transformers.CONFIG_MAPPING[kind] in classes

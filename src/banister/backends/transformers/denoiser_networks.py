@@ -8,14 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from banister.backends.transformers.kernels import without_cudnn
 from banister.decoding.diffusion.denoiser import Request
 from banister.decoding.diffusion.rows import FLOOR, Floats, Rows
 
 _BATCH_TOKENS = 2**14
-# Not cuDNN: it builds a new plan for every length, and a canvas changes length as holes close.
-_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 # DiffusionGemma's temperatures at the last and the first step, unless its checkpoint names others.
 _COOLEST, _WARMEST = 0.4, 0.8
 
@@ -109,7 +107,7 @@ class MaskDenoiser:
             inputs["attention_mask"] = torch.from_numpy(present).to(device)
         flat = np.concatenate([index * longest + rows for index, (_, rows) in enumerate(framed)])
         wanted = torch.from_numpy(flat).to(device)
-        with sdpa_kernel(_KERNELS), _head_reads_only(self.network, wanted) as narrowed:
+        with without_cudnn(device), _head_reads_only(self.network, wanted) as narrowed:
             logits = self.network(**inputs).logits.flatten(0, 1)
         parts = (logits if narrowed else logits[wanted]).split([len(rows) for _, rows in framed])
         return [TensorRows(part, self.width) for part in parts]

@@ -5,9 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 import transformers
-from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
-from banister.backends.transformers.denoiser_families import BY_MODEL_TYPE, MASKED_LM, OTHER, Family
+from banister.backends.transformers.denoiser_families import MASKED_LM, OTHER, Family, family_of
 from banister.backends.transformers.denoiser_networks import MaskDenoiser, NoiseDenoiser
 from banister.backends.transformers.tokenizer import TransformersTokenizer
 from banister.decoding.diffusion.decoder import DiffusionDecoder
@@ -22,7 +21,7 @@ def load_denoiser(
     name: str, config: dict[str, Any], device: Any, dtype: Any, trust_remote_code: bool
 ) -> Model:
     """Runs a checkpoint's own code only if it is trusted and no class of transformers fits."""
-    family = _family(config)
+    family = family_of(config)
     unmet = [key for key, value in family.config_needs.items() if config.get(key, value) != value]
     own_code = family is OTHER or bool(unmet)
     if own_code and not (trust_remote_code and "auto_map" in config):
@@ -48,7 +47,7 @@ def load_denoiser(
 def wrap_denoiser(network: Any, tokenizer: Any) -> Model:
     """A model on a network that is already loaded, which this puts in evaluation mode."""
     config = network.config.to_dict()
-    family = _family(config)
+    family = family_of(config)
     if family is MASKED_LM and network.get_output_embeddings() is None:
         raise BanisterError(f"a {type(network).__name__} has no head that predicts tokens")
     if family is OTHER and config.get("mask_token_id") is None:
@@ -64,13 +63,6 @@ def native_config(family: Family, config: Mapping[str, Any]) -> dict[str, Any]:
         if values := [config[each] for each in names if config.get(each) is not None]:
             settings[key] = values[0]
     return settings
-
-
-def _family(config: Mapping[str, Any]) -> Family:
-    kind = str(config.get("model_type"))
-    if kind in MODEL_FOR_MASKED_LM_MAPPING_NAMES:
-        return MASKED_LM
-    return BY_MODEL_TYPE.get(kind.lower(), OTHER)
 
 
 def _why_not(name: str, config: Mapping[str, Any], unmet: list[str]) -> str:

@@ -5,6 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import torch
+import transformers
+
+from banister.backends.transformers.causal import wrap_causal
+from banister.backends.transformers.denoiser_families import MASKED_LM, family_of, has_class
+from banister.backends.transformers.denoisers import load_denoiser, wrap_denoiser
 from banister.decoding.model import Model
 from banister.errors import BanisterError
 
@@ -23,10 +29,6 @@ def load_checkpoint(
     on the CPU in float32. A transformers model that is already loaded is wrapped as it is, and
     needs its `tokenizer`. A checkpoint's own code runs only with `trust_remote_code`.
     """
-    import transformers
-
-    from banister.backends.transformers.causal import wrap_causal
-
     if not isinstance(name_or_folder, str | os.PathLike):
         return _wrap(name_or_folder, tokenizer)
     name = os.path.expanduser(name_or_folder)
@@ -39,8 +41,6 @@ def load_checkpoint(
         if not config:
             raise OSError("it has no config.json")
         if not _is_causal(config):
-            from banister.backends.transformers.denoisers import load_denoiser
-
             return load_denoiser(name, config, device, dtype, trust_remote_code)
         if tokenizer is None:
             tokenizer = transformers.AutoTokenizer.from_pretrained(
@@ -53,40 +53,25 @@ def load_checkpoint(
 
 
 def _wrap(network: Any, tokenizer: Any) -> Model:
-    from banister.backends.transformers.causal import wrap_causal
-
     if not hasattr(network, "config") or tokenizer is None:
         raise BanisterError("load takes a name, a folder, or a transformers model and tokenizer=")
     if _is_causal({**network.config.to_dict(), "architectures": [type(network).__name__]}):
         return wrap_causal(network, tokenizer, network.name_or_path)
-    from banister.backends.transformers.denoisers import wrap_denoiser
-
     return wrap_denoiser(network, tokenizer)
 
 
 def _is_causal(config: dict[str, Any]) -> bool:
-    from transformers.models.auto.modeling_auto import (
-        MODEL_FOR_CAUSAL_LM_MAPPING_NAMES as CAUSAL,
-    )
-    from transformers.models.auto.modeling_auto import (
-        MODEL_FOR_MASKED_LM_MAPPING_NAMES as MASKED,
-    )
-
-    kind = config.get("model_type")
-    if config.get("is_encoder_decoder") and kind in CAUSAL:
-        raise BanisterError(f"{kind} is an encoder-decoder model, which Banister cannot run")
-    if kind in MASKED:
+    known = has_class(config, transformers.MODEL_FOR_CAUSAL_LM_MAPPING)
+    if config.get("is_encoder_decoder") and known:
+        raise BanisterError(f"Banister cannot run {config['model_type']}, an encoder-decoder model")
+    if family_of(config) is MASKED_LM:
         return bool(config.get("is_decoder"))
     if config.get("mask_token_id") is not None:
         return False
-    return kind in CAUSAL or any(
-        name.endswith("ForCausalLM") for name in config.get("architectures") or ()
-    )
+    return known or any(name.endswith("ForCausalLM") for name in config.get("architectures") or ())
 
 
 def _device(device: Any) -> Any:
-    import torch
-
     if device is None:
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
@@ -96,8 +81,6 @@ def _device(device: Any) -> Any:
 
 
 def _dtype(dtype: Any, device: Any) -> Any:
-    import torch
-
     if dtype is None:
         return torch.float32 if device.type == "cpu" else "auto"
     found = getattr(torch, dtype, dtype) if isinstance(dtype, str) else dtype

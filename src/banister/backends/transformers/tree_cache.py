@@ -54,12 +54,30 @@ class Arena:
         all_values[:, :, used:end] = values
         return all_keys[:, :, :end], all_values[:, :, :end]
 
-    def prune(self) -> None:
-        """Keeps only the trunk. A forgotten branch is read again if the search returns to it."""
-        kept = torch.tensor(self.trunk, dtype=torch.int64)
-        self.layers = [(keys[:, :, kept], values[:, :, kept]) for keys, values in self.layers]
-        owners = list(self.slots)
-        self.hold([owners[slot] for slot in self.trunk])
+    def make_room(self, count: int, contexts: Contexts, settled: int) -> None:
+        """Before the arena would grow, forgets the branches that part from `settled`.
+
+        If too many others are left, only the trunk stays. What is wanted again is read again.
+        """
+        if not self.layers or len(self.slots) + count <= self.layers[0][0].shape[2]:
+            return
+        parents, lengths = contexts.parents, contexts.lengths
+        depth, live = lengths[settled], {settled}
+        while settled != EMPTY:
+            live.add(settled := parents[settled])
+        for context in self.slots:
+            if context > 0 and lengths[context] > depth and parents[context] in live:
+                live.add(context)
+        kept = [slot for context, slot in self.slots.items() if context in live]
+        if len(kept) > 2 * len(self.trunk) + SPARE_SLOTS:
+            kept = []
+        kept = sorted({*kept, *self.trunk})
+        if len(kept) < len(self.slots):
+            index, owners = torch.tensor(kept), list(self.slots)
+            self.layers = [(keys[:, :, index], values[:, :, index]) for keys, values in self.layers]
+            self.slots = {owners[old]: new for new, old in enumerate(kept)}
+            self.positions = array("q", [self.positions[old] for old in kept])
+            self.trunk = array("q", [self.slots[owners[old]] for old in self.trunk])
 
     def hold(self, branch: list[int]) -> None:
         """Says that the slots hold just this branch, in order."""
@@ -113,8 +131,7 @@ class Segment:
         self._recent = recent
         self._is_first = contexts.cache is None
         self.arena: Arena = contexts.cache or recent.arena_for(contexts, query.wanted[0])
-        if len(self.arena.slots) > 2 * len(self.arena.trunk) + SPARE_SLOTS:
-            self.arena.prune()
+        self.arena.make_room(len(_unread(contexts, query, self.arena)), contexts, query.settled)
         self._contexts = contexts
         self._first = query.wanted[0]
         self.fed = _unread(contexts, query, self.arena)

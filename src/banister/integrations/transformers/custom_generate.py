@@ -13,7 +13,7 @@ from transformers.generation.utils import GenerateDecoderOnlyOutput
 from banister.backends.loading import load
 from banister.decoding.constraint import all_of
 from banister.decoding.options import BadArgument
-from banister.integrations.transformers.logits_processor import end_tokens_of
+from banister.integrations.transformers.running_call import stop_tokens_of
 
 _TRANSLATED = (
     transformers.TemperatureLogitsWarper,
@@ -24,7 +24,7 @@ _TRANSLATED = (
     transformers.EosTokenCriteria,
 )
 _OTHER_INPUTS = ("inputs_embeds", "pixel_values", "input_features", "encoder_outputs")
-_ROWS_AT_ONCE = 64
+_PROMPTS_AT_ONCE = 64
 
 
 def custom_generate(constraint: Any, tokenizer: Any, **options: Any) -> Callable[..., Any]:
@@ -47,7 +47,7 @@ def custom_generate(constraint: Any, tokenizer: Any, **options: Any) -> Callable
         config = generation_config
         _refuse_what_would_be_lost(config, [*logits_processor, *stopping_criteria], model_kwargs)
         wrapped = wrap(model)
-        stop_tokens = [token for token in end_tokens_of(config) if token < len(wrapped.vocabulary)]
+        stop_tokens = stop_tokens_of(config, len(wrapped.vocabulary))
         budget = config.max_length - input_ids.shape[1]
         settings = {"max_tokens": budget, "timeout": config.max_time, "end_tokens": stop_tokens}
         if config.do_sample:
@@ -57,7 +57,7 @@ def custom_generate(constraint: Any, tokenizer: Any, **options: Any) -> Callable
                 "top_p": config.top_p,
             }
         settings |= options
-        # Rows of one prompt need seeds of their own. Drawn like this, torch.manual_seed holds.
+        # Copies of one prompt need seeds of their own. Drawn like this, torch.manual_seed holds.
         seed = settings.pop("seed", None)
         source = None if seed is None else torch.Generator().manual_seed(seed)
         seeds = torch.randint(2**62, (len(input_ids),), generator=source).tolist()
@@ -73,7 +73,7 @@ def custom_generate(constraint: Any, tokenizer: Any, **options: Any) -> Callable
             return tokens + end if len(tokens) < budget else tokens
 
         # Concurrent calls share their forward passes.
-        with ThreadPoolExecutor(_ROWS_AT_ONCE) as pool:
+        with ThreadPoolExecutor(_PROMPTS_AT_ONCE) as pool:
             answers = list((pool.map if len(prompts) > 1 else map)(answer, prompts, seeds))
         padding = end if config.pad_token_id is None else [config.pad_token_id]
         width = max(map(len, answers))
