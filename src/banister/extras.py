@@ -6,6 +6,7 @@ from banister.errors import BanisterError
 
 _MODULES = {
     "transformers": ("torch", "transformers"),
+    "llama-cpp": ("llama_cpp",),
     "serve": ("fastapi", "prometheus_client", "uvicorn"),
     "ray": ("ray", "pyarrow"),
 }

@@ -75,7 +75,9 @@ class Backend(Protocol):
         """One forward pass: for each query, the rows of the contexts that it wants, in order.
 
         Rows stay valid after later passes. A back end may leave out the last of a query's
-        speculative rows. If this raises, the queries are asked again one by one.
+        speculative rows. A query that gets no row at all is asked again in the next pass: so a call
+        waits for room, or has a long prompt read in parts. If this raises, the queries are asked
+        again one by one.
         """
 
     def cost(self, rows: int) -> float:

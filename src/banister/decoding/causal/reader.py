@@ -42,7 +42,9 @@ class Reader:
             missing = (each for each in (context, *others) if each not in self._rows)
             wanted = list(dict.fromkeys(missing))[: self.width]
             self.passes += 1
-            rows = yield Query(self.contexts, wanted, self._sampling, self.settled)
+            query = Query(self.contexts, wanted, self._sampling, self.settled)
+            while not (rows := (yield query)):
+                pass
             self._rows.update(zip(wanted, rows, strict=False))
         self._rows.move_to_end(context)
         while len(self._rows) > self._capacity:

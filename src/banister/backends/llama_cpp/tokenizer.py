@@ -1,0 +1,84 @@
+"""A GGUF file's tokens, end tokens and chat template."""
+
+import ctypes
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import llama_cpp as llama
+
+from banister.backends.llama_cpp.chat_template import render
+from banister.backends.llama_cpp.weights import Weights
+from banister.decoding.tokenizer import Tokenizer
+from banister.engine.vocabulary import Vocabulary
+
+
+class GgufTokenizer(Tokenizer):
+    def __init__(self, weights: Weights) -> None:
+        self._weights = weights
+        self._vocab = vocab = weights.vocab
+        self.vocabulary = Vocabulary(self._spellings(), self._end_tokens())
+        first = llama.llama_vocab_bos(vocab)
+        self.start = [first] if first >= 0 else list(self.vocabulary.end_tokens[:1]) or [0]
+        """What stands in for an empty prompt."""
+        self._opening = self.start if llama.llama_vocab_get_add_bos(vocab) else []
+
+    def encode(self, text: str, *, special: bool) -> list[int]:
+        data = text.encode()
+        tokens = (llama.llama_token * (len(data) + 8))()
+        arguments = self._vocab, data, len(data)
+        while (count := llama.llama_tokenize(*arguments, tokens, len(tokens), False, special)) < 0:
+            tokens = (llama.llama_token * -count)()
+        return tokens[:count]
+
+    def encode_document(self, text: str) -> list[int]:
+        tokens = self.encode(text, special=True)
+        return tokens if tokens[:1] == self._opening else self._opening + tokens
+
+    def token_id(self, name: str) -> int | None:
+        # SentencePiece may put a blank before it.
+        tokens = self.encode(name, special=True)
+        return tokens[-1] if tokens and self._text(tokens[-1]) == name else None
+
+    def token_name(self, token: int) -> str | None:
+        unknown = llama.llama_vocab_get_attr(self._vocab, token) & llama.LLAMA_TOKEN_ATTR_UNKNOWN
+        return None if unknown else self._text(token)
+
+    @property
+    def chats(self) -> bool:
+        return bool(self._template(None))
+
+    def render_chat(self, messages: Sequence[Mapping[str, Any]], **keywords: Any) -> str:
+        template = (keywords.get("tools") and self._template(b"tool_use")) or self._template(None)
+        names = {
+            "bos_token": self._text(llama.llama_vocab_bos(self._vocab)),
+            "eos_token": self._text(llama.llama_vocab_eos(self._vocab)),
+        }
+        text = render(template, messages, {**names, **keywords})
+        # Some files leave the opening token out of their template, since llama.cpp adds it.
+        opening = "".join(map(self._text, self._opening))
+        return text if text.startswith(opening) else opening + text
+
+    def _template(self, name: bytes | None) -> str:
+        template = llama.llama_model_chat_template(self._weights.model, name)
+        return (template or b"").decode(errors="replace")
+
+    def _text(self, token: int) -> str:
+        data = llama.llama_vocab_get_text(self._vocab, token) if token >= 0 else b""
+        return data.decode(errors="replace")
+
+    def _spellings(self) -> list[bytes | None]:
+        spellings: list[bytes | None] = []
+        buffer, to_piece = ctypes.create_string_buffer(64), llama.llama_token_to_piece
+        for token in range(self._weights.size):
+            while (length := to_piece(self._vocab, token, buffer, len(buffer), 0, False)) < 0:
+                buffer = ctypes.create_string_buffer(-length)
+            spellings.append(buffer.raw[:length])
+        return spellings
+
+    def _end_tokens(self) -> list[int]:
+        """llama.cpp also counts the markers between files, which end only a fill."""
+        vocab = self._vocab
+        markers = llama.llama_vocab_fim_pad, llama.llama_vocab_fim_rep, llama.llama_vocab_fim_sep
+        others = set(range(self._weights.size)) - {marker(vocab) for marker in markers}
+        ends = sorted(token for token in others if llama.llama_vocab_is_eog(vocab, token))
+        return [token for token in (llama.llama_vocab_eos(vocab), *ends) if token >= 0]
