@@ -1,4 +1,4 @@
-"""Random mixtures of constraints, habits and options, judged by brute force."""
+"""Random mixtures of constraints, conventions and options, judged by brute force."""
 
 import itertools
 import random
@@ -10,7 +10,7 @@ import pytest
 
 from banister import Grammar, LimitExceeded, Model, Unsatisfiable, all_of
 from banister.decoding.diffusion.decoder import DiffusionDecoder
-from banister.decoding.diffusion.denoiser import Habits
+from banister.decoding.diffusion.denoiser import Conventions
 from banister.decoding.diffusion.options import ORDERS
 from banister.decoding.result import Added, Settled, Withdrawn
 from benchmarks.common import toy_denoisers as toys
@@ -44,7 +44,7 @@ LATE = {key: Grammar(replace(each.rules, check=EvenLength())) for key, each in G
 
 
 def random_model(rng):
-    habits = Habits(
+    conventions = Conventions(
         block_length=rng.choice([None, 2]),
         pace=rng.choice(["even", "linear", "entropy"]),
         redraws=rng.random() < 0.2,
@@ -53,7 +53,7 @@ def random_model(rng):
     hostile = toys.hostile(
         rng.choice(["noise", "ends", "blanks", "nan"]), VOCABULARY, rng.randrange(99)
     )
-    return Model(DiffusionDecoder(hostile.decoder.denoiser, hostile.prompter, habits))
+    return Model(DiffusionDecoder(hostile.decoder.denoiser, hostile.prompter, conventions))
 
 
 def texts_that_fit(fragments, length):

@@ -6,7 +6,7 @@ import pytest
 
 from banister import Grammar, Model, Tokenizer, Unsatisfiable
 from banister.decoding.diffusion.decoder import DiffusionDecoder
-from banister.decoding.diffusion.denoiser import FunctionDenoiser, Habits
+from banister.decoding.diffusion.denoiser import Conventions, FunctionDenoiser
 from banister.decoding.prompts import Prompter
 from banister.decoding.result import Settled
 from benchmarks.common import toy_denoisers as toys
@@ -127,7 +127,9 @@ def test_a_space_before_a_hole_joins_the_holes_first_word(pattern, fill):
         return np.log([[0.01, 0.01, 0.01, 0.1, 0.5, 0.3, 0.05, 0.01, 0.01]] * len(slots))
 
     model = Model(
-        DiffusionDecoder(FunctionDenoiser(rows, 9), Prompter(vocabulary, SpacedWords()), Habits())
+        DiffusionDecoder(
+            FunctionDenoiser(rows, 9), Prompter(vocabulary, SpacedWords()), Conventions()
+        )
     )
     if fill is None:
         with pytest.raises(Unsatisfiable):

@@ -1,18 +1,18 @@
-"""What the decoder needs from a model."""
+"""The protocol for a diffusion model: the logits of some places in a sequence with masks."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, Protocol, runtime_checkable
 
 import numpy as np
 
-from banister.decoding.diffusion.rows import Rows
+from banister.decoding.diffusion.logits import SlotLogits
 from banister.decoding.options import BadArgument
 
 
 @dataclass(frozen=True, kw_only=True)
-class Habits:
-    """How a family of models expects to be decoded."""
+class Conventions:
+    """How a family of models expects to be decoded. A call's options override these."""
 
     max_tokens: int = 64
     block_length: int | None = None
@@ -20,6 +20,7 @@ class Habits:
     """None is one step for each mask."""
     order: str = "confidence"
     pace: Literal["even", "linear", "entropy"] = "even"
+    """How many masks a step commits: as in LLaDA, Dream or DiffusionGemma."""
     redraws: bool = False
     """Each step predicts the whole block again, so nothing in it is final until it is full."""
     writes_ends: bool = True
@@ -31,40 +32,55 @@ class Habits:
 
 
 @dataclass(frozen=True)
-class Request:
-    """One forward pass over `tokens`, where None is a mask, for the rows at the `wanted` places."""
+class MaskedInput:
+    """The prompt and the canvas as `tokens`, where None is a mask, and the `wanted` indices."""
 
     tokens: list[int | None]
     wanted: list[int]
     progress: float = 0.0
     """The share of the block's steps that are done."""
     seed: int = 0
+    """For any noise that the model needs."""
     memo: dict[str, Any] = field(default_factory=dict)
     """For what a model carries from one pass of a run to the next."""
 
 
-ValueT = TypeVar("ValueT")
-# Work that yields the requests it needs, is sent their rows, and returns a value.
-Passes = Generator[list[Request], list[Rows], ValueT]
-
-
+@runtime_checkable
 class Denoiser(Protocol):
-    def predict(self, requests: Sequence[Request]) -> list[Rows]: ...
+    """Runs a network that predicts masks. Two of its passes never run at once."""
+
+    def predict(self, inputs: Sequence[MaskedInput], /) -> list[SlotLogits]:
+        """One forward pass: for each input, a row for each wanted place, in order.
+
+        If this raises, the inputs of each call in the batch are asked again on their own.
+        """
+
+
+DenoiserFunction = Callable[[list[int | None]], Any]
 
 
 @dataclass(frozen=True)
 class FunctionDenoiser:
-    logprobs: Callable[[list[int | None]], Any]
+    """A function from the tokens to `width` scores for each of them."""
+
+    logprobs: DenoiserFunction
     width: int
 
-    def predict(self, requests: Sequence[Request]) -> list[Rows]:
-        return [self._rows(request) for request in requests]
+    def predict(self, inputs: Sequence[MaskedInput]) -> list[SlotLogits]:
+        return [self._logits(each.tokens, each.wanted) for each in inputs]
 
-    def _rows(self, request: Request) -> Rows:
-        table = np.asarray(self.logprobs(list(request.tokens)))
-        if table.ndim != 2 or len(table) != len(request.tokens) or table.shape[1] < self.width:
+    def _logits(self, tokens: list[int | None], wanted: list[int]) -> SlotLogits:
+        table = np.asarray(self.logprobs(list(tokens)))
+        if table.ndim != 2 or len(table) != len(tokens) or table.shape[1] < self.width:
             raise BadArgument(
                 f"the denoiser returned an array of shape {table.shape}; it must have a row for "
-                f"each of the {len(request.tokens)} positions and {self.width} columns"
+                f"each of the {len(tokens)} positions and {self.width} columns"
             )
-        return Rows(table[request.wanted, : self.width].astype(np.float64, copy=False))
+        return SlotLogits(table[wanted, : self.width].astype(np.float64, copy=False))
+
+
+def as_denoiser(model: Denoiser | DenoiserFunction, width: int) -> Denoiser:
+    return model if isinstance(model, Denoiser) else FunctionDenoiser(model, width)
+
+
+Habits, Request = Conventions, MaskedInput  # Until the back ends use the new names.

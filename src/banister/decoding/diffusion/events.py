@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress, count
 
-from banister.decoding.diffusion.board import Board
-from banister.decoding.diffusion.layout import Slot
+from banister.decoding.diffusion.draft import Draft
 from banister.decoding.result import Added, Event, Settled, Withdrawn
+from banister.engine.canvas.board import Slot
 
 
 @dataclass(frozen=True)
@@ -39,26 +39,26 @@ class Snapshot(Event):
         return texts
 
 
-class Narrator:
-    """Turns the states of one run's board into events."""
+class Reporter:
+    """Turns the states of one run's draft into events."""
 
     def __init__(self) -> None:
         self._slots: Sequence[Slot] = ()
         self._added: dict[int, str] = defaultdict(str)
         self._settled: dict[int, int] = defaultdict(int)
 
-    def report(self, board: Board, passes: int, final: bool = False) -> Iterator[Event]:
-        layout = board.layout
-        if self._slots == board.slots and not final:
+    def report(self, draft: Draft, passes: int, final: bool = False) -> Iterator[Event]:
+        layout = draft.layout
+        if self._slots == draft.slots and not final:
             return
         given = frozenset({0, *(hole.stop + 1 for hole in layout.holes)})
-        fresh = frozenset(compress(count(1), map(operator.ne, self._slots, board.slots)))
-        self._slots = list(board.slots)
-        yield Snapshot(tuple(layout.pieces(board.slots)), given, fresh, passes)
-        fills = layout.fills(board.slots)
+        fresh = frozenset(compress(count(1), map(operator.ne, self._slots, draft.slots)))
+        self._slots = list(draft.slots)
+        yield Snapshot(tuple(layout.pieces(draft.slots)), given, fresh, passes)
+        fills = layout.fills(draft.slots)
         texts = layout.texts(fills, final)
         # Only an answer, which is one hole, settles before it is finished.
-        firm = texts if final else layout.texts([fill[: board.settled] for fill in fills], final)
+        firm = texts if final else layout.texts([fill[: draft.settled] for fill in fills], final)
         prefix = "" if layout.infilling else layout.fragments[0]
         for hole, (text, settled) in enumerate(zip(texts, firm, strict=True)):
             yield from self._changes(hole, prefix + text, prefix + settled)

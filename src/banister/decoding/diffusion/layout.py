@@ -9,18 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from banister.decoding.diffusion.denoiser import Habits
-from banister.decoding.diffusion.rows import Rows
+from banister.decoding.diffusion.denoiser import Conventions
+from banister.decoding.diffusion.logits import SlotLogits
 from banister.decoding.prompts import Prompter
+from banister.decoding.sampling import Sampling
+from banister.engine.canvas.board import Slot
 from banister.engine.vocabulary import Vocabulary
 from banister.errors import LimitExceeded
 
-# A token, a mask, or the given text between two holes.
-Slot = int | bytes | None
 
-
-class Alphabet:
-    """A vocabulary with the tables that each step consults."""
+class TokenKinds:
+    """A vocabulary, with flags for the kinds of token that a step tells apart."""
 
     def __init__(self, vocabulary: Vocabulary, width: int) -> None:
         self.vocabulary = vocabulary
@@ -31,6 +30,7 @@ class Alphabet:
         self.is_end[[token for token in self.ends if token < width]] = True
         self.drawable = self.is_end | np.array([bool(t) for t in vocabulary.tokens[:width]])
         self.special = np.flatnonzero(~self.drawable)
+        """Tokens that spell nothing and end nothing, such as the mask. They are never drawn."""
 
     @cached_property
     def spellings(self) -> dict[Slot, bytes]:
@@ -43,7 +43,7 @@ class Alphabet:
         return np.array([not (data or b"").startswith(b" ") for data in tokens])
 
     @cached_property
-    def is_hollow(self) -> NDArray[np.bool_]:
+    def is_blank(self) -> NDArray[np.bool_]:
         """The tokens that spell nothing but blanks."""
         return np.array(
             [not (data or b"").strip() for data in self.vocabulary.tokens[: self.width]]
@@ -65,14 +65,15 @@ class Layout:
         fragments: Sequence[str],
         length: int,
         infilling: bool,
-        alphabet: Alphabet,
+        kinds: TokenKinds,
         prompter: Prompter,
-        habits: Habits,
+        conventions: Conventions,
         heals: bool,
     ) -> None:
-        self.alphabet = alphabet
-        self.habits = habits
+        self.kinds = kinds
+        self.conventions = conventions
         self.infilling = infilling
+        self.prompter = prompter
         self.length = length
         self.borrows = [heals and _space_joins_word(each, prompter) for each in fragments[:-1]]
         lenders = zip(fragments, [*self.borrows, False], strict=True)
@@ -84,7 +85,7 @@ class Layout:
         ]
         self._prompt = prompt
         self._given_tokens = [prompter.encode_text(fragment) for fragment in fragments]
-        self._shows_ends = habits.writes_ends and not infilling
+        self._shows_ends = conventions.writes_ends and not infilling
 
     def blank(self) -> list[Slot]:
         slots: list[Slot] = [None] * self.length if self.holes else []
@@ -102,7 +103,7 @@ class Layout:
     def used(self, slots: Sequence[Slot], hole: range) -> range:
         """The positions of `hole` before its first end token."""
         part = slots[hole.start : hole.stop]
-        return hole[: min(map(part.index, self.alphabet.ends.intersection(part)), default=None)]
+        return hole[: min(map(part.index, self.kinds.ends.intersection(part)), default=None)]
 
     def view(self, slots: Sequence[Slot], wanted: list[int]) -> tuple[list[int | None], list[int]]:
         """The model's input, and the index in it of each `wanted` position."""
@@ -131,22 +132,23 @@ class Layout:
         packed = list(slots)
         for hole in self.holes:
             part = slice(hole.start, hole.stop)
-            packed[part] = sorted(packed[part], key=lambda slot: slot in self.alphabet.ends)
+            packed[part] = sorted(packed[part], key=lambda slot: slot in self.kinds.ends)
         return packed
 
     def owes_space(self, position: int) -> bool:
         hole, offset = divmod(position, self.length + 1)
         return not offset and self.borrows[hole]
 
-    def restrict(self, rows: Rows, positions: list[int]) -> None:
-        """Makes the holes that borrowed a space start with it."""
+    def prepare(self, rows: SlotLogits, positions: list[int], sampling: Sampling) -> None:
+        """Readies the rows of `positions`. A hole that borrowed a space has to start with it."""
         for hole in compress(self.holes, self.borrows):
             if hole.start in positions:
-                rows.bar(positions.index(hole.start), np.flatnonzero(self.alphabet.is_unspaced))
+                rows.bar(positions.index(hole.start), np.flatnonzero(self.kinds.is_unspaced))
+        rows.prepare(sampling, self.kinds.special)
 
     def repays(self, slots: Sequence[Slot]) -> bool:
         """Whether each hole that borrowed a space starts with one."""
-        spelled = map(self.alphabet.vocabulary.spell, self.fills(slots))
+        spelled = map(self.kinds.vocabulary.spell, self.fills(slots))
         return all(data.startswith(b" ") for data in compress(spelled, self.borrows))
 
     def texts(self, fills: Sequence[Sequence[int]], final: bool) -> list[str]:
@@ -154,7 +156,7 @@ class Layout:
         decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         texts = []
         for hole, tokens in enumerate(fills):
-            data = self.alphabet.vocabulary.spell(tokens)[self.borrows[hole] :]
+            data = self.kinds.vocabulary.spell(tokens)[self.borrows[hole] :]
             runs_on = hole + 1 < len(fills) and not self.given[hole + 1]
             texts.append(decoder.decode(data, final and not runs_on))
             if not final:
@@ -162,24 +164,28 @@ class Layout:
         return texts
 
     def spell(self, slot: Slot) -> bytes:
-        return slot if isinstance(slot, bytes) else self.alphabet.spellings.get(slot, b"")
+        return slot if isinstance(slot, bytes) else self.kinds.spellings.get(slot, b"")
 
     def pieces(self, slots: Sequence[Slot]) -> list[Any]:
         """The bytes of the first fragment, of each slot (None for a mask) and of the last one."""
-        spelled = map(self.alphabet.spellings.get, slots, slots)
+        spelled = map(self.kinds.spellings.get, slots, slots)
         return [self.given[0], *spelled, self.given[-1] if self.holes else b""]
+
+    def start(self, slots: Sequence[Slot], length: int) -> str:
+        """The whole characters up to the end of the first `length` slots, which hold no mask."""
+        return b"".join(self.pieces(slots[:length])[:-1]).decode(errors="ignore")
 
     def _surroundings(self, middle: int) -> tuple[list[int], list[int]]:
         """The outer fragments, less their far ends where a file is longer than the model reads."""
         before, after = self._given_tokens[0], self._given_tokens[-1]
-        if self.habits.context is None:
+        if self.conventions.context is None:
             return before, after
         needed = len(self._prompt) + middle + (0 if self.infilling else len(before))
-        room = self.habits.context - needed
+        room = self.conventions.context - needed
         if room < 0:
             raise LimitExceeded(
                 f"the prompt and the canvas take {needed} tokens, but the model reads at most "
-                f"{self.habits.context}: shorten the prompt, lower max_tokens or fill fewer holes"
+                f"{self.conventions.context}: shorten the prompt, lower max_tokens or fill fewer holes"
             )
         if not self.infilling:
             return before, after

@@ -12,7 +12,7 @@ ORDERS = ("confidence", "probability", "margin", "entropy", "random", "left")
 
 @dataclass(frozen=True, kw_only=True)
 class DiffusionOptions(Options):
-    """What is left as None follows the habits of the model's family."""
+    """What is left as None follows the conventions of the model's family."""
 
     METHODS: ClassVar[tuple[str, ...]] = ("adaptive", "joint", "reject", "splice")
 

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from banister.decoding.diffusion.rows import Prediction
+from banister.decoding.diffusion.logits import Prediction
 
+# These are the published samplers' own: Dream's last time, and DiffusionGemma's two entropies.
 _LAST_TIME = 1e-3
 _ENTROPY_BOUND = 0.1
 _SURE_ENTROPY = 0.005

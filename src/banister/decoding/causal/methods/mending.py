@@ -1,11 +1,9 @@
 """Decoding under rules that no grammar expresses, such as a compiler's.
 
-A grammar always knows a way to end a text; a rule does not, and it may object long after the
-mistake. So the default method goes back to the place that a rule blames. When tokens, passes or
-time run out, all methods but "exact" keep the longest start that some closing makes valid.
+A rule may object long after the mistake, so the default method goes back to the place that it
+blames. When tokens, passes or time run out, all methods but "exact" shorten the text.
 """
 
-from collections.abc import Iterable
 from typing import Any
 
 from banister.decoding.budget import Refusal
@@ -16,9 +14,8 @@ from banister.decoding.causal.methods.mask import Walk
 from banister.decoding.causal.node import Node
 from banister.decoding.options import BadArgument
 from banister.decoding.sampling import NEVER
+from banister.decoding.shortening import shorten
 
-# Each closing that is tried costs a check, so the steps back grow.
-_CLOSINGS_TRIED = 24
 # After this many returns to a blamed place, a shortened text is better than a further search.
 _MOST_RETURNS = 8
 
@@ -28,7 +25,7 @@ class ShorteningWalk(Walk):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._beyond_saving: set[str] = set()
+        self._hopeless: set[str] = set()
 
     def refused(self, node: Node, index: int) -> None:
         if not (self.gives_up_early() and self._shorten()):
@@ -51,37 +48,29 @@ class ShorteningWalk(Walk):
 
     def _shorten(self) -> bool:
         """Ends the path at the last point that is found to close validly, if there is one."""
-        depth, refused_text = len(self.path) - 1, self.tree.refused_text
-        constraint = self.plan.constraint
-        for tried in range(_CLOSINGS_TRIED):
-            start = self.path[: max(depth, 0) + 1]
-            # An empty file passes most compilers, but it is no answer.
-            if not any(self.plan.vocabulary.spell(node.cursor.written).strip() for node in start):
-                break
-            back = depth - 1 - tried // 4
-            closed = self._followed(start, start[-1].cursor.ending())
-            if closed and (text := self.plan.text(closed)) not in self._beyond_saving:
-                mended = None if self.tree.obeys(closed) else constraint.mended(text)
-                if mended is not None:
-                    closed = self._followed(start, self._tokens_to(mended, start))
-                if closed and self.tree.obeys(closed):
-                    self.path, self.shortened, self.exact = closed, True, False
-                    return True
-                self._beyond_saving.add(text)
-                if mended is None and (blamed := self._blamed(constraint.rejected_at(text), start)):
-                    back = min(back, blamed - 1)
-            depth = back
-        self.tree.refused_text = refused_text
-        return False
+        refused_text = self.tree.refused_text
+        closed = shorten(self, len(self.path) - 1, self.plan.constraint, self._hopeless)
+        if closed is None:
+            self.tree.refused_text = refused_text
+            return False
+        self.path, self.shortened, self.exact = closed, True, False
+        return True
 
-    def _followed(self, start: list[Node], tokens: Iterable[int] | None) -> list[Node] | None:
-        path = start.copy()
+    def start(self, length: int) -> str:
+        return self.plan.text(self.path[: length + 1])
+
+    def closed(self, length: int, text: str | None = None) -> tuple[list[Node], str] | None:
+        path = self.path[: length + 1]
+        tokens = path[-1].cursor.ending() if text is None else self._tokens_to(text, path)
         for token in tokens or ():
             cursor = path[-1].cursor.step(token)
             if isinstance(cursor, Refusal):
                 return None
             path.append(Node(cursor, token))
-        return path if path[-1].cursor.done else None
+        return (path, self.plan.text(path)) if path[-1].cursor.done else None
+
+    def obeys(self, finished: list[Node]) -> bool:
+        return self.tree.obeys(finished)
 
     def _tokens_to(self, text: str, start: list[Node]) -> list[int] | None:
         data, written = text.encode(), self.plan.data(start)

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from banister.decoding.diffusion.board import Board
-from banister.decoding.diffusion.rows import Draw
+from banister.decoding.diffusion.draft import Draft
+from banister.decoding.diffusion.logits import Draw
 
 _LEAST_SHARE = 1e-9
 
@@ -33,6 +33,8 @@ class Branch:
 
 
 class Backtracker:
+    """The untried branches of one run."""
+
     def __init__(self, random: np.random.Generator, greedy: bool) -> None:
         self._random = random
         self._greedy = greedy
@@ -40,24 +42,26 @@ class Backtracker:
         self._newest: list[Branch] = []
         self._current: Branch | None = None
 
-    def reject(self, board: Board) -> None:
-        """Rules out every text that starts with the board's tokens up to its first mask."""
-        ends, frontier = board.layout.alphabet.ends, board.frontier()
-        firsts = {board.layout.used(board.slots, hole).stop for hole in board.layout.holes}
+    def reject(self, draft: Draft) -> None:
+        """Rules out every text that starts with the draft's tokens up to its first mask."""
+        ends, frontier = draft.layout.kinds.ends, draft.frontier()
+        firsts = {draft.layout.used(draft.slots, hole).stop for hole in draft.layout.holes}
         path = sorted(
             draw
-            for draw in board.drawn()
+            for draw in draft.drawn()
             if draw.position < frontier and (draw.token not in ends or draw.position in firsts)
         )
         origin = self._current
         weight = origin.weight if origin else 0.0
         for depth in range(origin.depth if origin else 0, len(path)):
-            _, token, chance = path[depth]
+            _, token, probability = path[depth]
             barred = ends if token in ends else frozenset([token])
             if origin and depth == origin.depth:
                 barred |= origin.barred
-            self._add(Branch(path, depth, barred, weight + math.log(max(1 - chance, _LEAST_SHARE))))
-            weight += math.log(max(chance, _LEAST_SHARE))
+            self._add(
+                Branch(path, depth, barred, weight + math.log(max(1 - probability, _LEAST_SHARE)))
+            )
+            weight += math.log(max(probability, _LEAST_SHARE))
 
     def take(self, deepest: bool, before: int | None = None) -> Branch | None:
         """The heaviest branch, or the newest that starts no later than position `before`."""

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from banister.decoding.diffusion.board import Board
-from banister.decoding.diffusion.job import Job
-from banister.decoding.diffusion.layout import Slot
-from banister.decoding.diffusion.rows import Draw, Floats, Ids, Prediction
+from banister.decoding.diffusion.draft import Draft
+from banister.decoding.diffusion.logits import Draw, Floats, Ids, Prediction
+from banister.decoding.diffusion.problem import Problem
+from banister.engine.canvas.board import Slot
 from banister.engine.rules import Bag, Body, Call, Chain, Choice, Loop, Rules
 from banister.errors import LimitExceeded
 
@@ -26,7 +26,7 @@ _BEAM_STATES = 2**14
 _NARROWEST_BEAM = 8
 
 # A parser state, or its negative once the present hole has ended.
-Node = int
+State = int
 
 
 class _Groups(NamedTuple):
@@ -41,49 +41,51 @@ class _Groups(NamedTuple):
 
 
 class _Edges(NamedTuple):
-    targets: list[Node]
+    targets: list[State]
     weights: Floats
     groups: _Groups | None
     """None where the slot is filled already."""
 
 
-class Joint:
-    def __init__(self, job: Job) -> None:
-        assert job.grammar is not None
-        self._job = job
-        self._alphabet = job.layout.alphabet
-        self._beam = job.options.beam
-        if self._beam is None and not _is_regular(job.grammar.rules):
-            slots = max(1, len(job.layout.blank()))
-            affordable = min(_BEAM_TOKENS // self._alphabet.width, _BEAM_STATES // slots)
+class JointSolver:
+    """Keeps the moves between parser states, which all the steps and draws of a call share."""
+
+    def __init__(self, problem: Problem) -> None:
+        assert problem.grammar is not None
+        self._problem = problem
+        self._kinds = problem.layout.kinds
+        self._beam = problem.options.beam
+        if self._beam is None and not _is_regular(problem.grammar.rules):
+            slots = max(1, len(problem.layout.blank()))
+            affordable = min(_BEAM_TOKENS // self._kinds.width, _BEAM_STATES // slots)
             self._beam = max(_NARROWEST_BEAM, affordable)
-        self._moves: dict[Node, tuple[list[Node], _Groups]] = {}
+        self._moves: dict[State, tuple[list[State], _Groups]] = {}
         self._groupings: dict[bytes, _Groups] = {}
         self.pruned = False
 
-    def revise(self, board: Board, prediction: Prediction, random: np.random.Generator) -> None:
+    def revise(self, draft: Draft, prediction: Prediction, random: np.random.Generator) -> None:
         """Replaces the prediction's draws by a valid assignment, unless they are one."""
         draws = list(prediction.draws.values())
-        trial = board.fork()
-        if trial.place(draws) and self._only_adds(board, trial, draws):
+        trial = draft.fork()
+        if trial.place(draws) and all(
+            trial.slots[each.position] == each.token for each in (*draft.drawn(), *draws)
+        ):
             return
         logs = prediction.rows.logs(range(len(prediction.positions)))
         rows = dict(zip(prediction.positions, logs, strict=True))
-        tokens = self._solve(board, rows, None if prediction.greedy else random)
+        tokens = self._solve(draft, rows, None if prediction.greedy else random)
         for position, token in tokens.items():
-            chance = float(np.exp(rows[position][token]))
-            prediction.draws[position] = Draw(position, token, chance)
-        if self._job.sampling.order not in ("left", "random"):
-            prediction.priorities = np.array([draw.chance for draw in prediction.draws.values()])
-
-    def _only_adds(self, board: Board, trial: Board, draws: list[Draw]) -> bool:
-        kept = all(trial.slots[each.position] == each.token for each in (*board.drawn(), *draws))
-        return kept and (trial.canvas is None or not trial.canvas.undecided)
+            probability = float(np.exp(rows[position][token]))
+            prediction.draws[position] = Draw(position, token, probability)
+        if self._problem.order not in ("left", "random"):
+            prediction.priorities = np.array(
+                [draw.probability for draw in prediction.draws.values()]
+            )
 
     def _solve(
-        self, board: Board, rows: dict[int, Floats], random: np.random.Generator | None
+        self, draft: Draft, rows: dict[int, Floats], random: np.random.Generator | None
     ) -> dict[int, int]:
-        layers = self._expand(board, rows, summed=random is not None)
+        layers = self._expand(draft, rows, summed=random is not None)
         if not layers:
             return {}
         # values[i][node] weighs the ways to finish from `node` before slot i. Masks beyond the
@@ -94,7 +96,7 @@ class Joint:
             combine = np.logaddexp.reduce if random and position in rows else np.max
             totals = {node: _totals(edges, values[0]) for node, edges in layers[position].items()}
             values.insert(0, {node: combine(each) for node, each in totals.items() if len(each)})
-        node = self._job.start.state
+        node = self._problem.start.state
         if values[0].get(node, -np.inf) == -np.inf:
             self.pruned = True
             return {}
@@ -109,18 +111,18 @@ class Joint:
         return tokens
 
     def _expand(
-        self, board: Board, rows: dict[int, Floats], summed: bool
-    ) -> list[dict[Node, _Edges]]:
+        self, draft: Draft, rows: dict[int, Floats], summed: bool
+    ) -> list[dict[State, _Edges]]:
         """The edges out of each slot's nodes, or nothing if time runs out."""
-        witness: Sequence[Slot] = (self._beam and board.witness()) or ()
-        safe: Node | None = self._job.start.state
-        scores = {self._job.start.state: 0.0}
+        witness: Sequence[Slot] = (self._beam and draft.witness()) or ()
+        safe: State | None = self._problem.start.state
+        scores = {self._problem.start.state: 0.0}
         layers = []
-        for position, slot in enumerate(board.slots):
-            if self._job.task.out_of_time():
+        for position, slot in enumerate(draft.slots):
+            if self._problem.task.out_of_time():
                 return []
             layer = {}
-            reached: dict[Node, float] = {}
+            reached: dict[State, float] = {}
             weighed: dict[int, Floats] = {}
             for node, score in scores.items():
                 if slot is None:
@@ -141,35 +143,35 @@ class Joint:
             scores = self._prune(reached, safe)
         return layers
 
-    def _prune(self, scores: dict[Node, float], safe: Node | None) -> dict[Node, float]:
+    def _prune(self, scores: dict[State, float], safe: State | None) -> dict[State, float]:
         if self._beam is None or len(scores) <= self._beam:
             return scores
         self.pruned = True
         best = sorted(scores, key=lambda node: (node != safe, -scores[node]))
         return {node: scores[node] for node in best[: self._beam + 1]}
 
-    def _after(self, node: Node, slot: Slot) -> Node | None:
-        if slot in self._alphabet.ends:
+    def _after(self, node: State, slot: Slot) -> State | None:
+        if slot in self._kinds.ends:
             return -abs(node) if self._may_end(abs(node)) else None
         if node < 0 and not isinstance(slot, bytes):
             return None
-        matcher = self._job.start.moved_to(abs(node))
-        return matcher.state if matcher.advance_bytes(self._job.layout.spell(slot)) else None
+        matcher = self._problem.start.moved_to(abs(node))
+        return matcher.state if matcher.advance_bytes(self._problem.layout.spell(slot)) else None
 
     def _may_end(self, state: int) -> bool:
-        return self._job.layout.infilling or self._is_final(state)
+        return self._problem.layout.infilling or self._is_final(state)
 
-    def _is_final(self, node: Node) -> bool:
-        matcher = self._job.start.moved_to(abs(node))
-        return matcher.advance_bytes(self._job.layout.given[-1]) and matcher.is_valid()
+    def _is_final(self, node: State) -> bool:
+        matcher = self._problem.start.moved_to(abs(node))
+        return matcher.advance_bytes(self._problem.layout.given[-1]) and matcher.is_valid()
 
-    def _moves_from(self, node: Node) -> tuple[list[Node], _Groups]:
+    def _moves_from(self, node: State) -> tuple[list[State], _Groups]:
         if node not in self._moves:
             self._make_space()
-            after = np.zeros(self._alphabet.width, dtype=np.int64)
+            after = np.zeros(self._kinds.width, dtype=np.int64)
             if node > 0:
-                after[:] = self._job.start.moved_to(node).successors()[: len(after)]
-            after[self._alphabet.is_end] = -abs(node) if self._may_end(abs(node)) else 0
+                after[:] = self._problem.start.moved_to(node).successors()[: len(after)]
+            after[self._kinds.is_end] = -abs(node) if self._may_end(abs(node)) else 0
             tokens = np.flatnonzero(after)
             targets, firsts, labels = np.unique(
                 after[tokens], return_index=True, return_inverse=True
@@ -185,7 +187,7 @@ class Joint:
         return self._moves[node]
 
     def _make_space(self) -> None:
-        grouped = len(self._groupings) * self._alphabet.width
+        grouped = len(self._groupings) * self._kinds.width
         if len(self._moves) < _MAX_STATES and grouped < _MAX_GROUPED_TOKENS:
             return
         if self._beam is None:
@@ -209,7 +211,7 @@ def _weigh(groups: _Groups, row: Floats | None, summed: bool) -> Floats:
     return peaks
 
 
-def _totals(edges: _Edges, values: dict[Node, float]) -> Floats:
+def _totals(edges: _Edges, values: dict[State, float]) -> Floats:
     return np.add(edges.weights, [values.get(target, -np.inf) for target in edges.targets])
 
 

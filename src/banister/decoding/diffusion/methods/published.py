@@ -4,27 +4,28 @@ It takes each run of masks for a hole of any length, so a token may pass that le
 """
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
-from banister.decoding.diffusion.board import Board
-from banister.decoding.diffusion.layout import Layout, Slot
-from banister.decoding.diffusion.rows import Draw, Floats, Prediction
+from banister.decoding.diffusion.draft import Draft
+from banister.decoding.diffusion.layout import Layout
+from banister.decoding.diffusion.logits import Draw, Prediction
+from banister.engine.canvas.board import Slot
 from banister.errors import LimitExceeded
-
-if TYPE_CHECKING:
-    from banister.grammar.grammar import Grammar
+from banister.grammar.grammar import Grammar
 
 MAX_REFUSALS = 100
 
 
 class UnboundedCanvas:
-    undecided = True
+    """A canvas that asks only whether some text of any length joins its known pieces."""
 
-    def __init__(self, grammar: "Grammar", layout: Layout) -> None:
+    undecided = False
+
+    def __init__(self, grammar: Grammar, layout: Layout) -> None:
         self._grammar = grammar
         self._layout = layout
         self._slots = layout.blank()
@@ -32,7 +33,7 @@ class UnboundedCanvas:
     def place_all(self, tokens: Mapping[int, int]) -> bool:
         slots = [tokens.get(position, slot) for position, slot in enumerate(self._slots)]
         pieces = self._layout.pieces(slots)
-        if not self._layout.infilling and slots[-1] not in self._layout.alphabet.ends:
+        if not self._layout.infilling and slots[-1] not in self._layout.kinds.ends:
             pieces[-1:] = [None, b""]
         runs = groupby(pieces, key=lambda piece: piece is None)
         known = [b"".join(each or b"" for each in run) for hole, run in runs if not hole]
@@ -57,32 +58,33 @@ class UnboundedCanvas:
 
 
 class ProposeAndReject:
-    def __init__(self, board: Board, random: np.random.Generator) -> None:
-        self.board = board
+    """The `Unmasker` that bars a refused token and draws again from the same row."""
+
+    def __init__(self, draft: Draft, random: np.random.Generator) -> None:
+        self.draft = draft
         self.refusals = 0
         self._random = random
 
     def commit(self, prediction: Prediction, quota: int, may_remask: bool) -> bool:
         """Proposes the most confident token until `quota` have passed. False once it gives up."""
         proposals = prediction.ranked()
-        rows: dict[int, tuple[Floats, Floats]] = {}
+        redraws: dict[int, Iterator[Draw]] = {}
         while quota and proposals:
             draw = proposals.pop(0)
-            if self.board.slots[draw.position] is not None:
+            if self.draft.slots[draw.position] is not None:
                 continue
-            if self.board.place([draw]):
+            if self.draft.place([draw]):
                 quota -= 1
                 continue
             self.refusals += 1
-            if self.refusals >= MAX_REFUSALS:
+            others = redraws.setdefault(draw.position, self._others(prediction, draw))
+            if self.refusals >= MAX_REFUSALS or (other := next(others, None)) is None:
                 return False
-            if draw.position not in rows:
-                logs = prediction.logs(draw.position)
-                rows[draw.position] = logs, prediction.keys(logs, self._random)
-            logs, keys = rows[draw.position]
-            keys[draw.token] = keys[self.board.layout.alphabet.special] = -np.inf
-            if keys[token := int(keys.argmax())] == -np.inf:
-                return False
-            proposals.append(Draw(draw.position, token, float(np.exp(logs[token]))))
-            proposals.sort(key=lambda each: -each.chance)
+            proposals = sorted([*proposals, other], key=lambda each: -each.probability)
         return True
+
+    def _others(self, prediction: Prediction, refused: Draw) -> Iterator[Draw]:
+        position, tokens = refused.position, np.flatnonzero(self.draft.layout.kinds.drawable)
+        (logs,) = prediction.rows.logs([prediction.positions.index(position)])
+        for token in prediction.redraws(position, tokens[tokens != refused.token], self._random)[0]:
+            yield Draw(position, int(token), float(np.exp(logs[token])))

@@ -5,16 +5,14 @@ import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Protocol, Self
 
-from banister.decoding.diffusion.layout import Layout, Slot
-from banister.decoding.diffusion.rows import Draw
+from banister.decoding.diffusion.layout import Layout
+from banister.decoding.diffusion.logits import Draw
+from banister.engine.canvas.board import Slot
 from banister.errors import LimitExceeded
 
-# Each undecided check has used up the engine's work limit, so one step or slot affords few.
-DOUBTS_AT_ONCE = 4
 
-
-class Checker(Protocol):
-    """The part of a canvas that a board uses."""
+class CanvasLike(Protocol):
+    """The part of a canvas that a draft uses."""
 
     @property
     def undecided(self) -> bool: ...
@@ -28,41 +26,32 @@ class Checker(Protocol):
     def finish(self) -> Sequence[Slot] | None: ...
 
 
-class Board:
-    """Slots that `canvas` does not rule out. With no canvas, any slots.
+class Draft:
+    """A text in the making: slots that `canvas` can still finish. With no canvas, any slots."""
 
-    While nothing has been refused, an undecided check counts as a pass, so that a free run that
-    ends valid is never disturbed. The first refusal makes the board wary: it returns to the last
-    slots known to fit, and from then on an undecided check counts as a refusal.
-    """
-
-    def __init__(self, layout: Layout, canvas: Checker | None) -> None:
+    def __init__(self, layout: Layout, canvas: CanvasLike | None) -> None:
         self.layout = layout
         self.canvas = canvas
         self.slots = layout.blank()
-        self.chances: dict[int, float] = {}
+        self.probabilities: dict[int, float] = {}
         """The probability of each drawn token, oldest first. Padding has none."""
         self.pinned = 0
         """No slot before this position is remasked."""
         self.settled = 0
         """The slots before this position are final, whatever search follows."""
-        self.careful = False
-        """Take a token only if a valid text is then known, which costs a search each time."""
-        self.wary = False
-        self.doubts = [0]
-        """How many undecided checks this board and its forks have counted as refusals."""
-        self._last_fit: Board | None = None
+        self.checks_late = False
+        """Take a token only if a filling is then known that passes the grammar's late rule."""
+        self.undecided = False
+        """The last refusal came from a limit on work, so the tokens may have fitted."""
 
     def fork(self) -> Self:
         twin = copy.copy(self)
         twin.canvas = None if self.canvas is None else self.canvas.fork()
-        twin.slots, twin.chances = list(self.slots), dict(self.chances)
+        twin.slots, twin.probabilities = list(self.slots), dict(self.probabilities)
         return twin
 
-    def adopt(self, other: "Board") -> None:
-        self.canvas, self.slots, self.chances = other.canvas, other.slots, other.chances
-        self._last_fit = other._last_fit
-        self.wary |= other.wary
+    def adopt(self, other: "Draft") -> None:
+        self.canvas, self.slots, self.probabilities = other.canvas, other.slots, other.probabilities
 
     def masks(self, stop: int | None = None) -> list[int]:
         return [position for position, slot in enumerate(self.slots[:stop]) if slot is None]
@@ -77,8 +66,8 @@ class Board:
     def drawn(self, start: int = 0) -> list[Draw]:
         """The model's tokens from `start` on, oldest first."""
         return [
-            Draw(position, token, chance)
-            for position, chance in self.chances.items()
+            Draw(position, token, probability)
+            for position, probability in self.probabilities.items()
             if position >= start and isinstance(token := self.slots[position], int)
         ]
 
@@ -101,33 +90,23 @@ class Board:
         changes = {draw.position: draw.token for draw in draws}
         padding = dict(self._padding(changes))
         changes |= padding
-        if self.canvas is not None and changes and not self._check(self.canvas, changes):
+        if self.canvas is not None and changes and not self._fits(self.canvas, changes):
             return False
         for position, token in changes.items():
             self.slots[position] = token
-        self.chances.update((draw.position, draw.chance) for draw in draws)
+        self.probabilities.update((draw.position, draw.probability) for draw in draws)
         for position in padding:
-            self.chances.pop(position, None)
+            self.probabilities.pop(position, None)
         return True
 
     def place_most(self, draws: Sequence[Draw]) -> list[Draw]:
         """Commits what fits, the earlier draws first, and returns the rest."""
-        refused: list[Draw] = []
-        groups, enough = [list(draws)], self.doubts[0] + DOUBTS_AT_ONCE
-        while groups:
-            group = [draw for draw in groups.pop() if self.slots[draw.position] is None]
-            if self.doubts[0] < enough and self.place(group):
-                continue
-            self.wary = True
-            if self._last_fit is not None:
-                unproven = self.drawn()
-                self.adopt(self._last_fit.fork())
-                groups.append(unproven + group)
-            elif len(group) > 1 and self.doubts[0] < enough:
-                groups += group[len(group) // 2 :], group[: len(group) // 2]
-            else:
-                refused += group
-        return refused
+        draws = [draw for draw in draws if self.slots[draw.position] is None]
+        if self.place(draws):
+            return []
+        if len(draws) == 1 or self.undecided:
+            return list(draws)
+        return self.place_most(draws[: len(draws) // 2]) + self.place_most(draws[len(draws) // 2 :])
 
     def clear(self, positions: Iterable[int]) -> None:
         """Remasks `positions`. Padding goes with the end token that it follows."""
@@ -136,58 +115,43 @@ class Board:
                 self._unset(position)
                 stop = self.layout.hole_at(position).stop
                 for later in range(position + 1, stop):
-                    if self.slots[later] is None or later in self.chances:
+                    if self.slots[later] is None or later in self.probabilities:
                         break
                     self._unset(later)
 
     def clear_text(self, start: int) -> None:
         """Remasks from `start` on, except that the holes of an infilling keep their lengths."""
-        ends = self.layout.alphabet.ends if self.layout.infilling else frozenset()
+        ends = self.layout.kinds.ends if self.layout.infilling else frozenset()
         self.clear(at for at in range(start, len(self.slots)) if self.slots[at] not in ends)
-
-    def cut_at_masks(self) -> None:
-        """Ends each hole at its first mask. Only for a board with no canvas."""
-        end = self.layout.alphabet.vocabulary.end_tokens[0]
-        for hole, tokens in zip(self.layout.holes, self.layout.fills(self.slots), strict=True):
-            self.place([Draw(at, end, 1.0) for at in hole[len(tokens) :][:1]])
 
     def witness(self) -> Sequence[Slot] | None:
         """A valid filling of the masks, if the grammar finds one."""
         return None if self.canvas is None else _finish(self.canvas)
 
-    def retreat(self) -> Sequence[Slot] | None:
-        """Takes back the newest tokens until a valid filling is known, and returns that."""
-        if self._last_fit is not None:
-            self.adopt(self._last_fit.fork())
+    def remask_for_late_rule(self) -> Sequence[Slot] | None:
+        """Takes back the newest tokens until a filling passes the late rule, and returns that."""
         count = 1
         while (witness := self.witness()) is None and (drawn := self.drawn(self.pinned)):
             self.clear(draw.position for draw in drawn[-count:])
             count *= 2
         return witness
 
-    def _check(self, known: Checker, changes: Mapping[int, int]) -> bool:
+    def _fits(self, known: CanvasLike, changes: Mapping[int, int]) -> bool:
         canvas = known.fork()
-        if not canvas.place_all(changes):
-            return False
-        lost_track = canvas.undecided and not known.undecided
-        if (lost_track and self.wary) or (self.careful and _finish(canvas) is None):
-            self.doubts[0] += 1
-            return False
-        if lost_track:
-            self._last_fit = self.fork()
-        elif not canvas.undecided:
-            self._last_fit = None
-        self.canvas = canvas
-        return True
+        placed = canvas.place_all(changes)
+        self.undecided = placed or canvas.undecided
+        if placed := placed and not (self.checks_late and _finish(canvas) is None):
+            self.canvas = canvas
+        return placed
 
     def _unset(self, position: int) -> None:
         self.slots[position] = None
-        self.chances.pop(position, None)
+        self.probabilities.pop(position, None)
         if self.canvas is not None:
             self.canvas.clear(position)
 
     def _padding(self, changes: Mapping[int, int]) -> Iterator[tuple[int, int]]:
-        ends, pad = self.layout.alphabet.ends, self.layout.habits.pad_token
+        ends, pad = self.layout.kinds.ends, self.layout.conventions.pad_token
         reached = 0
         for position in sorted(at for at, token in changes.items() if token in ends):
             if position >= reached:
@@ -197,7 +161,7 @@ class Board:
                         yield later, changes[position] if pad is None else pad
 
 
-def _finish(canvas: Checker) -> Sequence[Slot] | None:
+def _finish(canvas: CanvasLike) -> Sequence[Slot] | None:
     try:
         return canvas.finish()
     except LimitExceeded:

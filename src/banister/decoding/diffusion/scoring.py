@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 from functools import partial
 
-from banister.decoding.diffusion.denoiser import Passes, Request
+from banister.decoding.diffusion.denoiser import MaskedInput
 from banister.decoding.diffusion.layout import LayOut, Layout
-from banister.decoding.diffusion.rows import Sampling
 from banister.decoding.prompts import Prompter
 from banister.decoding.ranking import Tokens, score_answers
-from banister.decoding.sampling import NEVER, log_sum
+from banister.decoding.sampling import NEVER, Sampling, log_sum
+from banister.decoding.task import Work
 
 
 def score_on_canvas(
     answers: Sequence[str], lay_out: LayOut, prompter: Prompter, sampling: Sampling
-) -> Passes[list[float]]:
+) -> Work[list[float]]:
     lengths = {answer: len(prompter.encode_text(answer)) for answer in answers}
     longest = lay_out(max(lengths.values()) + 1, False)
-    ended = longest.habits.writes_ends and bool(longest.alphabet.ends)
+    ended = longest.conventions.writes_ends and bool(longest.kinds.ends)
     if ended:
         lengths = dict.fromkeys(answers, longest.length)
     # A model that cannot say where an answer stops is shown each answer's own length.
@@ -31,9 +31,9 @@ def score_on_canvas(
 
 def _score(
     layout: Layout, sampling: Sampling, ended: bool, asked: list[tuple[Tokens, list[int]]]
-) -> Passes[list[list[float]]]:
+) -> Work[list[list[float]]]:
     requests = [
-        Request(*layout.view([*start, *[None] * (layout.length - len(start))], [len(start)]))
+        MaskedInput(*layout.view([*start, *[None] * (layout.length - len(start))], [len(start)]))
         for start, _ in asked
         if len(start) < layout.length
     ]
@@ -43,8 +43,8 @@ def _score(
         if len(start) == layout.length:
             scores.append([*[NEVER] * len(tokens), NEVER if ended else 0.0])
             continue
-        (rows := next(predictions)).prepare(sampling)
+        (rows := next(predictions)).prepare(sampling, layout.kinds.special)
         row = rows.logs([0])[0]
-        ending = log_sum(row[layout.alphabet.is_end].tolist()) if ended else NEVER
+        ending = log_sum(row[layout.kinds.is_end].tolist()) if ended else NEVER
         scores.append([*row[tokens].tolist(), ending])
     return scores

@@ -1,0 +1,303 @@
+"""Commits a step's draws, and deals with those that do not fit.
+
+Until the first refusal this does just what a free run does. A refused draw's turn goes to the
+first mask, because there the text to the left is known: the grammar's mask and its successor
+states then find the model's likeliest fitting token in a few checks.
+"""
+
+from collections.abc import Collection, Iterator
+from enum import Enum, auto
+
+import numpy as np
+from numpy.typing import NDArray
+
+from banister.decoding.comments import in_comment
+from banister.decoding.diffusion.draft import Draft
+from banister.decoding.diffusion.logits import Draw, Ids, Prediction
+from banister.decoding.diffusion.methods.joint import JointSolver
+from banister.decoding.diffusion.problem import Problem
+from banister.engine.matcher import Matcher
+
+# A refused token that holds more than this share of its row means that the valid mass collapsed.
+_COLLAPSE = 0.5
+# How many tokens one slot may try before the grammar supplies one, or the search goes back.
+_TRIES = 256
+
+
+class Fit(Enum):
+    """Whether a token went in, and if not, what kept it out."""
+
+    PLACED = auto()
+    CANVAS = auto()
+    UNDECIDED = auto()
+    RULE = auto()
+    ENDING = auto()
+    """A rule refused the finished text."""
+
+
+# A rule about prefixes may be asked about every token. An undecided check is the dearest.
+_TRIES_USED = {Fit.RULE: 0, Fit.CANVAS: 1, Fit.ENDING: 4, Fit.UNDECIDED: _TRIES // 4}
+
+
+class AdaptiveUnmasker:
+    """The default method's `Unmasker`. With `joint`, that first revises each step's draws."""
+
+    def __init__(
+        self, problem: Problem, draft: Draft, random: np.random.Generator, joint: JointSolver | None
+    ) -> None:
+        self.problem = problem
+        self.draft = draft
+        self.random = random
+        self.refused: set[tuple[int, int]] = set()
+        self.remaskings = 0
+        self.forced = False
+        """The grammar supplied a token that the model's ranking did not reach."""
+        self.cramped = False
+        """The grammar would have taken a token, but the slots left were too few."""
+        self.exhaustive = True
+        """No dead end came from a limit on tries."""
+        self.in_order = False
+        """Commit only at the first mask, where rules about prefixes can judge a token."""
+        self.bars_comments = False
+        self._joint = joint
+        self._ends = problem.layout.kinds.ends
+        self._read: tuple[bytes, Matcher] | None = None
+
+    def commit(self, prediction: Prediction, quota: int, may_remask: bool) -> bool:
+        """Fills up to `quota` masks. False at a dead end."""
+        draft = self.draft
+        if self._joint is not None and not (draft.checks_late or self.in_order):
+            self._joint.revise(draft, prediction, self.random)
+        if self.refused and self._first_draw_is_hopeless(prediction):
+            if not self.fill_first(prediction):
+                return False
+            quota -= 1
+        if not self.in_order and quota:
+            chosen = [
+                draw
+                for draw in prediction.ranked()
+                if draft.slots[draw.position] is None and draw[:2] not in self.refused
+            ][:quota]
+            refused = self._place_most(chosen)
+            quota -= len(chosen) - len(refused)
+            self.refused.update((draw.position, draw.token) for draw in refused)
+            if refused and may_remask and not self.in_order and self._make_room(refused[0]):
+                quota -= 1
+        while quota > 0 and draft.frontier() in prediction.draws:
+            if not self.fill_first(prediction):
+                return False
+            quota -= 1
+        return True
+
+    def fill_first(self, prediction: Prediction, barred: Collection[int] = ()) -> bool:
+        """Fills the first mask with a draw from its row, given that the token fits.
+
+        False at a dead end: nothing fits, or a rule blames an earlier token.
+        """
+        return self._fill_first(prediction, barred) and (
+            not self.problem.has_rules or self.problem.can_continue(self.draft.known_text())
+        )
+
+    def _fill_first(self, prediction: Prediction, barred: Collection[int]) -> bool:
+        position = self.draft.frontier()
+        own = prediction.draws[position]
+        if own.token not in barred:
+            if not self._first_draw_is_hopeless(prediction):
+                fit = self._try(own)
+                if fit is Fit.PLACED or (fit in (Fit.RULE, Fit.ENDING) and self._grow(own)):
+                    return True
+                self.cramped |= fit is Fit.CANVAS and own.token not in self._ends
+            self.refused.add((position, own.token))
+        allowed = self._allowed(position)
+        allowed[[own.token, *barred]] = False
+        for tokens in self._by_preference(own, allowed):
+            if self._search(position, tokens, prediction):
+                return True
+        if self.problem.layout.infilling and self._has_text_after(position):
+            # The canvas lets any slot of a hole stay empty, but here only the last ones can.
+            self.draft.clear(self._rest_of_hole(position))
+            return self._fill_first(prediction, barred)
+        return self._force(position, barred)
+
+    def _grow(self, draw: Draw) -> bool:
+        """Lengthens a hole by one slot, where a rule takes `draw` but not as the hole's last."""
+        hole, after = self.problem.layout.hole_at(draw.position), draw.position + 1
+        trial = self.draft.fork()
+        if after not in hole or self._rest_of_hole(draw.position):
+            return False
+        ending = [
+            each._replace(position=after + 1) for each in trial.drawn() if each.position == after
+        ]
+        trial.clear([after])
+        if not trial.place([draw, *ending] if after + 1 in hole else [draw]):
+            return False
+        if self._ask_rules(trial) is not Fit.PLACED or self._opens_barred_comment(draw.token):
+            return False
+        self.draft.adopt(trial)
+        return True
+
+    def _place_most(self, draws: list[Draw]) -> list[Draw]:
+        draft = self.draft
+        trial = draft.fork()
+        refused = trial.place_most(draws)
+        if trial.frontier() == draft.frontier() or self._ask_rules(trial) is Fit.PLACED:
+            draft.adopt(trial)
+            return refused
+        # Any token that joined the known text may be at fault, so from here on they come singly.
+        self.in_order = True
+        draft.clear_text(draft.frontier())
+        return draws
+
+    def _make_room(self, draw: Draw) -> bool:
+        """Remasks the less probable tokens that keep a confident `draw` out."""
+        draft = self.draft
+        if (
+            draw.probability <= _COLLAPSE
+            or draft.slots[draw.position] is not None
+            or draft.checks_late
+        ):
+            return False
+        weaker = [
+            each
+            for each in draft.drawn(draft.pinned)
+            if each.probability < draw.probability and each.token not in self._ends
+        ]
+        if not weaker:
+            return False
+        trial = draft.fork()
+        trial.clear(each.position for each in weaker)
+        if not trial.place([draw]):
+            return False
+        trial.place_most(sorted(weaker, key=lambda each: -each.probability))
+        if self._ask_rules(trial) is not Fit.PLACED:
+            return False
+        draft.adopt(trial)
+        self.remaskings += 1
+        return True
+
+    def _search(self, position: int, tokens: Ids, prediction: Prediction) -> bool:
+        """Places the first of `tokens` that fits, in the order of a draw."""
+        untried, shares = prediction.redraws(position, tokens, self.random)
+        # Tokens that lead to one parser state fit or fail together, unless a late rule reads them.
+        alike = not self.problem.has_late_rule or self.draft.masks() != [position]
+        tries, states = _TRIES, None
+        while len(untried):
+            fit = self._try(Draw(position, int(untried[0]), float(shares[0])))
+            if fit is Fit.PLACED:
+                return True
+            tries -= _TRIES_USED[fit]
+            if tries <= 0 or self.problem.task.out_of_time():
+                self.exhaustive = False
+                break
+            kept: slice | NDArray[np.bool_] = slice(1, None)
+            if alike and fit in (Fit.CANVAS, Fit.UNDECIDED):
+                states = self._matcher().successors() if states is None else states
+                kept = states[untried] != states[untried[0]]
+            untried, shares = untried[kept], shares[kept]
+        return False
+
+    def _force(self, position: int, barred: Collection[int]) -> bool:
+        """Places the token of the grammar's own filling."""
+        witness = self.draft.witness()
+        token = None if witness is None else self.problem.layout.packed(witness)[position]
+        if not isinstance(token, int) or token in barred:
+            return False
+        placed = self._try(Draw(position, token, 1.0)) is Fit.PLACED
+        self.forced |= placed
+        return placed
+
+    def _try(self, draw: Draw) -> Fit:
+        if self._opens_barred_comment(draw.token):
+            return Fit.RULE
+        trial = self.draft.fork()
+        if not trial.place([draw]):
+            self.exhaustive &= not trial.undecided
+            return Fit.UNDECIDED if trial.undecided else Fit.CANVAS
+        fit = self._ask_rules(trial)
+        if fit is not Fit.PLACED and not self.in_order:
+            self.in_order = True
+            self.draft.clear_text(draw.position)
+            return self._try(draw)
+        # Where the fault lies further back, no other token here helps: the run has to go back.
+        blamed = None if fit is Fit.PLACED else self.problem.blamed_position(trial)
+        if fit is Fit.PLACED or (blamed is not None and blamed < draw.position):
+            self.draft.adopt(trial)
+            return Fit.PLACED
+        return fit
+
+    def _ask_rules(self, draft: Draft) -> Fit:
+        if not self.problem.has_rules:
+            return Fit.PLACED
+        if (text := draft.known_text()) is None or not self.problem.can_continue(text):
+            return Fit.RULE
+        return (
+            Fit.PLACED if draft.is_open() or self.problem.prefix_rules_accept(text) else Fit.ENDING
+        )
+
+    def _allowed(self, position: int) -> NDArray[np.bool_]:
+        """The tokens worth trying at the first mask."""
+        layout = self.problem.layout
+        kinds = layout.kinds
+        allowed: NDArray[np.bool_] = kinds.drawable.copy()
+        if self.problem.grammar is not None:
+            words = np.zeros(kinds.vocabulary.mask_words, dtype=np.int32)
+            self._matcher().fill_mask(words)
+            bits = np.unpackbits(words.view(np.uint8), count=kinds.width, bitorder="little")
+            allowed = bits.view(np.bool_)
+            if layout.infilling:
+                allowed |= kinds.is_end
+        # Only the model's own choice of an end token may drop text that it has written.
+        if self._has_text_after(position):
+            allowed &= ~kinds.is_end
+        return allowed
+
+    def _by_preference(self, refused: Draw, allowed: NDArray[np.bool_]) -> Iterator[Ids]:
+        """The allowed tokens, with those last that would buy validity with emptiness or waste."""
+        layout, slots = self.problem.layout, self.draft.slots
+        is_end, is_blank = layout.kinds.is_end, layout.kinds.is_blank
+        position = refused.position
+        last: NDArray[np.bool_] | None = None
+        if not any(layout.spell(slots[at]).strip() for at in layout.hole_at(position)):
+            last = is_end if self._rest_of_hole(position) else is_blank
+        elif not layout.conventions.writes_ends and not (allowed & ~is_blank).any():
+            last = ~is_end
+        if not is_blank[refused.token] and self.draft.known_bytes()[-1:].isspace():
+            # The model wants to say something. One more blank would only put off the question.
+            last = (is_blank & ~is_end) | (False if last is None else last)
+        groups = [allowed] if last is None else [allowed & ~last, allowed & last]
+        if layout.owes_space(position):
+            unspaced = layout.kinds.is_unspaced
+            groups = [*(group & ~unspaced for group in groups), allowed & unspaced]
+        return (tokens for tokens in map(np.flatnonzero, groups) if len(tokens))
+
+    def _rest_of_hole(self, position: int) -> range:
+        layout = self.problem.layout
+        return range(position + 1, layout.used(self.draft.slots, layout.hole_at(position)).stop)
+
+    def _has_text_after(self, position: int) -> bool:
+        return any(self.draft.slots[at] is not None for at in self._rest_of_hole(position))
+
+    def _first_draw_is_hopeless(self, prediction: Prediction) -> bool:
+        draw = prediction.draws.get(self.draft.frontier())
+        if draw is None or self.problem.grammar is None:
+            return False
+        if self.problem.layout.infilling and draw.token in self._ends:
+            return False
+        return not self._matcher().allows(draw.token)
+
+    def _opens_barred_comment(self, token: int) -> bool:
+        if not self.bars_comments:
+            return False
+        after = self._matcher().fork()
+        data = self.problem.layout.spell(token)
+        return after.advance_bytes(data) and in_comment(after) and not in_comment(self._matcher())
+
+    def _matcher(self) -> Matcher:
+        """The matcher after the text up to the first mask."""
+        known = self.draft.known_bytes()
+        if self._read is None or not known.startswith(self._read[0]):
+            self._read = self.problem.layout.given[0], self.problem.start.fork()
+        read, matcher = self._read
+        if len(known) > len(read) and matcher.advance_bytes(known[len(read) :]):
+            self._read = known, matcher
+        return matcher
