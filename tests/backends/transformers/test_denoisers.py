@@ -7,11 +7,12 @@ import torch
 import transformers
 
 import banister
-from banister.backends.transformers.denoiser_networks import TensorRows
+from banister import Sampling
+from banister.backends.transformers.denoiser_networks import TensorLogits
 from banister.decoding.diffusion.decoder import DiffusionDecoder
-from banister.decoding.diffusion.denoiser import Request
+from banister.decoding.diffusion.denoiser import MaskedInput
+from banister.decoding.diffusion.logits import SlotLogits
 from banister.decoding.diffusion.options import ORDERS
-from banister.decoding.diffusion.rows import Rows, Sampling
 from tests.backends.transformers import tiny_denoisers as tiny
 
 MASK = 259
@@ -47,7 +48,7 @@ def family(tmp_path_factory):
 def logs_of(model, *requests):
     found = []
     for request, rows in zip(requests, model.decoder.denoiser.predict(requests), strict=True):
-        rows.prepare(Sampling(1.0, None, 1.0, "left", NO_TOKENS))
+        rows.prepare(Sampling(), NO_TOKENS)
         found.append(rows.logs(range(len(request.wanted))))
     return found
 
@@ -72,14 +73,16 @@ def with_masks(slots):
 def test_logits_are_those_of_the_saved_weights_under_full_attention(family, name, names, shift):
     model, weights = family(name)
     logits = tiny.plain_forward(weights, names, with_masks(SLOTS))
-    assert_same(logs_of(model, Request(SLOTS, WANTED))[0], logits[[at - shift for at in WANTED]])
+    assert_same(
+        logs_of(model, MaskedInput(SLOTS, WANTED))[0], logits[[at - shift for at in WANTED]]
+    )
 
 
 @pytest.mark.parametrize("name", ["modernbert", "roberta", "bert"])
 def test_a_masked_model_reads_its_usual_frame(family, name):
     model, network = family(name)
     logits = network(torch.tensor([[256, *with_masks(SLOTS), 257]])).logits[0]
-    bare, opened = Request(SLOTS, WANTED), Request([256, *SLOTS], [at + 1 for at in WANTED])
+    bare, opened = MaskedInput(SLOTS, WANTED), MaskedInput([256, *SLOTS], [at + 1 for at in WANTED])
     for logs in logs_of(model, bare, opened):
         assert_same(logs, logits[opened.wanted])
 
@@ -87,7 +90,11 @@ def test_a_masked_model_reads_its_usual_frame(family, name):
 @pytest.mark.parametrize("name", ["llada", "dream", "modernbert", "roberta"])
 def test_padding_in_a_batch_changes_nothing(family, name):
     model, _ = family(name)
-    requests = [Request(SLOTS, WANTED), Request([None, 7], [0]), Request(SLOTS * 3, [9, 19])]
+    requests = [
+        MaskedInput(SLOTS, WANTED),
+        MaskedInput([None, 7], [0]),
+        MaskedInput(SLOTS * 3, [9, 19]),
+    ]
     for request, together in zip(requests, logs_of(model, *requests), strict=True):
         np.testing.assert_allclose(together, logs_of(model, request)[0], atol=2e-3)
 
@@ -107,7 +114,7 @@ def test_gemma_sees_the_block_and_its_last_logits_as_its_own_generate_does(famil
     assert len(seen) == 3
     memo = {}
     for step, (block, logits) in enumerate(seen):
-        request = Request(prompt + block[0].tolist(), list(range(11, 19)), step / 3, memo=memo)
+        request = MaskedInput(prompt + block[0].tolist(), list(range(11, 19)), step / 3, memo=memo)
         assert_same(logs_of(model, request)[0], logits[0] / (0.8 - 0.4 * step / 3))
 
 
@@ -124,7 +131,7 @@ def test_gemma_sees_the_block_and_its_last_logits_as_its_own_generate_does(famil
 def test_end_and_padding_tokens(family, name, ends, pad):
     model, _ = family(name)
     assert set(model.vocabulary.end_tokens) == ends
-    assert model.decoder.habits.pad_token == pad
+    assert model.decoder.conventions.pad_token == pad
 
 
 @pytest.mark.parametrize("name", BUILDERS)
@@ -175,7 +182,9 @@ def test_trusted_code_runs(tmp_path, monkeypatch):
         banister.load(tmp_path)
     model = banister.load(tmp_path, device="cpu", trust_remote_code=True)
     logits = network(torch.tensor([with_masks(SLOTS)])).logits[0]
-    assert_same(logs_of(model, Request(SLOTS, WANTED), Request([None], [0]))[0], logits[WANTED])
+    assert_same(
+        logs_of(model, MaskedInput(SLOTS, WANTED), MaskedInput([None], [0]))[0], logits[WANTED]
+    )
 
 
 def test_an_encoder_without_a_head_is_refused(tmp_path):
@@ -205,9 +214,13 @@ def test_a_long_file_is_cropped_and_a_long_prompt_refused(family):
 def test_rows_on_a_device_agree_with_rows_on_the_host(order, shape):
     logits = np.random.default_rng(0).normal(size=(9, 700)) * 2
     logits[1, 3], logits[2, 5] = np.nan, np.inf
-    sampling = Sampling(*shape, order, np.array([0, 17]))
-    host, device = Rows(logits.copy()), TensorRows(torch.tensor(logits), 700)
-    here, there = (rows.draw(sampling, np.random.default_rng(1)) for rows in (host, device))
+    sampling = Sampling(shape[0] or 1, *shape[1:])
+    host, device = SlotLogits(logits.copy()), TensorLogits(torch.tensor(logits), 700)
+    for rows in host, device:
+        rows.prepare(sampling, np.array([0, 17]))
+    here, there = (
+        rows.draw(order, np.random.default_rng(1), greedy=not shape[0]) for rows in (host, device)
+    )
     assert here[0] == there[0]
     np.testing.assert_allclose(here[1:], there[1:], atol=1e-4)
     np.testing.assert_allclose(host.logs([0, 1]), device.logs([0, 1]), atol=1e-3)

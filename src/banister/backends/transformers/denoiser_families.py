@@ -10,13 +10,13 @@ from typing import Any
 
 import transformers
 
-from banister.decoding.diffusion.denoiser import Habits
+from banister.decoding.diffusion.denoiser import Conventions
 
 
 @dataclass(frozen=True, kw_only=True)
 class Family:
     name: str
-    habits: Habits
+    conventions: Conventions
     network: str
     """The transformers class that takes the weights."""
     tokenizer: str = "AutoTokenizer"
@@ -35,13 +35,13 @@ class Family:
 
 MASKED_LM = Family(
     name="masked language model",
-    habits=Habits(block_length=8, writes_ends=False),
+    conventions=Conventions(block_length=8, writes_ends=False),
     network="AutoModelForMaskedLM",
 )
 
 LLADA = Family(
     name="LLaDA",
-    habits=Habits(max_tokens=256, block_length=32),
+    conventions=Conventions(max_tokens=256, block_length=32),
     network="LlamaForCausalLM",
     tokenizer="PreTrainedTokenizerFast",
     config_keys={
@@ -91,7 +91,7 @@ LLADA = Family(
 # DreamCoder and DiffuCoder are Dream checkpoints. DiffuCoder pads with a token of its own.
 DREAM = Family(
     name="Dream",
-    habits=Habits(max_tokens=256, order="entropy", pace="linear"),
+    conventions=Conventions(max_tokens=256, order="entropy", pace="linear"),
     network="Qwen2ForCausalLM",
     tokenizer="Qwen2Tokenizer",
     config_keys={
@@ -119,7 +119,7 @@ DREAM = Family(
 
 DIFFUSION_GEMMA = Family(
     name="DiffusionGemma",
-    habits=Habits(
+    conventions=Conventions(
         max_tokens=256, steps_per_block=48, order="entropy", pace="entropy", redraws=True
     ),
     network="DiffusionGemmaForBlockDiffusion",
@@ -128,7 +128,9 @@ DIFFUSION_GEMMA = Family(
 )
 
 # Any other checkpoint with a mask token, run by its own code.
-OTHER = Family(name="custom", habits=Habits(max_tokens=256, block_length=32), network="AutoModel")
+OTHER = Family(
+    name="custom", conventions=Conventions(max_tokens=256, block_length=32), network="AutoModel"
+)
 
 _BY_MODEL_TYPE = {"llada": LLADA, "dream": DREAM, "diffusion_gemma": DIFFUSION_GEMMA}
 

@@ -10,15 +10,15 @@ import torch
 from numpy.typing import NDArray
 
 from banister.backends.transformers.kernels import without_cudnn
-from banister.decoding.diffusion.denoiser import Request
-from banister.decoding.diffusion.rows import FLOOR, Floats, Rows
+from banister.decoding.diffusion.denoiser import MaskedInput
+from banister.decoding.diffusion.logits import FLOOR, Floats, SlotLogits
 
 _BATCH_TOKENS = 2**14
 # DiffusionGemma's temperatures at the last and the first step, unless its checkpoint names others.
 _COOLEST, _WARMEST = 0.4, 0.8
 
 
-class TensorRows(Rows):
+class TensorLogits(SlotLogits):
     def __init__(self, logits: torch.Tensor, width: int) -> None:
         logits = logits[:, :width].float()
         if logits.shape[1] < width:
@@ -74,13 +74,13 @@ class MaskDenoiser:
     opening: list[int]
     closing: list[int]
 
-    def predict(self, requests: Sequence[Request]) -> list[Rows]:
+    def predict(self, requests: Sequence[MaskedInput]) -> list[SlotLogits]:
         return [rows for batch in self._batches(requests) for rows in self._run(batch)]
 
-    def _batches(self, requests: Sequence[Request]) -> Iterator[list[Request]]:
+    def _batches(self, requests: Sequence[MaskedInput]) -> Iterator[list[MaskedInput]]:
         # A checkpoint's own code may read an attention mask in its own way, so it gets no padding.
         pads = type(self.network).__module__.startswith("transformers.")
-        batch: list[Request] = []
+        batch: list[MaskedInput] = []
         longest = 0
         for request in requests:
             length = len(request.tokens)
@@ -93,7 +93,7 @@ class MaskDenoiser:
         yield from [batch] if batch else []
 
     @torch.no_grad()
-    def _run(self, batch: list[Request]) -> list[Rows]:
+    def _run(self, batch: list[MaskedInput]) -> list[SlotLogits]:
         framed = [self._frame(request) for request in batch]
         longest = max(len(tokens) for tokens, _ in framed)
         padded = np.full((len(batch), longest), self.mask)
@@ -110,9 +110,9 @@ class MaskDenoiser:
         with without_cudnn(device), _head_reads_only(self.network, wanted) as narrowed:
             logits = self.network(**inputs).logits.flatten(0, 1)
         parts = (logits if narrowed else logits[wanted]).split([len(rows) for _, rows in framed])
-        return [TensorRows(part, self.width) for part in parts]
+        return [TensorLogits(part, self.width) for part in parts]
 
-    def _frame(self, request: Request) -> tuple[list[int], NDArray[np.int64]]:
+    def _frame(self, request: MaskedInput) -> tuple[list[int], NDArray[np.int64]]:
         opened = request.tokens[: len(self.opening)] == self.opening
         opening = [] if opened else self.opening
         tokens = [self.mask if token is None else token for token in request.tokens]
@@ -150,11 +150,11 @@ class NoiseDenoiser:
     width: int
     first_token: int
 
-    def predict(self, requests: Sequence[Request]) -> list[Rows]:
+    def predict(self, requests: Sequence[MaskedInput]) -> list[SlotLogits]:
         return [self._run(request) for request in requests]
 
     @torch.no_grad()
-    def _run(self, request: Request) -> Rows:
+    def _run(self, request: MaskedInput) -> SlotLogits:
         network, memo, start = self.network, request.memo, request.wanted[0]
         length = max(network.config.canvas_length, request.wanted[-1] + 1 - start)
         block = request.tokens[start : start + length]
@@ -175,7 +175,7 @@ class NoiseDenoiser:
         coolest, warmest = settings.t_min or _COOLEST, settings.t_max or _WARMEST
         logits /= coolest + (warmest - coolest) * (1 - request.progress)
         memo["logits"] = logits.to(network.dtype)
-        return TensorRows(logits[0, [place - start for place in request.wanted]], self.width)
+        return TensorLogits(logits[0, [place - start for place in request.wanted]], self.width)
 
     def _noised(self, tokens: Sequence[int | None], random: np.random.Generator) -> torch.Tensor:
         noise = random.integers(self.network.config.text_config.vocab_size, size=len(tokens))

@@ -97,10 +97,10 @@ def _assemble(
     # A mask token that the tokenizer does not call special must still never be written.
     spellings = [None if token == mask else data for token, data in enumerate(read.tokens)]
     vocabulary = Vocabulary(spellings, read.end_tokens)
-    habits = replace(
-        family.habits,
+    conventions = replace(
+        family.conventions,
         pad_token=pads[0] if pads else None,
-        block_length=config.get("canvas_length") or family.habits.block_length,
+        block_length=config.get("canvas_length") or family.conventions.block_length,
         context=_context(network, tokenizer),
     )
     denoiser: Denoiser
@@ -110,7 +110,7 @@ def _assemble(
     else:
         denoiser = NoiseDenoiser(network, len(vocabulary), tokenizer.bos_token_id or 0)
     prompter = Prompter(vocabulary, TransformersTokenizer(tokenizer))
-    return Model(DiffusionDecoder(denoiser, prompter, habits), name)
+    return Model(DiffusionDecoder(denoiser, prompter, conventions), name)
 
 
 def _frame(tokenizer: Any) -> tuple[list[int], list[int]]:
