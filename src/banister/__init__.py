@@ -11,7 +11,9 @@ from banister.backends.loading import load
 from banister.decoding.causal.backend import Backend, Contexts, Query
 from banister.decoding.causal.rows import DenseRow, Listing, Row
 from banister.decoding.constraint import Constraint, Rule, all_of
+from banister.decoding.diffusion.denoiser import Conventions, Denoiser, MaskedInput
 from banister.decoding.diffusion.events import Snapshot
+from banister.decoding.diffusion.logits import SlotLogits
 from banister.decoding.model import Model, Stream
 from banister.decoding.options import BadArgument
 from banister.decoding.result import Added, Done, Event, Result, Settled, Withdrawn
@@ -47,6 +49,8 @@ __all__ = [
     "Canvas",
     "Constraint",
     "Contexts",
+    "Conventions",
+    "Denoiser",
     "DenseRow",
     "Done",
     "Event",
@@ -55,6 +59,7 @@ __all__ = [
     "Infiller",
     "LimitExceeded",
     "Listing",
+    "MaskedInput",
     "Matcher",
     "Model",
     "Query",
@@ -63,6 +68,7 @@ __all__ = [
     "Rule",
     "Sampling",
     "Settled",
+    "SlotLogits",
     "Snapshot",
     "Stream",
     "TokenSet",

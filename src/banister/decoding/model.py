@@ -11,7 +11,7 @@ from banister.decoding.causal.backend import Backend, FunctionBackend
 from banister.decoding.causal.decoder import CausalDecoder
 from banister.decoding.constraint import Check, all_of
 from banister.decoding.diffusion.decoder import DiffusionDecoder
-from banister.decoding.diffusion.denoiser import FunctionDenoiser, Habits
+from banister.decoding.diffusion.denoiser import Conventions, Denoiser, as_denoiser
 from banister.decoding.options import BadArgument, require_text
 from banister.decoding.prompts import Prompt, Prompter
 from banister.decoding.result import Done, Event, Result
@@ -87,11 +87,17 @@ class Model:
 
     @classmethod
     def from_denoiser(
-        cls, logprobs: Callable[[list[int | None]], Any], vocabulary: Vocabulary
+        cls,
+        logprobs: Denoiser | Callable[[list[int | None]], Any],
+        vocabulary: Vocabulary,
+        tokenizer: Tokenizer | None = None,
+        name: str = "",
+        *,
+        conventions: Conventions | None = None,
     ) -> "Model":
-        """A diffusion model from a function of the prompt's ids and the slots, None for a mask."""
-        denoiser = FunctionDenoiser(logprobs, len(vocabulary))
-        return cls(DiffusionDecoder(denoiser, Prompter(vocabulary), Habits()))
+        """A diffusion model. A function gets the prompt's ids and the slots, None for a mask."""
+        denoiser, prompter = as_denoiser(logprobs, len(vocabulary)), Prompter(vocabulary, tokenizer)
+        return cls(DiffusionDecoder(denoiser, prompter, conventions or Conventions()), name)
 
     def generate(self, prompt: Prompt = "", constraint: Any = None, **options: Any) -> Result:
         """One valid answer."""
