@@ -1,9 +1,10 @@
 """`Grammar`: a language, from any notation, and every question that can be asked of it."""
 
 import operator
+import warnings
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal
 
 from banister.engine.canvas.board import Slot
 from banister.engine.canvas.canvas import Canvas
@@ -14,6 +15,10 @@ from banister.engine.parser import parser_for
 from banister.engine.rules import Rules
 from banister.engine.vocabulary import Vocabulary
 from banister.grammar.diagnosis import diagnose, state_after
+from banister.grammar.schema.options import FOR_READING, FOR_WRITING, Blanks, Layout
+
+if TYPE_CHECKING:
+    from banister.grammar.schema.compiler import SchemaCompiler
 
 # Each front end is imported when it is used, which keeps `import banister` quick.
 
@@ -26,6 +31,10 @@ class Grammar:
     schema: dict[str, Any] | bool | None = None
     language: str | None = None
     _read_value: Callable[[str], Any] | None = field(default=None, repr=False)
+    # For a schema: its compiler, the options that were given, and the grammars made from it so far.
+    _compiler: "SchemaCompiler | None" = field(default=None, repr=False)
+    _layout: Layout = field(default=Layout(), repr=False)
+    _variants: dict[Layout, "Grammar"] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.rules, Rules):
@@ -34,12 +43,32 @@ class Grammar:
             )
 
     @classmethod
-    def from_json_schema(cls, schema: Any, **options: Any) -> "Grammar":
-        """JSON that meets a schema: a dict or bool, JSON text, or a type that Pydantic takes."""
-        from banister.grammar.schema import compile_schema, load
+    def from_json_schema(
+        cls,
+        schema: Any,
+        *,
+        formats: bool = True,
+        ordered: bool | None = None,
+        extra_keys: bool | None = None,
+        max_blanks: Blanks | None = "natural",
+    ) -> "Grammar":
+        """JSON that meets a schema: a dict or bool, JSON text, a type, or a function's signature.
 
-        rules, (plain, read_value) = compile_schema(schema, **options), load(schema)
-        return cls(rules, plain, _read_value=read_value)
+        `ordered` holds keys to their declared order, and `extra_keys=False` to the declared ones.
+        Left out, both follow the specification here, and are narrower in `for_writing`.
+        `max_blanks` bounds each run of blanks between tokens; None or "any" lifts the bound.
+        """
+        from banister.grammar.schema.compiler import SchemaCompiler
+        from banister.grammar.schema.loading import load, parse_json
+
+        layout = Layout(ordered, extra_keys, "any" if max_blanks is None else max_blanks)
+        compiler = SchemaCompiler(schema, formats)
+        rules = compiler.rules(layout.over(FOR_READING), for_decoders=False)
+        for warning in compiler.document.warnings:
+            warnings.warn(warning, stacklevel=2)
+        # From text the compiler has read exact decimals, which are not what a user expects to see.
+        plain = load(schema)[0] if isinstance(schema, str | bytes) else compiler.schema
+        return cls(rules, plain, None, compiler.parser or parse_json, compiler, layout)
 
     @classmethod
     def from_regex(cls, pattern: str) -> "Grammar":
@@ -86,12 +115,53 @@ class Grammar:
     def builtin(cls, name: str) -> "Grammar":
         """One of "json", "cpp", "python", "rust", "smiles", "sql" and "typescript"."""
         if name == "json":
-            from banister.grammar.schema import json_rules, parse_json
+            from banister.grammar.schema.compiler import json_rules
+            from banister.grammar.schema.loading import parse_json
 
             return cls(json_rules(), language=name, _read_value=parse_json)
         from banister.grammar.languages import load_language
 
         return cls(load_language(name), language=name)
+
+    def for_writing(
+        self,
+        *,
+        ordered: bool | None = None,
+        extra_keys: bool | None = None,
+        max_blanks: Blanks | None = None,
+    ) -> "Grammar":
+        """The grammar that a decoder follows: for a schema, declared keys only and no validators.
+
+        An option that is None here is taken from `from_json_schema`, or else is the default.
+        """
+        return self._variant(
+            Layout(ordered, extra_keys, max_blanks).over(self._layout).over(FOR_WRITING)
+        )
+
+    def without_validators(self) -> "Grammar":
+        """This grammar, less what only the user's own code can refuse."""
+        return self._variant(self._layout.over(FOR_READING)) if self.has_validators else self
+
+    def _variant(self, layout: Layout) -> "Grammar":
+        if self._compiler is None:
+            return self
+        if layout not in self._variants:
+            rules = self._compiler.rules(layout, for_decoders=True)
+            self._variants.setdefault(layout, replace(self, rules=rules, _layout=layout))
+        return self._variants[layout]
+
+    @property
+    def has_validators(self) -> bool:
+        """Whether making a text's value may run code of the user's, as a class's validators do."""
+        return bool(self._compiler and self._compiler.parser and self._compiler.parser.has_code)
+
+    def validation_error(self, text: str) -> str | None:
+        """Runs the validators on a finished text, and says what they have against it.
+
+        One refuses with ValueError or AssertionError. Any other exception comes out of this call.
+        """
+        parser = self._compiler and self._compiler.parser
+        return parser.objection(text) if parser and parser.has_code else None
 
     def value_of(self, text: str) -> Any:
         """A valid text as parsed JSON or a Pydantic object; None if the grammar is not JSON."""

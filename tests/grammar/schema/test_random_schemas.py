@@ -8,13 +8,15 @@ from typing import Any
 import jsonschema
 import pytest
 
-from banister import Grammar
+from banister import Grammar, GrammarError, LimitExceeded
 from banister.grammar.schema import algebra
 
 NAMES = ["a", "b", "ab", "c"]
 SCALARS = [None, True, False, 0, 1, 2, 3, -4, 6, 0.5, -2.5, "", "a", "b", "ab", "abc", "é"]
 TYPES = ["null", "boolean", "integer", "number", "string", "array", "object"]
 PATTERNS = ["a", "^b", "b$", "^[ab]*$", "^.$"]
+
+pytestmark = pytest.mark.filterwarnings("ignore:schema at")
 
 
 def random_value(rng: random.Random, depth: int = 2) -> Any:
@@ -117,3 +119,29 @@ def test_declared_order_keeps_the_ordered_texts_and_no_invalid_one() -> None:
             value = dict.fromkeys(names, 1)
             expected = validator.is_valid(value) and names == sorted(names, key=NAMES.index)
             assert grammar.accepts(json.dumps(value)) == expected, (schema, value)
+
+
+def finds_a_text(grammar: Grammar) -> bool:
+    try:
+        return grammar.complete(["", ""]) is not None
+    except LimitExceeded:
+        return False
+
+
+def test_what_decoders_write_is_valid_and_never_nothing() -> None:
+    narrowed = 0
+    for seed in range(150):
+        rng = random.Random(seed)
+        properties = {name: random_schema(rng, 1, True) for name in rng.sample(NAMES, 2)}
+        schema = {"type": "object", "properties": properties, "allOf": [random_schema(rng, 2)]}
+        try:
+            grammar = Grammar.from_json_schema(schema)
+        except GrammarError:
+            continue
+        narrow, validator = grammar.for_writing(), jsonschema.Draft202012Validator(schema)
+        assert finds_a_text(narrow) or not finds_a_text(grammar), schema
+        for value in (random_value(rng) for _ in range(30)):
+            written, valid = narrow.accepts(json.dumps(value)), validator.is_valid(value)
+            assert valid or not written, (schema, value)
+            narrowed += valid and not written
+    assert narrowed > 100

@@ -1,17 +1,15 @@
-"""Regex syntax, in Python's dialect and in ECMA-262's, compiled to terminals.
+"""Regex syntax, in the dialects of Python, ECMA-262 and Rust, compiled to terminals.
 
 `parsing` and `dialects` read a pattern into a `tree`. `fullmatch` compiles one that spans a whole
 text, and `terminal` one that stands in a longer text. Both use `translation` where the engine has
 an operator for each node, and otherwise build a `dfa` from the `nfa`.
 """
 
-from typing import Literal
-
 from banister.engine.regex import Regex, characters
 from banister.engine.rules import Rules
 from banister.errors import GrammarError
 from banister.grammar import limits
-from banister.grammar.pattern.dialects import Ecma, Python
+from banister.grammar.pattern.dialects import Ecma, Python, Rust
 from banister.grammar.pattern.encoding import Encode
 from banister.grammar.pattern.fullmatch import fullmatch
 from banister.grammar.pattern.terminal import any_match
@@ -19,11 +17,13 @@ from banister.grammar.pattern.tree import ANY_TEXT, Sequence
 
 __all__ = ["Encode", "compile_pattern", "compile_terminal", "regex_rules"]
 
+_DIALECTS: dict[str, type[Python | Ecma | Rust]] = {"python": Python, "ecma": Ecma, "rust": Rust}
+
 
 def compile_pattern(
     pattern: str,
     *,
-    dialect: Literal["python", "ecma"] = "python",
+    dialect: str = "python",
     search: bool = False,
     encode: Encode = characters,
 ) -> Regex:
@@ -32,7 +32,7 @@ def compile_pattern(
     The result never looks beyond its own ends, so it can stand inside a longer terminal.
     """
     with limits.bounded_depth("the pattern"):
-        tree = (Python if dialect == "python" else Ecma)(pattern).parse()
+        tree = _DIALECTS[dialect](pattern).parse()
         return fullmatch(Sequence((ANY_TEXT, tree, ANY_TEXT)) if search else tree, encode)
 
 

@@ -1,6 +1,7 @@
 """Where the regex dialects differ."""
 
 import re
+import string
 from typing import ClassVar
 
 from banister.engine.regex import Ranges
@@ -8,6 +9,9 @@ from banister.grammar.pattern import classes, tree
 from banister.grammar.pattern.parsing import PatternParser
 from banister.grammar.pattern.tree import Node
 
+_SET_OPERATOR = re.compile("&&|--|~~")
+_POSIX_CLASS = re.compile(r"\[:(\^?)([a-z]+):\]")
+_WORD_EDGE = re.compile(r"\\(?:[<>]|b\{(?:start|end)\})")
 _OCTAL = "[0-3][0-7]{0,2}|[4-7][0-7]?"
 
 
@@ -66,3 +70,71 @@ class Ecma(PatternParser):
 
     def shorthand(self, letter: str) -> Ranges:
         return self._BLANKS if letter == "s" else classes.shorthand(letter, True)
+
+
+class Rust(PatternParser):
+    """The `regex` crate, which Pydantic and llguidance use. Its classes nest and combine."""
+
+    QUANTIFIER = re.compile(r"(?:([*+?])|\{ *([0-9]+) *(?:(,) *([0-9]*) *)?\})(\??)")
+    CODE = re.compile(
+        r"(?P<hex>[xuU]\{[0-9a-fA-F]+\}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8})"
+    )
+    BACKREFERENCE = re.compile(r"\\[1-9]")
+    CONTROLS: ClassVar = Python.CONTROLS
+    _PROPERTIES: ClassVar = {"d": "Nd", "s": "White_Space", "w": "Word"}
+
+    def shorthand(self, letter: str) -> Ranges:
+        if "a" in self.flags:
+            return classes.shorthand(letter, True)
+        return classes.unicode_property(self._PROPERTIES[letter]) or ()
+
+    def quantified(self, node: Node) -> Node:
+        """A repeat may be repeated in turn."""
+        repeated = super().quantified(node)
+        return node if repeated is node else self.quantified(repeated)
+
+    def atom(self, depth: int) -> Node:
+        if not (edge := self.take(_WORD_EDGE)):
+            return super().atom(depth)
+        letter, starts = tree.Character(self.shorthand("w")), edge[0] in (r"\<", r"\b{start}")
+        return tree.Sequence((tree.Behind(letter, not starts), tree.Ahead(letter, starts)))
+
+    def bracket(self) -> Ranges:
+        negated = self.skip("^")
+        ranges = self._union(self.at)
+        while operator := self.take(_SET_OPERATOR):
+            other = self._union(-1)
+            only_left = classes.minus(ranges, other)
+            if operator[0] == "&&":
+                ranges = classes.minus(ranges, only_left)
+            else:
+                only_right = classes.minus(other, ranges) if operator[0] == "~~" else ()
+                ranges = classes.merged(only_left + only_right)
+        self.next_character("']'")
+        return classes.inverted(ranges) if negated else ranges
+
+    def _union(self, first: int) -> Ranges:
+        """The members up to an operator or the class's end. At `first`, those are members too."""
+        spans: list[tuple[int, int]] = []
+        while self.at == first or not self.pattern.startswith(("]", "&&", "--", "~~"), self.at):
+            start = self.at
+            if "x" in self.flags and self.skip_comments():
+                continue
+            if named := self.take(_POSIX_CLASS):
+                if (ranges := classes.unicode_property(named[2])) is None:
+                    raise self.error(start, "expected the name of a class, such as alpha")
+                ranges = self.cased(classes.minus(ranges, classes.inverted(((0, 127),))))
+                if named[2] == "punct":
+                    ranges = classes.listed(string.punctuation)
+                spans += classes.inverted(ranges) if named[1] else ranges
+            elif self.skip("["):
+                spans += self.bracket()
+            elif not isinstance(low := self.member(), int):
+                spans += low
+            else:
+                is_range = not self.pattern.startswith(("-]", "--"), self.at) and self.skip("-")
+                high = self.member() if is_range else low
+                if not isinstance(high, int) or high < low:
+                    raise self.error(start, "expected two characters, the lower one first")
+                spans += self.cased(((low, high),))
+        return classes.merged(spans)

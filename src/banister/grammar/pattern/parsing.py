@@ -16,10 +16,10 @@ from banister.grammar.pattern.tree import Node
 NOT_REGULAR = "no automaton can follow a backreference; write out what the group may hold"
 
 _GROUP = re.compile(
-    r"\?(?:(?P<look><?[=!])|(?P<atomic>>)|P?<[\w$]+>"
-    r"|(?P<on>[aimsux]*)(?:-(?P<off>[imsx]+))?(?P<scope>[:)]))"
+    r"\?(?:(?P<look><?[=!])|(?P<atomic>>)|P?<[\w$.\[\]]+>"
+    r"|(?P<on>[aimsuxRU]*)(?:-(?P<off>[imsuxRU]+))?(?P<scope>[:)]))"
 )
-_PROPERTY = re.compile(r"([pP])(?:\{([\w= -]+)\}|([A-Z]))")
+_PROPERTY = re.compile(r"([pP])(?:\{([\w=: -]+)\}|([A-Z]))")
 _COMMENT = re.compile(r"\(\?#[^)]*\)")
 _VERBOSE_FILLER = re.compile(r"[ \t\n\r\v\f]+|#.*")
 _BOUNDS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
@@ -140,7 +140,7 @@ class PatternParser(ABC):
             if not (head := self.take(_GROUP)):
                 raise self.error(self.at + 1, "expected ':', '=', '!', '<=', '<!' or '<name>'")
             on, off = head["on"] or "", head["off"] or ""
-            self.flags = (self.flags | set(on)) - set(off + "a" * ("u" in on))
+            self.flags = (self.flags | set(on + "a" * ("u" in off))) - set(off + "a" * ("u" in on))
             if head["scope"] == ")":
                 return tree.Sequence(())
         body = self.alternatives(depth)

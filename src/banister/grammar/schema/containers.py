@@ -4,6 +4,7 @@ An intersection is None only where it is known to be empty. A difference is a li
 may overlap; it is None where no such list can say it.
 """
 
+from collections.abc import Iterable
 from typing import Protocol
 
 from banister.grammar.schema.normal_form import (
@@ -16,6 +17,7 @@ from banister.grammar.schema.normal_form import (
     Tally,
 )
 from banister.grammar.schema.scalars.sets import ALL_STRINGS, Strings, counts_outside, tighter
+from banister.grammar.schema.scalars.traits import Trait
 
 
 class Logic(Protocol):
@@ -107,7 +109,15 @@ def meet_objects(logic: Logic, left: Objects, right: Objects) -> Objects | None:
         None if left.seen is None or right.seen is None else left.seen | right.seen,
         left.seen_by + right.seen_by,
         left.loose or right.loose,
+        left.declares or right.declares,
+        None if left.invites is None or right.invites is None else left.invites + right.invites,
+        left.aliases + right.aliases,
     )
+
+
+def lacking(patterns: Iterable[Trait]) -> Strings:
+    traits = tuple((pattern, False) for pattern in dict.fromkeys(patterns))
+    return Strings(traits=traits) if traits else ALL_STRINGS
 
 
 def _shared(left: Objects, right: Objects) -> list[str]:

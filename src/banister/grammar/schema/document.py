@@ -1,6 +1,6 @@
 """Subschemas where they stand in a document: drafts, well-formedness and references."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from decimal import Decimal
 from functools import cache, cached_property
 from importlib import import_module
@@ -8,8 +8,20 @@ from typing import TYPE_CHECKING, Any
 
 from banister.errors import GrammarError
 from banister.grammar import limits
+from banister.grammar.schema.drafts import (
+    DIALECT_KEYWORD,
+    IGNORED_KEYWORD,
+    KEYWORDS,
+    LATEST,
+    TYPED_KEYWORDS,
+    TYPES,
+    draft_of,
+    is_list,
+    is_names,
+)
+from banister.grammar.schema.mistakes import Slip, Stops, format_slip, slips_in, suggestion
+from banister.grammar.schema.scalars.formats import FORMATS, PYDANTIC_FORMATS, Format
 from banister.grammar.schema.scalars.numerals import Number
-from banister.grammar.schema.scalars.traits import PASSAGE_KEYWORD
 
 if TYPE_CHECKING:
     from referencing import Specification
@@ -17,92 +29,7 @@ if TYPE_CHECKING:
 # `referencing` does not export the class.
 Resolver = Any
 
-TYPES = ("null", "boolean", "integer", "number", "string", "array", "object")
-_DRAFTS = {
-    "json-schema.org/draft-03/schema": 3,
-    "json-schema.org/draft-04/schema": 4,
-    "json-schema.org/draft-06/schema": 6,
-    "json-schema.org/draft-07/schema": 7,
-    "json-schema.org/draft/2019-09/schema": 2019,
-}
-_LATEST = 2020
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float | Decimal) and not isinstance(value, bool)
-
-
-def _is_schema(value: Any) -> bool:
-    return isinstance(value, dict | bool)
-
-
-def _is_list(value: Any) -> bool:
-    return isinstance(value, list | tuple)
-
-
-def _is_names(value: Any) -> bool:
-    return _is_list(value) and all(isinstance(name, str) for name in value)
-
-
-def _is_table(value: Any) -> bool:
-    return isinstance(value, dict) and all(isinstance(name, str) for name in value)
-
-
-def _is_type(value: Any) -> bool:
-    return value in TYPES or (_is_list(value) and all(name in TYPES for name in value))
-
-
-_Expected = tuple[str, Callable[[Any], bool]]
-_SCHEMA: _Expected = ("a schema", _is_schema)
-_SCHEMAS: _Expected = ("a non-empty list of schemas", lambda value: _is_list(value) and bool(value))
-_TABLE: _Expected = ("an object", _is_table)
-_TEXT: _Expected = ("a string", lambda value: isinstance(value, str))
-_NUMBER: _Expected = ("a number", _is_number)
-_EXCLUSIVE: _Expected = ("a number", lambda value: isinstance(value, int | float | Decimal))
-_COUNT: _Expected = (
-    "a whole number, 0 or more",
-    lambda value: _is_number(value) and 0 <= value < float("inf") and value == int(value),
-)
-
-# What each keyword takes, by the draft that brought it in.
-_KEYWORDS_SINCE: dict[int, dict[str, _Expected]] = {
-    4: {
-        "type": (f"one of {', '.join(TYPES)}, or a list of them", _is_type),
-        "enum": ("a list", _is_list),
-        "multipleOf": ("a number above 0", lambda value: _is_number(value) and value > 0),
-        "required": ("a list of property names", _is_names),
-        "uniqueItems": ("true or false", lambda value: isinstance(value, bool)),
-        "items": ("a schema", lambda value: _is_schema(value) or _is_list(value)),
-        **dict.fromkeys(("$ref", "pattern", "format", PASSAGE_KEYWORD), _TEXT),
-        **dict.fromkeys(("minimum", "maximum"), _NUMBER),
-        **dict.fromkeys(("exclusiveMinimum", "exclusiveMaximum"), _EXCLUSIVE),
-        **dict.fromkeys(("minLength", "maxLength", "minItems", "maxItems"), _COUNT),
-        **dict.fromkeys(("minProperties", "maxProperties"), _COUNT),
-        **dict.fromkeys(("allOf", "anyOf", "oneOf"), _SCHEMAS),
-        **dict.fromkeys(("not", "additionalItems", "additionalProperties"), _SCHEMA),
-        **dict.fromkeys(("properties", "patternProperties", "dependencies"), _TABLE),
-    },
-    6: {"const": ("a value", lambda _: True), "contains": _SCHEMA, "propertyNames": _SCHEMA},
-    7: dict.fromkeys(("if", "then", "else"), _SCHEMA),
-    2019: {
-        "$recursiveRef": _TEXT,
-        "dependentSchemas": _TABLE,
-        "dependentRequired": (
-            "an object of lists of property names",
-            lambda value: _is_table(value) and all(map(_is_names, value.values())),
-        ),
-        **dict.fromkeys(("minContains", "maxContains"), _COUNT),
-        **dict.fromkeys(("unevaluatedItems", "unevaluatedProperties"), _SCHEMA),
-    },
-    2020: {"$dynamicRef": _TEXT, "prefixItems": ("a list of schemas", _is_list)},
-}
-_KEYWORDS = {
-    draft: {
-        k: v for since, new in _KEYWORDS_SINCE.items() if since <= draft for k, v in new.items()
-    }
-    for draft in _KEYWORDS_SINCE
-}
-REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
+_TYPED = ("pydantic", "python")
 
 
 class Place:
@@ -129,16 +56,62 @@ class Place:
 
     def _read_keywords(self, schema: Mapping[str, Any]) -> None:
         if "$schema" in schema:
-            self.draft = _draft_of(schema)
-        known = _KEYWORDS[self.draft]
+            self.draft = draft_of(schema)
+        known = TYPED_KEYWORDS if self.document.is_typed else KEYWORDS[self.draft]
         if self.draft <= 7 and "$ref" in schema:
             schema = {"$ref": schema["$ref"]}
+        elif not self.document.is_typed:
+            if not schema.keys() <= known.keys():
+                schema = self._mended(schema)
+        elif IGNORED_KEYWORD in schema:
+            ignored = dict.fromkeys(schema[IGNORED_KEYWORD], True)
+            self.schema = schema = {**schema, "properties": {**schema["properties"], **ignored}}
         for keyword, value in schema.items():
             if keyword in known:
                 expected, is_right = known[keyword]
                 if not is_right(value):
-                    raise self.error(f"expected {expected}, found {value!r:.60}", keyword)
+                    hint = suggestion(value, TYPES) if keyword == "type" else ""
+                    raise self.error(f"expected {expected}, found {value!r:.60}{hint}", keyword)
                 self.keywords[keyword] = value
+        name = self.keywords.get("format")
+        if name and name not in FORMATS and not self.document.is_typed:
+            self.report(format_slip(name))
+
+    def _mended(self, schema: Mapping[str, Any]) -> Mapping[str, Any]:
+        """`schema` with what its other keys plainly mean, unless a draft says to ignore them."""
+        names_draft = self.document.names_draft
+        for slip in slips_in(schema, is_root=self.steps == ("#",)):
+            self.report(slip)
+            if slip.remedy and not names_draft:
+                self.schema = schema = {**schema, **slip.remedy}
+        if schema.get("nullable") is True and names_draft:
+            problem = 'no draft has this keyword, so it is ignored; add "null" to the type'
+            self.report(Slip("nullable", problem))
+        elif schema.get("nullable") is True:
+            self.keywords["nullable"] = True
+        return schema
+
+    def report(self, slip: Slip | None) -> None:
+        if slip:
+            error = self.error(slip.problem, *filter(None, [slip.key]))
+            stops = Stops.NOTHING if self.document.names_draft else slip.stops
+            if stops is Stops.EVERYTHING:
+                raise error
+            self.document.warnings[str(error)] = None
+            if stops is Stops.WRITING:
+                self.document.bar_to_writing = self.document.bar_to_writing or error
+
+    @property
+    def format(self) -> Format | None:
+        known = PYDANTIC_FORMATS if self.document.is_typed else FORMATS
+        return known.get(self.keywords.get("format", ""))
+
+    @property
+    def dialect(self) -> str:
+        """How its pattern is read."""
+        if not self.document.is_typed:
+            return "ecma"
+        return "python" if self.schema.get(DIALECT_KEYWORD) == "python" else "rust"
 
     def path(self, *steps: Any) -> str:
         own = self.parent.path(*self.steps) if self.parent else str(self.steps[0])
@@ -175,7 +148,7 @@ class Place:
 
     def item_keywords(self) -> tuple[str, str]:
         """The keywords for an array's first items and for the rest."""
-        if not _is_list(self.keywords.get("items")):
+        if not is_list(self.keywords.get("items")):
             return "prefixItems", "items"
         if "prefixItems" in self.keywords:
             raise self.error("expected one schema, since prefixItems is given", "items")
@@ -186,7 +159,7 @@ class Place:
         found = []
         for keyword in ("dependencies", "dependentRequired", "dependentSchemas"):
             for name, value in self.keywords.get(keyword, {}).items():
-                names = keyword != "dependentSchemas" and _is_names(value)
+                names = keyword != "dependentSchemas" and is_names(value)
                 schema = {"required": value} if names else value
                 found.append((name, Place(self.document, schema, self, (keyword, name))))
         return found
@@ -246,7 +219,11 @@ class Document:
 
     def __init__(self, schema: Any) -> None:
         self.schema = schema
-        self.draft = _draft_of(schema) if isinstance(schema, dict) else _LATEST
+        self.draft = draft_of(schema) if isinstance(schema, dict) else LATEST
+        self.names_draft = isinstance(schema, dict) and "$schema" in schema
+        self.is_typed = isinstance(schema, dict) and schema.get(DIALECT_KEYWORD) in _TYPED
+        self.warnings: dict[str, None] = {}
+        self.bar_to_writing: GrammarError | None = None
         self.places = 0
         self.root = Place(self, schema, None, ("#",))
         self.targets: dict[Hashable, Place] = {id(schema): self.root}
@@ -266,13 +243,6 @@ class Document:
             return False
         text = repr(self.schema)
         return "'$dynamicAnchor'" in text or "'$recursiveAnchor'" in text
-
-
-def _draft_of(schema: Mapping[str, Any]) -> int:
-    name = str(schema.get("$schema")).partition("://")[2].rstrip("#")
-    if (draft := _DRAFTS.get(name, _LATEST)) < 4:
-        raise GrammarError("schema at #/$schema: expected draft 4 or later", path="#/$schema")
-    return draft
 
 
 @cache

@@ -3,12 +3,21 @@
 from collections.abc import Callable, Iterable
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
+from banister.engine.regex import Union
 from banister.errors import GrammarError
 from banister.grammar.schema.algebra import MAX_CASES, Algebra, union
-from banister.grammar.schema.containers import value_of
-from banister.grammar.schema.document import REFERENCES, Place
+from banister.grammar.schema.containers import lacking, value_of
+from banister.grammar.schema.document import Place
+from banister.grammar.schema.drafts import (
+    ALIASES_KEYWORD,
+    NUMBER_KEYWORD,
+    PASSAGE_KEYWORD,
+    REFERENCES,
+)
+from banister.grammar.schema.mistakes import Slip, Stops, suggestion
 from banister.grammar.schema.normal_form import (
     ALL_ARRAYS,
     ALL_OBJECTS,
@@ -24,7 +33,6 @@ from banister.grammar.schema.normal_form import (
     Tally,
     loosened,
 )
-from banister.grammar.schema.scalars.formats import FORMATS
 from banister.grammar.schema.scalars.sets import (
     ALL_CONSTANTS,
     ALL_NUMBERS,
@@ -37,7 +45,6 @@ from banister.grammar.schema.scalars.sets import (
     tighter,
 )
 from banister.grammar.schema.scalars.traits import (
-    PASSAGE_KEYWORD,
     Trait,
     format_trait,
     passage_trait,
@@ -55,12 +62,16 @@ _TYPES: dict[str, Shape] = {
 }
 _CONSTANTS = {None: b"null", True: b"true", False: b"false"}
 _NUMBER_KEYWORDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
-_STRING_KEYWORDS = {"minLength", "maxLength", "pattern", "format", PASSAGE_KEYWORD}
+_STRING_KEYWORDS = {
+    *("minLength", "maxLength", "pattern", "format"),
+    *("contentSchema", PASSAGE_KEYWORD, NUMBER_KEYWORD),
+}
 _ARRAY_KEYWORDS = {"prefixItems", "items", "minItems", "maxItems", "contains", "uniqueItems"}
 _OBJECT_KEYWORDS = {
     *("properties", "patternProperties", "additionalProperties", "propertyNames"),
     *("required", "minProperties", "maxProperties"),
 }
+_INVITING_KEYWORDS = {"additionalProperties", "propertyNames"}
 _LOCAL_KEYWORDS = (
     {"type"} | _NUMBER_KEYWORDS | _STRING_KEYWORDS | _ARRAY_KEYWORDS | _OBJECT_KEYWORDS
 )
@@ -128,7 +139,9 @@ class Normaliser:
         if "const" in keywords:
             shape = self.algebra.meet(shape, self._listed(place, "const", [keywords["const"]]))
         shape = self._combine(shape, place, annotate)
-        return union(self._close(case, place) for case in shape) if closes else shape
+        if closes:
+            shape = union(self._close(case, place) for case in shape)
+        return union((shape, _TYPES["null"])) if "nullable" in keywords else shape
 
     def _combine(self, shape: Shape, place: Place, annotate: bool) -> Shape:
         """Apply the subschemas that speak of the same value."""
@@ -184,8 +197,10 @@ class Normaliser:
             item = Node(lambda: union(node.shape() for node in allowed))
             rest = Arrays((ANY_VALUE,) * case.seen, item if case.seen_by else allowed[0], seen=None)
         elif isinstance(case, Objects) and "unevaluatedProperties" in place.keywords:
-            rule = _lacking(case.seen_by), self._child(place, "unevaluatedProperties")
-            rest = Objects(dict.fromkeys(sorted(case.seen), ANY_VALUE), rules=(rule,), seen=None)
+            rule = lacking(case.seen_by), self._child(place, "unevaluatedProperties")
+            rest = Objects(
+                dict.fromkeys(sorted(case.seen), ANY_VALUE), rules=(rule,), seen=None, invites=None
+            )
         else:
             return (case,)
         return self.algebra.meet((case,), (rest,))
@@ -206,17 +221,25 @@ class Normaliser:
     def _strings(self, place: Place) -> Strings | None:
         keywords = place.keywords
         least, most = _counts(place, "minLength", "maxLength")
+        makers: dict[str, Callable[[str], Trait]] = {
+            "pattern": partial(pattern_trait, dialect=place.dialect),
+            PASSAGE_KEYWORD: passage_trait,
+        }
         traits = [
-            _trait(make, keywords[keyword], place, keyword)
-            for keyword, make in (("pattern", pattern_trait), (PASSAGE_KEYWORD, passage_trait))
+            _trait(makers[keyword], keywords[keyword], place, keyword)
+            for keyword in makers
             if keyword in keywords
         ]
-        if self.formats and keywords.get("format") in FORMATS:
-            traits.append(format_trait(keywords["format"]))
-            most = tighter(most, FORMATS[keywords["format"]].longest)
+        if self.formats and (form := place.format):
+            traits.append(format_trait(form))
+            most = tighter(most, form.longest)
+        if NUMBER_KEYWORD in keywords:
+            numbers = self._child(place, NUMBER_KEYWORD).shape()
+            traits.append(Trait(Union([n.as_text() for n in numbers if isinstance(n, Numbers)])))
         if most is not None and least > most:
             return None
-        return Strings(None, least, most, tuple((trait, True) for trait in traits))
+        content = self._child(place, "contentSchema") if "contentSchema" in keywords else None
+        return Strings(None, least, most, tuple((each, True) for each in traits), content=content)
 
     def _arrays(self, place: Place, annotate: bool) -> Arrays | None:
         keywords = place.keywords
@@ -262,7 +285,7 @@ class Normaliser:
             for name, node in properties.items():
                 properties[name] = algebra.both(node, value_of(algebra, ruled, name))
         seen = frozenset(properties if annotate else ())
-        rules.append((_lacking(patterns), self._child(place, "additionalProperties")))
+        rules.append((lacking(patterns), self._child(place, "additionalProperties")))
         required = keywords.get("required", ())
         case = Objects(
             properties,
@@ -274,8 +297,17 @@ class Normaliser:
             None if annotate and "additionalProperties" in keywords else seen,
             tuple(patterns if annotate else ()),
             loose,
+            bool(patterns) or any(node is not NO_VALUE for node in properties.values()),
+            tuple(patterns) if _INVITING_KEYWORDS.isdisjoint(keywords) else None,
+            tuple(
+                (name, each)
+                for name, keys in keywords.get(ALIASES_KEYWORD, {}).items()
+                for each in keys
+            ),
         )
         for name in required:
+            if name not in properties:
+                _report_undeclared(place, name, value_of(algebra, case, name) is NO_VALUE)
             properties[name] = value_of(algebra, case, name)
         return None if most is not None and max(least, len(case.required)) > most else case
 
@@ -315,9 +347,27 @@ def _either(outer: Shape, first: Shape, second: Shape) -> Shape:
     return shape if len(shape) <= max(MAX_CASES, len(outer)) else loosened(outer)
 
 
-def _lacking(patterns: Iterable[Trait]) -> Strings:
-    traits = tuple((pattern, False) for pattern in dict.fromkeys(patterns))
-    return Strings(traits=traits) if traits else ALL_STRINGS
+def _report_undeclared(place: Place, name: str, is_barred: bool) -> None:
+    """Point out a required name that is not among the properties, if that looks like a slip."""
+    keywords = place.keywords
+    optional = [each for each in keywords.get("properties", ()) if each not in keywords["required"]]
+    hint = suggestion(name, optional, 0.6 if is_barred else 0.75)
+    if is_barred:
+        problem = f"{name!r} is required, but the object allows no such key"
+        stops = Stops.EVERYTHING if hint or _is_needed(place) else Stops.NOTHING
+        place.report(Slip("required", problem + (hint or '; add it to "properties"'), stops))
+    elif hint:
+        place.report(
+            Slip("required", f"{name!r} is required but not declared{hint}", Stops.NOTHING)
+        )
+
+
+def _is_needed(place: Place) -> bool:
+    """Whether every valid value holds an object that meets this subschema."""
+    if place.keywords.get("type") != "object" or not (parent := place.parent):
+        return place.keywords.get("type") == "object" and place is place.document.root
+    is_required = place.steps[-1] in parent.keywords.get("required", ())
+    return place.steps[0] == "properties" and is_required and _is_needed(parent)
 
 
 def _counts(place: Place, low: str, high: str, least: int = 0) -> tuple[int, int | None]:

@@ -13,28 +13,28 @@ from typing import Any
 
 from banister.errors import LimitExceeded
 from banister.grammar import limits
-from banister.grammar.schema.document import REFERENCES, Place
-from banister.grammar.schema.loading import TypedParser, whole_number
-from banister.grammar.schema.scalars.formats import FORMATS
-from banister.grammar.schema.scalars.traits import PASSAGE_KEYWORD, format_trait, pattern_trait
+from banister.grammar.schema.document import Place
+from banister.grammar.schema.drafts import ALIASES_KEYWORD, PASSAGE_KEYWORD, REFERENCES
+from banister.grammar.schema.loading import whole_number
+from banister.grammar.schema.scalars.traits import format_trait, pattern_trait
 
 _ONE_SCHEMA = {
     *("not", "if", "then", "else", "contains", "propertyNames", "additionalProperties"),
     *("unevaluatedItems", "unevaluatedProperties"),
 }
 _AS_WRITTEN = {
-    *("type", "required", "uniqueItems", "pattern", PASSAGE_KEYWORD, "minLength", "maxLength"),
+    *("type", "required", "uniqueItems", PASSAGE_KEYWORD, "minLength", "maxLength"),
     *("minItems", "maxItems", "minContains", "maxContains", "minProperties", "maxProperties"),
 }
 
 
 @dataclass(frozen=True)
 class LateCheck:
-    """Refuses repeated keys, what `definitions["0"]` does not allow, and what `parser` refuses."""
+    """Refuses repeated keys, what `definitions["0"]` does not allow, and what `objection` finds."""
 
     definitions: dict[str, Any] | None = None
     draft: int = 2020
-    parser: TypedParser | None = None
+    objection: Callable[[str], str | None] | None = None
     # Hints for items cost a validation each, which pays only where a short text must repeat one.
     mends_items: bool = False
 
@@ -49,7 +49,7 @@ class LateCheck:
                 "the text is nested too deeply to check; to raise the limit, call "
                 "sys.setrecursionlimit"
             ) from None
-        return problem or (self.parser.objection(text) if self.parser else None)
+        return problem or (self.objection(text) if self.objection else None)
 
     def hints(self, text: str) -> list[str]:
         """For each repeated key or item: a letter and a digit that may tell it from its twin."""
@@ -153,9 +153,37 @@ def modernise(root: Place, formats: bool) -> dict[str, Any]:
         if len(more) == 1:
             schema.update(more.pop())
         more += [{"dependentSchemas": {name: inner(needs)}} for name, needs in place.dependencies()]
-        return {**schema, "allOf": schema.get("allOf", []) + more} if more else schema
+        for name, others in keywords.get(ALIASES_KEYWORD, {}).items():
+            schema["properties"] |= dict.fromkeys(others, schema["properties"][name])
+            if name in schema.get("required", ()):
+                schema["required"].remove(name)
+                more.append({"anyOf": [{"required": [key]} for key in (name, *others)]})
+        if more:
+            schema["allOf"] = schema.get("allOf", []) + more
+        if "nullable" in keywords:
+            return _or_null(schema)
+        return schema
 
     return {numbers[place]: rewrite(place) for place in places}
+
+
+def _or_null(schema: dict[str, Any]) -> dict[str, Any]:
+    """Only these keywords can refuse null. The others stay where `_for_keys` finds them."""
+    general = (
+        "type",
+        "enum",
+        "const",
+        "allOf",
+        "anyOf",
+        "oneOf",
+        "not",
+        "if",
+        "then",
+        "else",
+        "$ref",
+    )
+    moved = {keyword: schema.pop(keyword) for keyword in general if keyword in schema}
+    return {**schema, "anyOf": [moved, {"type": "null"}]}
 
 
 def _assertions(place: Place, formats: bool) -> dict[str, Any]:
@@ -173,10 +201,12 @@ def _assertions(place: Place, formats: bool) -> dict[str, Any]:
         for keyword, value in place.keywords.items()
         if keyword in _AS_WRITTEN or keyword in ("enum", "const", "multipleOf")
     }
-    if formats and place.keywords.get("format") in FORMATS:
-        schema["format"] = name = place.keywords["format"]
-        if (longest := FORMATS[name].longest) is not None:
-            schema["maxLength"] = min(longest, schema.get("maxLength", longest))
+    if "pattern" in place.keywords:
+        schema["pattern"] = place.keywords["pattern"], place.dialect
+    if formats and (form := place.format):
+        schema["format"] = place.keywords["format"], form
+        if form.longest is not None:
+            schema["maxLength"] = min(form.longest, schema.get("maxLength", form.longest))
     for keyword, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
         for value, inclusive in place.bound(keyword, exclusive):
             schema[keyword if inclusive else exclusive] = value
@@ -190,7 +220,8 @@ def _validator_class(integer_may_have_point: bool) -> Any:
     def keyword(kind: str, holds: Callable[[Any, Any], bool], problem: str) -> Any:
         def apply(validator: Any, wanted: Any, value: Any, _: Any) -> Iterator[ValidationError]:
             if validator.is_type(value, kind) and not holds(wanted, value):
-                yield ValidationError(f"{value!r:.100} {problem} {wanted!s:.100}")
+                shown = wanted[0] if isinstance(wanted, tuple) else wanted
+                yield ValidationError(f"{value!r:.100} {problem} {shown!s:.100}")
 
         return apply
 
@@ -206,9 +237,9 @@ def _validator_class(integer_may_have_point: bool) -> Any:
     keywords = {
         "uniqueItems": unique_items,
         "pattern": keyword(
-            "string", lambda p, text: pattern_trait(p).holds(text), "does not match"
+            "string", lambda p, text: pattern_trait(*p).holds(text), "does not match"
         ),
-        "format": keyword("string", lambda f, text: format_trait(f).holds(text), "is no valid"),
+        "format": keyword("string", lambda f, text: format_trait(f[1]).holds(text), "is no valid"),
         PASSAGE_KEYWORD: keyword(
             "string", lambda whole, text: text != "" and text in whole, "is no passage of"
         ),

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 from banister.engine.regex import NOTHING, Concat, Literal, Regex, Repeat
 from banister.engine.rules import Bag, Body, Call, Chain, Choice, Loop
 from banister.grammar import limits
-from banister.grammar.schema import containers
+from banister.grammar.schema import containers, declared_keys
 from banister.grammar.schema.algebra import Algebra, finite_values
 from banister.grammar.schema.normal_form import (
     ANY_VALUE,
@@ -22,7 +22,9 @@ from banister.grammar.schema.normal_form import (
     Scalars,
     Shape,
 )
+from banister.grammar.schema.options import Layout
 from banister.grammar.schema.scalars import strings
+from banister.grammar.schema.scalars.quoting import Quoter
 from banister.grammar.schema.scalars.sets import ALL_STRINGS, Numbers, Strings
 
 State = TypeVar("State", bound=Hashable)
@@ -33,6 +35,8 @@ Moves = tuple[list[tuple[Body | None, State]], list[Body]]
 _MAX_COUNTING_STATES = 2_000
 _MAX_TALLIES = 4
 _MAX_UNIQUE_VALUES = 2_000
+# A type that holds itself as a string of JSON would need rules without end.
+_MAX_QUOTES = 2
 
 _BLANK = strings.byte_set(" \t\n\r")
 
@@ -78,29 +82,40 @@ def _ending(
     return Choice((Chain((*lead, replace(bag, least=1), brackets[1])), at_once))
 
 
-class Lowering:
-    """`levels[d]` is the punctuation inside d containers; the last one serves all deeper ones."""
+class _Level(NamedTuple):
+    """Inside how many containers a value stands, and whether its objects lose undeclared keys."""
 
-    def __init__(self, algebra: Algebra, levels: Sequence[Punctuation], ordered: bool) -> None:
-        self.algebra, self.levels, self.ordered = algebra, levels, ordered
+    depth: int
+    closes: bool
+
+
+class Lowering:
+    """`marks[d]` is the punctuation inside d containers; the last one serves all deeper ones.
+
+    `quotes` counts the strings within which this JSON stands.
+    """
+
+    def __init__(self, algebra: Algebra, layout: Layout, quotes: int = 0) -> None:
+        self.algebra, self.layout, self.quotes = algebra, layout, quotes
+        self.marks = [punctuation(run) for run in layout.blank_runs]
         self.bodies: dict[Hashable, Body] = {}
         self.exact = True
         self.has_free_keys = False
         # Whether some array must have several items that only the late check keeps distinct.
         self.needs_distinct_items = False
         # Keyed by identity; holding the case keeps its id from being used again.
-        self._written: dict[tuple[int, int], tuple[object, Body]] = {}
-        self._pending: list[tuple[Call, Arrays | Objects, int]] = []
+        self._written: dict[tuple[int, _Level | None], tuple[object, Body]] = {}
+        self._pending: list[tuple[Call, Arrays | Objects, _Level]] = []
         self.keys: dict[str, Regex] = {}
 
     def document(self, node: Node) -> Body:
-        blanks = self.levels[0].blanks
-        start = Chain((blanks, self._value(node, 0), blanks))
+        blanks = self.marks[0].blanks
+        start = Chain((blanks, self._value(node, _Level(0, not self.layout.extra_keys)), blanks))
         while self._pending:
-            call, case, depth = self._pending.pop()
+            call, case, level = self._pending.pop()
             limits.enforce("MAX_SUBSCHEMAS", len(self.bodies), "the schema needs too many rules")
             write = (
-                self._array(case, depth) if isinstance(case, Arrays) else self._object(case, depth)
+                self._array(case, level) if isinstance(case, Arrays) else self._object(case, level)
             )
             self.bodies[call.rule] = write
         return start
@@ -109,29 +124,44 @@ class Lowering:
         self.bodies[len(self.bodies)] = NOTHING
         return Call(len(self.bodies) - 1)
 
-    def _value(self, node: Node, depth: int) -> Body:
+    def _value(self, node: Node, level: _Level) -> Body:
         shape = node.shape()
         if len(shape) == 1:
-            return self._case(shape[0], depth)
-        if (id(shape), depth) not in self._written:
+            return self._case(shape[0], level)
+        if (id(shape), level) not in self._written:
             call = self._new_rule()
-            self.bodies[call.rule] = Choice([self._case(case, depth) for case in shape])
-            self._written[id(shape), depth] = shape, call
-        return self._written[id(shape), depth][1]
+            joint = declared_keys.joint_cases(self.algebra, shape) if level.closes else ()
+            self.bodies[call.rule] = Choice([self._case(case, level) for case in (*shape, *joint)])
+            self._written[id(shape), level] = shape, call
+        return self._written[id(shape), level][1]
 
-    def _case(self, case: Scalars | Arrays | Objects, depth: int) -> Body:
-        nests = isinstance(case, Arrays | Objects)
-        key = id(case), min(depth + 1, len(self.levels) - 1) if nests else 0
-        if key not in self._written:
+    def _case(self, case: Scalars | Arrays | Objects, level: _Level) -> Body:
+        inner = None
+        if isinstance(case, Arrays | Objects):
+            depth = min(level.depth + 1, len(self.marks) - 1)
+            inner = _Level(depth, level.closes and declared_keys.may_close(case))
+        if (id(case), inner) not in self._written:
             body: Body
-            if isinstance(case, Arrays | Objects):
+            if inner and isinstance(case, Arrays | Objects):
                 body = self._new_rule()
-                self._pending.append((body, case, key[1]))
+                self._pending.append((body, case, inner))
                 self.exact &= not case.loose
+            elif isinstance(case, Strings) and case.content and self.quotes < _MAX_QUOTES:
+                body = self._quoted(case.content)
             else:
+                assert not isinstance(case, Arrays | Objects)
                 body = self._terminal(case)
-            self._written[key] = case, body
-        return self._written[key][1]
+            self._written[id(case), inner] = case, body
+        return self._written[id(case), inner][1]
+
+    def _quoted(self, node: Node) -> Body:
+        """A string that holds the JSON of one of these values."""
+        inner = Lowering(self.algebra, self.layout, self.quotes + 1)
+        start, call = inner.document(node), self._new_rule()
+        quoter = Quoter(call.rule)
+        self.bodies |= {(call.rule, rule): quoter.body(body) for rule, body in inner.bodies.items()}
+        self.bodies[call.rule] = Chain((strings.QUOTE, quoter.body(start), strings.QUOTE))
+        return call
 
     def _terminal(self, case: Scalars) -> Regex:
         regex, exact = case.terminal()
@@ -156,8 +186,8 @@ class Lowering:
             )
         return calls[first]
 
-    def _array(self, case: Arrays, depth: int) -> Body:
-        marks = self.levels[depth]
+    def _array(self, case: Arrays, level: _Level) -> Body:
+        marks = self.marks[level.depth]
         if case.unique and (case.most is None or case.most > 1):
             items = tuple(
                 each.listed(_MAX_UNIQUE_VALUES) if isinstance(each, Numbers) else each
@@ -169,10 +199,10 @@ class Lowering:
             self.exact = False
             self.needs_distinct_items |= case.least > 1
         if case.tallies:
-            if (counted := self._tallied_items(case, depth)) is not None:
+            if (counted := self._tallied_items(case, level)) is not None:
                 return Chain((marks.square[0], counted))
-            self.exact = False
-        rest = self._value(case.rest, depth) if case.rest.shape() else None
+            self.exact, level = False, level._replace(closes=False)
+        rest = self._value(case.rest, level) if case.rest.shape() else None
         if not case.prefix:
             return enclosed(marks.square, Bag(marks.comma, (), (), rest, case.least, case.most))
 
@@ -182,7 +212,7 @@ class Lowering:
             ends: list[Body] = [_closing(index, marks.square)] if index >= case.least else []
             if index == case.most:
                 return [], ends
-            return [(_next(index, marks, self._value(case.prefix[index], depth)), index + 1)], ends
+            return [(_next(index, marks, self._value(case.prefix[index], level)), index + 1)], ends
 
         return Chain((marks.square[0], self._walk(0, moves)))
 
@@ -196,9 +226,9 @@ class Lowering:
         members = [forms[0] if len(forms) == 1 else Choice(forms) for forms in items.values()]
         return Bag(marks.comma, (), members, None, case.least, case.most)
 
-    def _tallied_items(self, case: Arrays, depth: int) -> Body | None:
+    def _tallied_items(self, case: Arrays, level: _Level) -> Body | None:
         """Count the items and the matches of each tally, as far as the counts still matter."""
-        marks, algebra, tallies = self.levels[depth], self.algebra, case.tallies
+        marks, algebra, tallies = self.marks[level.depth], self.algebra, case.tallies
         last = max(1, len(case.prefix), case.least, case.most or 0, *(t.start for t in tallies))
         caps = [tally.least if tally.most is None else tally.most for tally in tallies]
         if len(tallies) > _MAX_TALLIES or last * prod(c + 1 for c in caps) > _MAX_COUNTING_STATES:
@@ -227,13 +257,18 @@ class Lowering:
                     for node, _ in choice:
                         item = algebra.both(item, node)
                     after = (min(index + 1, last), *(count for _, count in choice))
-                    steps.append((_next(index, marks, self._value(item, depth)), after))
+                    steps.append((_next(index, marks, self._value(item, level)), after))
             return steps, ends
 
         return self._walk((0,) * (len(tallies) + 1), moves)
 
-    def _object(self, case: Objects, depth: int) -> Body:
-        regions = self._regions(case)
+    def _object(self, case: Objects, level: _Level) -> Body:
+        if level.closes:
+            case = declared_keys.closed(case)
+        regions = self._exact_regions(case)
+        if regions is None:
+            self.exact, level = False, level._replace(closes=False)
+            regions = _rough_regions(case)
         # Names that can be listed count as declared, so that the grammar lets each stand once.
         listed = {name for names, _ in (*regions, *case.demands) for name in names.values or ()}
         if listed:
@@ -248,55 +283,48 @@ class Lowering:
                 cases = [
                     (case._replace(properties=p, required=r), extra) for p, r, extra in layouts
                 ]
-                return Choice([self._members(each, regions, extra, depth) for each, extra in cases])
+                return Choice([self._members(each, regions, extra, level) for each, extra in cases])
             self.exact = False
-        return self._members(case, regions, (), depth)
+        return self._members(case, regions, (), level)
 
     def _members(
-        self, case: Objects, regions: list[Members], extra: Sequence[Members], depth: int
+        self, case: Objects, regions: list[Members], extra: Sequence[Members], level: _Level
     ) -> Body:
         """An object with the declared members, one for each of `extra`, and any from `regions`."""
-        marks = self.levels[depth]
+        marks = self.marks[level.depth]
         members: dict[str, Body] = {}
         for name, value in case.properties.items():
             if name in case.required or value.shape():
                 if name not in self.keys:
                     self.keys[name] = strings.quoted((name,))
-                members[name] = Chain((self.keys[name], marks.colon, self._value(value, depth)))
+                others = [alias for each, alias in case.aliases if each == name]
+                key = strings.quoted((name, *others)) if others else self.keys[name]
+                members[name] = Chain((key, marks.colon, self._value(value, level)))
 
         def undeclared(wanted: Strings, node: Node) -> Body:
             self.has_free_keys = True
-            wanted = wanted._replace(excluded=wanted.excluded.union(case.properties))
+            wanted = wanted._replace(excluded=wanted.excluded.union(case.properties, *case.aliases))
             pairs: list[Body] = []
             for names, value in regions:
-                if key := names.meet(wanted):
-                    body = self._value(self.algebra.both(value, node), depth)
-                    pairs.append(Chain((self._terminal(key), marks.colon, body)))
+                if free := names.meet(wanted):
+                    body = self._value(self.algebra.both(value, node), level)
+                    pairs.append(Chain((self._terminal(free), marks.colon, body)))
             return pairs[0] if len(pairs) == 1 else Choice(pairs)
 
         other = undeclared(ALL_STRINGS, ANY_VALUE) if regions else None
         bag = Bag(marks.comma, [undeclared(*each) for each in extra], (), other)
-        if self.ordered and members:
+        if self.layout.ordered and members:
             return Chain((marks.curly[0], self._in_order(case, members, bag, marks)))
         required = [body for name, body in members.items() if name in case.required]
         optional = [body for name, body in members.items() if name not in case.required]
         bag = Bag(marks.comma, [*required, *bag.required], optional, other, case.least, case.most)
         return enclosed(marks.curly, bag)
 
-    def _regions(self, case: Objects) -> list[Members]:
+    def _exact_regions(self, case: Objects) -> list[Members] | None:
         """The undeclared names, with what their values may be."""
         if len(case.rules) == 1 and case.rules[0][0] is ALL_STRINGS:
             return [*case.rules]
-        if (exact := containers.regions(self.algebra, case.rules)) is not None:
-            return exact
-        # A name is held to just one of the rules that it falls under.
-        self.exact = False
-        unruled = [ALL_STRINGS]
-        for names, _ in case.rules:
-            smaller = [part for region in unruled for part in containers.outside(region, names)]
-            unruled = smaller if len(smaller) <= len(case.rules) else unruled
-        ruled = [rule for rule in case.rules if rule[1] is not NO_VALUE]
-        return ruled + [(names, ANY_VALUE) for names in unruled]
+        return containers.regions(self.algebra, case.rules)
 
     def _in_order(
         self, case: Objects, members: dict[str, Body], others: Bag, marks: Punctuation
@@ -311,6 +339,11 @@ class Lowering:
             index, count = state
             if index == len(names):
                 return [], [_after(count, marks, marks.curly, others, case)]
+            if count == cap and case.most is None and names[index - 1] in case.required:
+                # Nothing is left to count, so the rest needs no rules of its own.
+                parts = [(_next(count, marks, members[name]), name) for name in names[index:]]
+                rest = [part if name in case.required else Loop(part, 0, 1) for part, name in parts]
+                return [], [Chain((*rest, _after(count, marks, marks.curly, others, case)))]
             steps: list[tuple[Body | None, tuple[int, int]]] = []
             if count != case.most:
                 member = _next(count, marks, members[names[index]])
@@ -320,6 +353,16 @@ class Lowering:
             return steps, []
 
         return self._walk((0, 0), moves)
+
+
+def _rough_regions(case: Objects) -> list[Members]:
+    """Holds a name to just one of the rules that it falls under."""
+    unruled = [ALL_STRINGS]
+    for names, _ in case.rules:
+        smaller = [part for region in unruled for part in containers.outside(region, names)]
+        unruled = smaller if len(smaller) <= len(case.rules) else unruled
+    ruled = [rule for rule in case.rules if rule[1] is not NO_VALUE]
+    return ruled + [(names, ANY_VALUE) for names in unruled]
 
 
 def _next(count: int, marks: Punctuation, member: Body) -> Body:

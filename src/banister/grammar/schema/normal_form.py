@@ -91,6 +91,9 @@ class Objects(NamedTuple):
 
     For unevaluatedProperties, the names in `seen` (None: all) are evaluated, and those with one of
     the traits in `seen_by` too.
+
+    The last three say what the author asked for, and change no object's validity: whether some
+    names were listed, the patterns for further ones (None: any), and other keys for a property.
     """
 
     properties: Mapping[str, Node] = MappingProxyType({})
@@ -102,6 +105,9 @@ class Objects(NamedTuple):
     seen: frozenset[str] | None = frozenset()
     seen_by: tuple[Trait, ...] = ()
     loose: bool = False
+    declares: bool = False
+    invites: tuple[Trait, ...] | None = ()
+    aliases: tuple[tuple[str, str], ...] = ()
 
 
 Scalars = Constants | Numbers | Strings

@@ -1,4 +1,7 @@
-"""The standard string formats, as ECMA-262 patterns written from the grammars of their RFCs."""
+"""The standard string formats, as ECMA-262 patterns written from the grammars of their RFCs.
+
+The schema of a Python type has the formats that Pydantic gives it, with Pydantic's meaning.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -28,7 +31,6 @@ _DATE = rf"(?:{_YEAR}-{_DAY}|(?:\d\d{_BY_FOUR}|{_BY_FOUR}00)-02-29)"
 _CLOCK = r"(?:[01]\d|2[0-3]):[0-5]\d"
 _LOCAL_TIME = rf"{_CLOCK}:[0-5]\d(?:\.\d+)?"
 _TIME = f"{_LOCAL_TIME}(?:[Zz]|[+-]{_CLOCK})"
-LOCAL_DATE_TIME = f"{_DATE}T{_LOCAL_TIME}"
 _HOURS = r"T(?:\d+H(?:\d+M(?:\d+S)?)?|\d+M(?:\d+S)?|\d+S)"
 _DAYS = r"(?:\d+Y(?:\d+M(?:\d+D)?)?|\d+M(?:\d+D)?|\d+D)"
 
@@ -127,4 +129,61 @@ FORMATS = {
     "json-pointer": Format(_POINTER),
     "relative-json-pointer": Format(rf"(?:0|[1-9]\d*)(?:#|{_POINTER})"),
     "regex": Format("[^]*", rule=_is_pattern),
+}
+
+_SHORT_TIME = rf"{_CLOCK}(?::[0-5]\d(?:\.\d{{1,9}})?)?"
+_ZONE = r"(?:[Zz]|[+-](?:[01]\d|2[0-3]):?[0-5]\d)"
+_AMOUNT = r"\d{1,10}(?:\.\d{1,9})?"
+_PERIOD = "[+-]?P(?=.){}(?:T(?=.){})?".format(
+    *("".join(f"(?:{_AMOUNT}{unit})?" for unit in units) for units in ("YMWD", "HMS"))
+)
+_REAL = r"(?:\d+(?:\.\d+)?(?:[Ee][+-]?\d{1,3})?|inf|nan|NaN)"
+_V4_PREFIX = rf"{_IPV4}(?:/(?:3[0-2]|[12]?\d|{_IPV4}))?"
+_SCOPED = rf"{_IPV6}(?:%[\w.-]+)?"
+_V6_PREFIX = rf"{_SCOPED}(?:/(?:12[0-8]|1[01]\d|[1-9]?\d))?"
+_LABEL = rf"[A-Za-z0-9{_BEYOND_ASCII}]+(?:-+[A-Za-z0-9{_BEYOND_ASCII}]+)*"
+_ATOM = rf"[\w!#$%&'*+/=?^`{{|}}~{_BEYOND_ASCII}-]+"
+_EMAIL = rf"{_ATOM}(?:\.{_ATOM})*@{_LABEL}(?:\.{_LABEL})+"
+_PORT = r"(?:\d{1,4}|[1-5]\d{4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5])"
+_HOST = rf"(?:[{_SAFE}%{_BEYOND_ASCII}]+|\[{_IPV6}\])(?::{_PORT})?"
+_AUTHORITY = rf"(?:[^\0- /?#@]*@)?{_HOST}"
+
+
+def _url(authority: str) -> Format:
+    """The WHATWG's URL, under which the web's schemes need a host, and any scheme may."""
+    web, tail = "(?:https?|wss?|ftp):", r"(?:[/?#][^\0- ]*)?"
+    other = rf"[A-Za-z][A-Za-z0-9+.-]*:(?://(?:{authority})?{tail}|(?!//)[^\0-\x1f]*)"
+    return Format(f"{web}//{authority}{tail}|(?!{web}){other}")
+
+
+def _base64(letters: str, padding: str) -> Format:
+    digit = rf"[A-Za-z0-9{letters}]"
+    return Format(
+        rf"(?:{digit}{{4}}\n?)*(?:{digit}{{2}}(?:==){padding}|{digit}{{3}}={padding})?\n?"
+    )
+
+
+PYDANTIC_FORMATS = {name: form for name, form in FORMATS.items() if name != "regex"} | {
+    "time": Format(f"{_SHORT_TIME}{_ZONE}?"),
+    "local-time": Format(_SHORT_TIME),
+    "zoned-time": Format(_SHORT_TIME + _ZONE),
+    "date-time": Format(f"{_DATE}(?:[Tt ]{_SHORT_TIME}{_ZONE}?)?"),
+    "local-date-time": Format(f"{_DATE}(?:[Tt ]{_SHORT_TIME})?"),
+    "zoned-date-time": Format(f"{_DATE}[Tt ]{_SHORT_TIME}{_ZONE}"),
+    "duration": Format(rf"{_PERIOD}|-?\d\d:[0-5]\d:[0-5]\d(?:\.\d{{1,9}})?"),
+    "zoneinfo": Format(r"[A-Za-z][\w+/-]*"),
+    "complex": Format(rf"-?{_REAL}(?:j|[+-]{_REAL}j)?"),
+    "fraction": Format(r"-?\d+(?:\.\d+|/[1-9]\d*)?"),
+    "ipv6": Format(_SCOPED),
+    "ipvanyaddress": Format(f"{_IPV4}|{_SCOPED}"),
+    **dict.fromkeys(("ipv4network", "ipv4interface"), Format(_V4_PREFIX)),
+    **dict.fromkeys(("ipv6network", "ipv6interface"), Format(_V6_PREFIX)),
+    **dict.fromkeys(("ipvanynetwork", "ipvanyinterface"), Format(f"{_V4_PREFIX}|{_V6_PREFIX}")),
+    "email": Format(_EMAIL),
+    "name-email": Format(rf"{_EMAIL}|[^<>\0-\x1f]*<{_EMAIL}>"),
+    "uri": _url(_AUTHORITY),
+    "multi-host-uri": _url(f"{_AUTHORITY}(?:,{_AUTHORITY})*"),
+    "base64": _base64("+/", ""),
+    "base64url": _base64("_-", "?"),
+    "hex": Format(f"(?:{_HEX}{_HEX})*"),
 }

@@ -47,7 +47,13 @@ DECIMAL = Concat((INTEGER, _FRACTION))
 COMPARABLE = Union((DECIMAL, Concat((_MAYBE_MINUS, _MANTISSA, _EXPONENT))))
 NUMBER = Concat((DECIMAL, Repeat(_EXPONENT, 0, 1)))
 NUMBER_WITH_ANY_EXPONENT = Concat((DECIMAL, Repeat(Concat((_E, _MAYBE_SIGN, _DIGITS)), 0, 1)))
+ZERO_WITH_EXPONENT = Concat((_ZERO, _EXPONENT))
 UNSIGNED = Concat((_DIGIT, ANYTHING))
+
+
+def scientific(places: int) -> Regex:
+    fraction = Repeat(Concat((_POINT, Repeat(_DIGIT, 1, places))), 0, 1)
+    return Concat((_MAYBE_MINUS, _NONZERO, fraction, _EXPONENT))
 
 
 def written_forms(value: Number, integer: bool) -> set[bytes]:

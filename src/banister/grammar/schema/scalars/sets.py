@@ -7,7 +7,7 @@ A case with `values` is just those values: every other condition has been applie
 from fractions import Fraction
 from functools import lru_cache
 from math import ceil, floor, gcd, lcm
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from banister.engine.regex import Complement, Concat, Intersection, Regex, Repeat, Union, one_of
 from banister.grammar.schema.scalars import numerals, strings
@@ -145,6 +145,17 @@ class Numbers(NamedTuple):
         forms = (numerals.written_forms(value, self.integer) for value in self.values)
         return one_of(form for each in forms for form in each), True
 
+    def as_text(self) -> Regex:
+        """The numbers as a string holds them, which `Decimal` may write with an exponent."""
+        forms = [self.terminal()[0]]
+        if self.admits(0) and not self.integer:
+            forms.append(numerals.ZERO_WITH_EXPONENT)
+        if self.step and not self.integer:
+            # The step is left to Pydantic, but no digit too many may lead into an exponent.
+            scientific = numerals.scientific(len(str(self.step.denominator - 1)))
+            forms.append(Intersection((self._replace(step=None).terminal()[0], scientific)))
+        return Union(forms)
+
 
 ALL_NUMBERS = Numbers()
 INTEGERS = Numbers(step=Fraction(1), integer=True)
@@ -178,7 +189,10 @@ def _numbers_terminal(case: Numbers) -> tuple[Regex, bool]:
 
 
 class Strings(NamedTuple):
-    """`traits` pairs each trait with whether the string must have it or must lack it."""
+    """`traits` pairs each trait with whether the string must have it or must lack it.
+
+    `content` is the node of the JSON that a string holds. It only guides; Pydantic checks it.
+    """
 
     values: frozenset[str] | None = None
     least: int = 0
@@ -186,6 +200,7 @@ class Strings(NamedTuple):
     traits: tuple[tuple[Trait, bool], ...] = ()
     excluded: frozenset[str] = frozenset()
     loose: bool = False
+    content: Any = None
 
     def admits(self, text: str) -> bool:
         if self.values is not None:
@@ -210,7 +225,8 @@ class Strings(NamedTuple):
         traits = tuple(dict.fromkeys(self.traits + other.traits))
         if (most is not None and least > most) or len(dict(traits)) < len(traits):
             return None
-        return Strings(None, least, most, traits, self.excluded | other.excluded, loose)
+        excluded, content = self.excluded | other.excluded, self.content or other.content
+        return Strings(None, least, most, traits, excluded, loose, content)
 
     def opposites(self) -> "list[Strings]":
         if self.values is not None:

@@ -2,17 +2,15 @@
 
 import json
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from banister.engine.parser import parser_for
 from banister.engine.regex import Regex
 from banister.engine.rules import Rules
 from banister.grammar.passage import passages
 from banister.grammar.pattern import compile_pattern
-from banister.grammar.schema.scalars.formats import FORMATS
+from banister.grammar.schema.scalars.formats import Format
 from banister.grammar.schema.scalars.strings import every_encoding, usual_encoding, written_forms
-
-PASSAGE_KEYWORD = "x-passage-of"
 
 
 class Trait:
@@ -36,13 +34,13 @@ class Trait:
 
 
 @lru_cache(maxsize=1024)
-def pattern_trait(pattern: str) -> Trait:
-    return Trait(compile_pattern(pattern, dialect="ecma", search=True, encode=every_encoding))
+def pattern_trait(pattern: str, dialect: str = "ecma") -> Trait:
+    return Trait(compile_pattern(pattern, dialect=dialect, search=True, encode=every_encoding))
 
 
-@lru_cache(maxsize=len(FORMATS))
-def format_trait(name: str) -> Trait:
-    pattern, _, rule = FORMATS[name]
+@cache
+def format_trait(form: Format) -> Trait:
+    pattern, _, rule = form
     return Trait(compile_pattern(pattern, dialect="ecma", encode=usual_encoding), rule)
 
 
