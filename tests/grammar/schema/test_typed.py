@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 import pydantic
 import pytest
 from pydantic import AliasChoices, AliasPath, Field, condate, condecimal, constr
+from pydantic_core import PydanticSerializationError
 
 from banister import Grammar
 from benchmarks.common.toy_models import reciting
@@ -128,15 +129,25 @@ def test_addresses_for_mail() -> None:
     assert not grammar.completable(['["ana@example"', ""])
 
 
+def dumped(adapter: pydantic.TypeAdapter, value: Any, rng: Random) -> str:
+    options = {"by_alias": rng.random() < 0.5, "indent": rng.choice([None, 2])}
+    return adapter.dump_json(value, round_trip=True, **options).decode()
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("depth", [0, 1, 2])
 def test_what_pydantic_dumps_is_accepted_and_can_be_written(depth: int) -> None:
     rng = Random(depth)
     for kind, make in [random_type(rng, depth) for _ in range(40)] if depth else SCALARS:
         adapter, grammar = pydantic.TypeAdapter(kind), Grammar.from_json_schema(kind)
-        for _ in range(8):
-            options = {"by_alias": rng.random() < 0.5, "indent": rng.choice([None, 2])}
-            text = adapter.dump_json(make(rng), round_trip=True, **options).decode()
+        try:
+            texts = [dumped(adapter, make(rng), rng) for _ in range(8)]
+        except PydanticSerializationError:
+            assert depth and pydantic.VERSION.startswith("2.7."), (
+                "only it fails on nested addresses"
+            )
+            continue
+        for text in texts:
             assert grammar.explain(text) is None, kind
         result = reciting(text).generate([], grammar.for_writing(), max_tokens=len(text) * 4 + 1)
         assert (result.text, result.value) == (text, adapter.validate_json(text)), kind
