@@ -104,7 +104,7 @@ class AdaptiveUnmasker:
         if own.token not in barred:
             if not self._first_draw_is_hopeless(prediction):
                 fit = self._try(own)
-                if fit is Fit.PLACED or (fit in (Fit.RULE, Fit.ENDING) and self._grow(own)):
+                if fit is Fit.PLACED:
                     return True
                 self.cramped |= fit is Fit.CANVAS and own.token not in self._ends
             self.refused.add((position, own.token))
@@ -118,23 +118,6 @@ class AdaptiveUnmasker:
             self.draft.clear(self._rest_of_hole(position))
             return self._fill_first(prediction, barred)
         return self._force(position, barred)
-
-    def _grow(self, draw: Draw) -> bool:
-        """Lengthens a hole by one slot, where a rule takes `draw` but not as the hole's last."""
-        hole, after = self.problem.layout.hole_at(draw.position), draw.position + 1
-        trial = self.draft.fork()
-        if after not in hole or self._rest_of_hole(draw.position):
-            return False
-        ending = [
-            each._replace(position=after + 1) for each in trial.drawn() if each.position == after
-        ]
-        trial.clear([after])
-        if not trial.place([draw, *ending] if after + 1 in hole else [draw]):
-            return False
-        if self._ask_rules(trial) is not Fit.PLACED or self._opens_barred_comment(draw.token):
-            return False
-        self.draft.adopt(trial)
-        return True
 
     def _place_most(self, draws: list[Draw]) -> list[Draw]:
         draft = self.draft
