@@ -140,9 +140,6 @@ class Run:
         # A dead end may be down to tokens after it, or to the lengths of the holes.
         rest = draft.slots[draft.frontier() :]
         self._unmasker.exhaustive &= not any(isinstance(slot, int) for slot in rest)
-        if blamed is None and draft.is_open() and self._backtracks % 2 == 0:
-            # At a dead end the fault is often in the last tokens, but not always.
-            blamed = draft.frontier()
         while not self.loop.is_spent():
             branch = backtracker.take(blamed)
             if branch is None:
