@@ -24,7 +24,7 @@ from banister.engine.infiller import Infiller
 from banister.engine.masks.token_sets import TokenSet
 from banister.engine.matcher import Matcher, fill_masks
 from banister.engine.vocabulary import Vocabulary
-from banister.errors import BanisterError, GrammarError, LimitExceeded, Unsatisfiable
+from banister.errors import BanisterError, CutShort, GrammarError, LimitExceeded, Unsatisfiable
 from banister.extras import require_extra
 from banister.grammar import limits
 from banister.grammar.grammar import Grammar
@@ -50,6 +50,7 @@ __all__ = [
     "Constraint",
     "Contexts",
     "Conventions",
+    "CutShort",
     "Denoiser",
     "DenseRow",
     "Done",

@@ -36,6 +36,10 @@ class LimitExceeded(BanisterError):
     """A stated limit was reached. The message names it and says how to raise it."""
 
 
+class CutShort(LimitExceeded):
+    """An answer ran out of room, so some of its values are cut or are not the model's."""
+
+
 def line_and_column(source: str, offset: int) -> tuple[int, int]:
     """Where character `offset` lies, counting both from 1."""
     return source.count("\n", 0, offset) + 1, offset - source.rfind("\n", 0, offset)

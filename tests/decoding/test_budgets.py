@@ -59,7 +59,8 @@ def test_a_string_that_never_ends_is_closed_in_time(others, temperature):
 
     model = Model.from_causal(next_logprobs, toys.BYTES)
     result = model.generate([], GRAMMAR, max_tokens=24, temperature=temperature, seed=0)
-    assert result.value["story"] == "aaa"
+    assert json.loads(result.text)["story"] == "aaa"
+    assert result.cut == ["/story", "/year"]
     assert len(result.tokens) == 24
     assert result.shortened
 

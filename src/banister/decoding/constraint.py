@@ -1,13 +1,18 @@
 """Users' own rules, and several constraints at once."""
 
-from collections.abc import Callable, Iterator
+import inspect
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
-from banister.decoding.options import BadArgument
+from banister.decoding.options import BadArgument, Options, require_plain
+from banister.errors import Unsatisfiable, point_at
 from banister.grammar.grammar import Grammar
 
 T = TypeVar("T")
+_LOOSENINGS: list[dict[str, Any]] = [{}, {"ordered": False}, {"ordered": False, "extra_keys": True}]
 
 
 @runtime_checkable
@@ -58,6 +63,18 @@ class AllOf(Rule):
             rule.accepts(text) for rule in self.rules
         )
 
+    def require_start(self, text: str, name: str) -> None:
+        """Raises if given `text` breaks a rule before the model has written anything."""
+        if not text or all(rule.can_continue(text) for rule in self.rules):
+            return
+        offset = self.doomed_at(text)
+        if offset is None:
+            ends = range(1, len(text))
+            offset = bisect_left(
+                ends, True, key=lambda end: not all(r.can_continue(text[:end]) for r in self.rules)
+            )
+        raise Unsatisfiable(point_at(text, offset, f"{name} already breaks a rule"))
+
     def rejected_at(self, text: str) -> int | None:
         return self._ask(Rule.rejected_at, text)
 
@@ -81,10 +98,10 @@ class AllOf(Rule):
         return next((answer for answer in answers if answer is not None), None)
 
     def _answerers(self, question: Callable[[Rule, str], T]) -> Iterator[Callable[[str], T]]:
+        name = question.__name__
         for rule in self.rules:
-            method = getattr(
-                rule.function if isinstance(rule, Check) else rule, question.__name__, None
-            )
+            owners = (rule, rule.function) if isinstance(rule, Check) else (rule,)
+            method = next(filter(None, (getattr(each, name, None) for each in owners)), None)
             if method is not None and getattr(method, "__func__", None) is not question:
                 yield method
 
@@ -93,13 +110,56 @@ class AllOf(Rule):
         """The first JSON Schema among the grammars, or None."""
         return next((each.schema for each in self.grammars if each.schema is not None), None)
 
+    @property
+    def shown(self) -> list[str]:
+        """What the rules want the model to be told."""
+        return [text for rule in self.rules if (text := getattr(rule, "shown", ""))]
+
+    @property
+    def is_json(self) -> bool:
+        return any(each.schema is not None or each.language == "json" for each in self.grammars)
+
+    @property
+    def has_validators(self) -> bool:
+        return any(isinstance(rule, Validators) for rule in self.rules)
+
+    @property
+    def runs_functions(self) -> bool:
+        """Whether a user's function judges the text. Those are written for the model's answers."""
+        return any(
+            isinstance(rule, Check) and not isinstance(rule.function, Constraint)
+            for rule in self.rules
+        )
+
+    def for_writing(self, options: Options, given: Sequence[str] | None) -> "AllOf":
+        """The narrower constraint that decoders write to, around the `given` fragments.
+
+        The user's validators leave the grammars, whose searches try texts of their own making.
+        """
+        asked: dict[str, Any] = {
+            name: value
+            for name in ("ordered", "extra_keys", "max_blanks")
+            if (value := getattr(options, name)) is not None
+        }
+        grammars = []
+        for grammar in self.grammars:
+            # The defaults give way to given text, and to another grammar that may need the room.
+            loosenings = _LOOSENINGS if len(self.grammars) == 1 else _LOOSENINGS[-1:]
+            for looser in loosenings:
+                narrow = grammar.for_writing(**looser | asked)
+                if given is None or grammar.schema is None or narrow.completable(given):
+                    break
+            grammars.append(narrow)
+        validators = [Validators(each) for each in self.grammars if each.has_validators]
+        return AllOf(tuple(grammars), (*validators, *self.rules))
+
     def value_of(self, text: str) -> Any:
         """The parsed JSON or Pydantic object of a valid `text`, or None."""
         values = (grammar.value_of(text) for grammar in self.grammars)
         return next((value for value in values if value is not None), None)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Check:
     """A function of the finished text, as a constraint."""
 
@@ -109,7 +169,19 @@ class Check:
         return True
 
     def accepts(self, text: str) -> bool:
-        return bool(self.function(text))
+        verdict = self.function(text)
+        if inspect.isawaitable(verdict) or inspect.isgenerator(verdict):
+            getattr(verdict, "close", bool)()
+            raise BadArgument(f"check must return True or False, not a {type(verdict).__name__}")
+        return bool(verdict)
+
+
+class Validators(Check):
+    """The validators of a Python type."""
+
+    def __init__(self, grammar: Grammar) -> None:
+        self.why_rejected = lru_cache(maxsize=1)(grammar.validation_error)
+        super().__init__(lambda text: self.why_rejected(text) is None)
 
 
 def all_of(*constraints: Any) -> AllOf:
@@ -125,6 +197,7 @@ def all_of(*constraints: Any) -> AllOf:
             grammars += constraint.grammars
             rules += constraint.rules
         elif isinstance(constraint, Constraint) and not isinstance(constraint, type):
+            require_plain("a rule", constraint.can_continue, constraint.accepts)
             rules.append(constraint)
         elif isinstance(constraint, str | bytes | list | tuple | set):
             raise BadArgument(

@@ -203,11 +203,16 @@ class Model:
             if options.prefix:
                 raise BadArgument("infilling takes no prefix: put it in the first fragment")
         required = all_of(constraint, options.check and Check(options.check))
-        schema = required.schema if options.show_schema else None
+        shown = required if options.show_schema else all_of()
+        required = required.for_writing(
+            options, fragments or (options.prefix and [options.prefix, ""]) or None
+        )
         if prompt is None or (fragments is not None and prompt == ""):
             tokens = []
         else:
-            tokens = self.prompter.encode(prompt, schema=schema, raw=options.raw)
+            tokens = self.prompter.encode(
+                prompt, schema=shown.schema, notes=shown.shown, raw=options.raw
+            )
         open_ended = isinstance(prompt, str) and (options.raw or not self.prompter.chats)
         return Task(tokens, required, options, fragments, draws, open_ended, started=started)
 

@@ -1,5 +1,6 @@
 """The keywords that every model's calls take."""
 
+import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -20,6 +21,8 @@ class Options:
     METHODS: ClassVar[tuple[str, ...]] = ()
 
     max_tokens: int | None = None
+    token_limit: int | None = None
+    """A cap on the default budget, for a call that gives no `max_tokens`."""
     temperature: float = 0.0
     top_k: int | None = None
     top_p: float = 1.0
@@ -32,6 +35,10 @@ class Options:
     raw: bool = False
     show_schema: bool = True
     end_tokens: Sequence[int] = ()
+    allow_cut: bool = False
+    ordered: bool | None = None
+    extra_keys: bool | None = None
+    max_blanks: int | str | None = None
 
     @classmethod
     def read(cls, keywords: Mapping[str, Any]) -> Self:
@@ -46,6 +53,7 @@ class Options:
 
     def __post_init__(self) -> None:
         self.require_count("max_tokens", least=0)
+        self.require_count("token_limit", least=1)
         self.require_count("top_k", least=1)
         self.require_count("seed", least=-(2**63))
         self.require_count("max_passes", least=1)
@@ -58,7 +66,21 @@ class Options:
             )
         if self.check is not None and not callable(self.check):
             raise BadArgument("check must be a function of the finished text")
+        require_plain("check", self.check)
+        for name in "allow_cut", "ordered", "extra_keys":
+            if getattr(self, name) not in (None, True, False):
+                raise BadArgument(f"{name} must be True or False, not {getattr(self, name)!r}")
+        if self.max_blanks not in ("natural", "any"):
+            self.require_count("max_blanks", least=0)
         require_text("prefix", self.prefix)
+
+    def budget(self, default: int) -> int:
+        """`max_tokens`, or else `default` within `token_limit`."""
+        return (
+            min(default, self.token_limit or default)
+            if self.max_tokens is None
+            else self.max_tokens
+        )
 
     def require_count(self, name: str, least: int) -> None:
         value = getattr(self, name)
@@ -72,6 +94,11 @@ class Options:
         if not (isinstance(value, Real) and math.isfinite(value) and least <= float(value) <= most):
             bounds = f"from {least} up" if most == math.inf else f"from {least} to {most}"
             raise BadArgument(f"{name} must be a number {bounds}, not {value!r}")
+
+
+def require_plain(name: str, *functions: object) -> None:
+    if any(map(inspect.iscoroutinefunction, functions)):
+        raise BadArgument(f"{name} cannot be async: its verdict is needed while the model writes")
 
 
 def require_text(name: str, value: object) -> None:

@@ -29,8 +29,10 @@ class Prompter:
     def chats(self) -> bool:
         return self.tokenizer is not None and self.tokenizer.chats
 
-    def encode(self, prompt: Prompt, *, schema: Any = None, raw: bool = False) -> list[int]:
-        """The ids of `prompt`. A chat model is shown `schema`."""
+    def encode(
+        self, prompt: Prompt, *, schema: Any = None, notes: Sequence[str] = (), raw: bool = False
+    ) -> list[int]:
+        """The ids of `prompt`. A chat model is shown `notes` and `schema`."""
         if isinstance(prompt, str):
             require_text("prompt", prompt)
             if raw or not self.chats:
@@ -44,7 +46,7 @@ class Prompter:
         messages = [{**item, "content": _content(item)} for item in items]
         if raw or self.tokenizer is None or not self.chats:
             return self._encode_document("".join(each["content"] + "\n" for each in messages))
-        text = self.tokenizer.render_chat(_with_schema(messages, schema))
+        text = self.tokenizer.render_chat(_with_notes(messages, [*notes, *_shown(schema)]))
         return self.tokenizer.encode(text, special=True)
 
     def encode_text(self, text: str) -> list[int]:
@@ -169,15 +171,20 @@ def _without_passages(schema: Any) -> Any:
     return list(map(_without_passages, schema)) if isinstance(schema, list) else schema
 
 
-def _with_schema(messages: list[dict[str, Any]], schema: Any) -> list[dict[str, Any]]:
-    """The messages, with the schema at the start of the user's last.
+def _shown(schema: Any) -> list[str]:
+    if not isinstance(schema, Mapping) or not schema:
+        return []
+    shown = json.dumps(_without_passages(schema), ensure_ascii=False, default=float)
+    return [f"Answer in JSON that follows this schema:\n{shown}"]
+
+
+def _with_notes(messages: list[dict[str, Any]], notes: Sequence[str]) -> list[dict[str, Any]]:
+    """The messages, with the notes at the start of the user's last.
 
     Not every template has a system role, and prompts that start alike share cached keys.
     """
-    if not isinstance(schema, Mapping) or not schema:
+    if not (request := "\n\n".join(notes)):
         return messages
-    shown = json.dumps(_without_passages(schema), ensure_ascii=False, default=float)
-    request = f"Answer in JSON that follows this schema:\n{shown}"
     for message in reversed(messages):
         if message["role"] == "user":
             message["content"] = f"{request}\n\n{message['content']}"

@@ -1,7 +1,15 @@
 """What decoding returns, and the events on the way there."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any
+
+from banister.errors import CutShort
+
+
+class Withheld(Enum):
+    VALUE = auto()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,20 +20,41 @@ class Result:
     """Exactly what was checked, with any `prefix` or given fragments."""
     tokens: list[int]
     """The tokens that the model wrote, without end tokens or reasoning."""
-    value: Any = None
-    """The parsed JSON or the Pydantic object, where the constraint is a schema."""
+    parsed: Any = field(default=None, repr=False)
+    """What `value` gives, or `Withheld.VALUE`."""
     passes: int = 0
     backtracks: int = 0
     exact: bool = False
     """This draw is known to follow the model's distribution given validity."""
     shortened: bool = False
-    """`max_tokens` or `timeout` forced the ending."""
+    """The ending was forced: the model would have written something else, or more."""
+    cut: list[str] = field(default_factory=list)
+    """For shortened JSON, the pointers of the values that are cut or are not the model's."""
     fills: list[str] = field(default_factory=list)
     """For infilling, one text per hole."""
     reasoning: str = ""
     confidence: dict[str, float] = field(default_factory=dict)
     """For JSON, the model's probability of each value among the valid ones, by JSON pointer."""
     prompt_tokens: int = 0
+
+    @property
+    def value(self) -> Any:
+        """The parsed JSON or Pydantic object, where the constraint is a schema.
+
+        Raises `CutShort` if some values are `cut`, unless the call had `allow_cut=True`.
+        """
+        if self.parsed is Withheld.VALUE:
+            raise cut_short(self.cut)
+        return self.parsed
+
+
+def cut_short(fields: Sequence[str]) -> CutShort:
+    names = ", ".join(pointer or "the whole value" for pointer in fields[:8])
+    more = f" and {len(fields) - 8} more" if len(fields) > 8 else ""
+    return CutShort(
+        f"the answer was cut short, so it may be wrong at {names}{more}; give it more room with "
+        "max_tokens or timeout, or take it as it is with allow_cut=True"
+    )
 
 
 class Event:

@@ -9,6 +9,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from banister.decoding.constraint import AllOf
 from banister.decoding.options import Options
 from banister.decoding.prompts import Prompter
+from banister.decoding.result import Withheld
 from banister.errors import BanisterError
 
 OptionsT = TypeVar("OptionsT", bound=Options)
@@ -49,6 +50,17 @@ class Task(Generic[OptionsT]):
             raise Cancelled("the stream was cancelled")
         timeout = self.options.timeout
         return timeout is not None and time.monotonic() - self.started >= timeout
+
+    @property
+    def may_close(self) -> bool:
+        """Whether an ending that the model did not write may be put to the constraint."""
+        return self.options.allow_cut or not self.constraint.runs_functions
+
+    def parse(self, text: str, cut: Sequence[str] = ()) -> Any:
+        """`Result.parsed` for a valid text whose `cut` values are in doubt."""
+        if cut and not self.options.allow_cut:
+            return Withheld.VALUE
+        return self.constraint.value_of(text)
 
 
 class Decoder(Protocol):

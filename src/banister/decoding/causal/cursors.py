@@ -46,6 +46,10 @@ class Cursor(ABC):
     def allowed(self) -> TokenSet:
         """A new mask that holds at least the tokens that `step` takes."""
 
+    def wanted(self) -> TokenSet:
+        """What `allowed` would be if tokens were left."""
+        return self.allowed()
+
     @abstractmethod
     def step(self, token: int) -> "Cursor | Refusal": ...
 
@@ -80,6 +84,10 @@ class Cursor(ABC):
         """Bytes that must come next."""
         return b""
 
+    def reads(self, data: bytes, to_end: bool = False) -> bool:
+        """Whether the grammars are known to take `data` next, and with `to_end` then to end."""
+        return False
+
     def alike(self, token: int) -> NDArray[np.intp] | None:
         """Tokens that lead where `token` does, if they are known."""
         return None
@@ -110,9 +118,14 @@ class _GrammarCursor(Cursor):
     def key(self) -> Hashable:
         return self.hole, self.done, *map(_STATE, self._parsers)
 
-    def _mask(self) -> TokenSet:
-        if not self.left:
-            return TokenSet(len(self._vocabulary))
+    def allowed(self) -> TokenSet:
+        if self.left:
+            return self.wanted()
+        mask = TokenSet(len(self._vocabulary))
+        mask.add(self._vocabulary.end_tokens)
+        return mask
+
+    def wanted(self) -> TokenSet:
         masks = [TokenSet(len(self._vocabulary)) for _ in self._parsers]
         for parser, mask in zip(self._parsers, masks, strict=True):
             # On a fork, because a matcher holds on to the last buffer that it filled.
@@ -138,12 +151,6 @@ class TextCursor(_GrammarCursor):
         self._closings = closings
         # Each matcher's latest state and its successors, shared by all the cursors of a text.
         self._successors = successors
-
-    def allowed(self) -> TokenSet:
-        mask = self._mask()
-        if not self.left:
-            mask.add(self._vocabulary.end_tokens)
-        return mask
 
     def step(self, token: int) -> Cursor | Refusal:
         if self._ends(token):
@@ -185,6 +192,10 @@ class TextCursor(_GrammarCursor):
     def forced(self) -> bytes:
         return max((bytes(matcher.forced()) for matcher in self._parsers), key=len)
 
+    def reads(self, data: bytes, to_end: bool = False) -> bool:
+        forks = (matcher.fork() for matcher in self._parsers)
+        return all(fork.advance_bytes(data) and (not to_end or fork.is_valid()) for fork in forks)
+
     def alike(self, token: int) -> NDArray[np.intp] | None:
         if self._ends(token):
             return None
@@ -223,8 +234,8 @@ class HoleCursor(_GrammarCursor):
         self.state: int = infillers[0].state[1]
         """The first grammar's matcher state for the text to the left."""
 
-    def allowed(self) -> TokenSet:
-        mask = self._mask()
+    def wanted(self) -> TokenSet:
+        mask = super().wanted()
         mask.add(self._vocabulary.end_tokens)
         return mask
 

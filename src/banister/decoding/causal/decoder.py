@@ -1,40 +1,37 @@
 """The left-to-right decoder: from a task to a plan, a tree and a walk, and on to a result."""
 
-import math
 import random
 import threading
-from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from itertools import accumulate, pairwise
 from typing import ClassVar
 
 from banister.decoding.causal.backend import EMPTY, Backend, Contexts, Query
 from banister.decoding.causal.infill.cutting import SCORED_TOKENS, CuttingWalk
 from banister.decoding.causal.infill.fim import find_format
 from banister.decoding.causal.infill.plans import FimPlan, Holes, PlainPlan
-from banister.decoding.causal.json_fields import scalars
 from banister.decoding.causal.methods.adaptive import SMALL_VOCABULARY, AdaptiveWalk
 from banister.decoding.causal.methods.adaptrack import AdapTrackWalk
 from banister.decoding.causal.methods.exact import ExactWalk
-from banister.decoding.causal.methods.mask import Walk
+from banister.decoding.causal.methods.mask import PASSES_PER_TOKEN, USUAL_TOKENS, Walk
 from banister.decoding.causal.methods.mending import UNDER_RULES
-from banister.decoding.causal.node import Node
-from banister.decoding.causal.plan import AnswerPlan, Plan
+from banister.decoding.causal.outcome import confidence, cut_at
+from banister.decoding.causal.plan import AnswerPlan
 from banister.decoding.causal.reader import OutOfPasses, Reader
 from banister.decoding.causal.reasoning import marker_tokens, opens_reasoning, reason
 from banister.decoding.causal.rows import Row
 from banister.decoding.causal.transcript import Transcript, relay
 from banister.decoding.causal.tree import Tree
 from banister.decoding.constraint import AllOf
+from banister.decoding.json_fields import cut_fields
 from banister.decoding.options import BadArgument, Options, require_text
 from banister.decoding.prompts import Prompter
 from banister.decoding.ranking import Tokens, score_answers
 from banister.decoding.result import Done, Result
-from banister.decoding.sampling import NEVER, Sampling, log_sum
+from banister.decoding.sampling import Sampling, log_sum
 from banister.decoding.task import Steps, Task, Work
 from banister.engine.vocabulary import Vocabulary
 from banister.errors import LimitExceeded, Unsatisfiable
@@ -45,7 +42,8 @@ METHODS: dict[str, type[Walk]] = {
     "adaptrack": AdapTrackWalk,
     "mask": Walk,
 }
-_ANSWER_TOKENS = 512
+# The budget of an answer by a model that states no context length.
+_ANSWER_TOKENS = 1 << 15
 _HOLE_TOKENS = 64
 _LEAST_GUESSES = 4
 _RANK_PASSES = 20_000
@@ -86,7 +84,8 @@ class CausalOptions(Options):
     def passes_for(self, tokens: int) -> int:
         """`max_passes`, or its default for a budget of `tokens`."""
         searches = self.method in ("exact", "adaptrack")
-        return self.max_passes or 4 * tokens + (8192 if searches else 2304)
+        usual = PASSES_PER_TOKEN * min(tokens, self.max_tokens or USUAL_TOKENS)
+        return self.max_passes or usual + (8192 if searches else 2304)
 
 
 class CausalDecoder:
@@ -125,7 +124,7 @@ class CausalDecoder:
         elif len(task.fragments) > 1:
             yield from self._fill(task, task.fragments, reader, rng)
         elif task.constraint.accepts(text := task.fragments[0]):
-            result = Result(text=text, tokens=[], value=task.constraint.value_of(text))
+            result = Result(text=text, tokens=[], parsed=task.parse(text))
             yield from [Done(result)] * task.draws
         else:
             raise Unsatisfiable("the text has no hole and is not valid")
@@ -138,7 +137,9 @@ class CausalDecoder:
         self._room(read + max(len(prompter.encode_text(answer)) for answer in answers) + 3)
         with self._reading(task.options) as reader:
             reader.limit = task.options.max_passes or _RANK_PASSES
-            score = partial(_score, reader, prompter, reader.contexts.extend(EMPTY, tokens[:read]))
+            score = partial(
+                _score, task, reader, prompter, reader.contexts.extend(EMPTY, tokens[:read])
+            )
             texts = [pending + answer.encode() for answer in answers]
             try:
                 return (yield from score_answers(texts, prompter, score))
@@ -173,13 +174,15 @@ class CausalDecoder:
     ) -> Tree:
         options = task.options
         tokens, healable = self._given(task, prompt, prompter)
-        wanted = _ANSWER_TOKENS if options.max_tokens is None else options.max_tokens
-        plan = AnswerPlan(task.constraint, prompter, reader.contexts)
         room = self._room(len(tokens))
         # Healed text may come back in more tokens than it had, which needs room to spare.
-        healable *= room >= wanted + 32 or options.heal is True
+        spare = 32 * bool(healable)
+        usable = max(room - spare, room // 2) if self.backend.max_length else _ANSWER_TOKENS
+        wanted = options.budget(usable)
+        healable *= room >= wanted + spare or options.heal is True
+        plan = AnswerPlan(task.constraint, prompter, reader.contexts)
         plan.start(tokens, options.prefix, min(wanted, room), healable)
-        return Tree(plan, reader, options.lazy_mass)
+        return Tree(plan, reader, options.lazy_mass, options.allow_cut)
 
     def _given(
         self, task: Task[CausalOptions], prompt: list[int], prompter: Prompter
@@ -246,7 +249,7 @@ class CausalDecoder:
         self, task: Task[CausalOptions], fragments: Sequence[str], reader: Reader
     ) -> Tree:
         options = task.options
-        per_hole = _HOLE_TOKENS if options.max_tokens is None else options.max_tokens
+        per_hole = options.budget(_HOLE_TOKENS)
         holes = Holes(fragments, per_hole, task.prompt)
         plan: FimPlan | PlainPlan
         if self.fim is None:
@@ -257,7 +260,7 @@ class CausalDecoder:
             prompter = self._with_ends((*options.end_tokens, *self.fim.enders, *self.fim.markers))
             plan = FimPlan(task.constraint, prompter, reader, self.backend, holes)
             plan.start(self.fim)
-        return Tree(plan, reader, options.lazy_mass)
+        return Tree(plan, reader, options.lazy_mass, options.allow_cut)
 
     def _cuts(self, options: CausalOptions) -> bool:
         """Whether a plain model's holes are cut with hindsight rather than by rejection."""
@@ -316,11 +319,17 @@ def _with_ends(prompter: Prompter, ends: tuple[int, ...]) -> Prompter:
 
 
 def _score(
-    reader: Reader, prompter: Prompter, prompt: int, asked: list[tuple[Tokens, list[int]]]
+    task: Task[CausalOptions],
+    reader: Reader,
+    prompter: Prompter,
+    prompt: int,
+    asked: list[tuple[Tokens, list[int]]],
 ) -> Work[list[list[float]]]:
     contexts = [reader.contexts.extend(prompt, start) for start, _ in asked]
     ends, scores = prompter.vocabulary.end_tokens, []
     for index, (_, tokens) in enumerate(asked):
+        if task.out_of_time():
+            raise LimitExceeded(f"ranking needs more than timeout={task.options.timeout} seconds")
         row = yield from reader.row(contexts[index], contexts[index : index + reader.width].copy)
         scores.append([*row.logprobs(tokens), log_sum(row.logprobs(ends)) if ends else 0.0])
     return scores
@@ -330,32 +339,30 @@ def _result(walk: Walk, task: Task[CausalOptions], passes: int) -> Result:
     plan, path = walk.plan, walk.path
     text, holes = plan.data(path).decode(), plan.written(path)
     fills = [plan.vocabulary.spell(hole).decode() for hole in holes] if task.fragments else []
+    offset = cut_at(plan, path)
+    shortened = offset is not None or (
+        walk.shortened and not (plan.is_json and walk.path[-1].is_forced)
+    )
+    # A limit that stops some draws leaves the others biased toward what is quick to write.
+    options = task.options
+    limited = options.timeout is not None or (
+        options.method != "exact"
+        and walk.max_passes <= 2 * plan.budget
+        and bool(options.max_passes)
+    )
+    cut = cut_fields(text.encode(), offset or 0) if shortened and plan.is_json else []
     return Result(
         text=text,
         tokens=[token for hole in holes for token in hole],
-        value=task.constraint.value_of(text),
+        parsed=task.parse(text, cut),
         passes=passes,
         backtracks=walk.transcript.backtracks,
-        exact=walk.exact and walk.tree.complete and plan.faithful,
-        shortened=walk.shortened,
+        exact=walk.exact and walk.tree.complete and plan.faithful and not limited,
+        shortened=shortened,
+        cut=cut,
         fills=fills,
-        confidence=_confidence(plan, path) if plan.is_json else {},
+        confidence=confidence(plan, path) if plan.is_json else {},
         prompt_tokens=plan.contexts.lengths[plan.root.context]
         if task.fragments
         else len(task.prompt),
     )
-
-
-def _confidence(plan: Plan, path: Sequence[Node]) -> dict[str, float]:
-    """For each JSON value, the product of the shares of the tokens that spell it."""
-    sizes = (len(plan.vocabulary.spell(node.cursor.written)) for node in path[1:])
-    offsets = list(accumulate(sizes, initial=len(plan.given[0].encode())))
-    shares = [
-        parent.share(node.index) if node.index >= 0 else NEVER for parent, node in pairwise(path)
-    ]
-    found = {}
-    for pointer, start, end in scalars(plan.data(path)):
-        first, last = max(0, bisect_right(offsets, start) - 1), bisect_left(offsets, end)
-        if last > first:
-            found[pointer] = math.exp(sum(shares[first:last]))
-    return found

@@ -7,6 +7,10 @@ from banister.decoding.causal.rows import Listing
 from banister.decoding.sampling import NEVER, log_sum
 from banister.engine.masks.token_sets import TokenSet
 
+# What stands for the edge of a node that the model did not pick: one by which the grammar ends the
+# text, or one that writes the model's value in another spelling.
+FORCED, RESPELLED = -1, -2
+
 
 class Node:
     """Lists only its likeliest or already drawn edges; the others share one mass, `rest`.
@@ -19,7 +23,8 @@ class Node:
         "bounds",
         "children",
         "context",
-        "cramped",
+        "credit",
+        "crowded_out",
         "cursor",
         "expanded",
         "index",
@@ -37,14 +42,18 @@ class Node:
         "work",
     )
 
-    def __init__(self, cursor: Cursor, token: int = END, index: int = -1, context: int = 0) -> None:
+    def __init__(
+        self, cursor: Cursor, token: int = END, index: int = FORCED, context: int = 0
+    ) -> None:
         self.cursor = cursor
         self.context = context
-        # The parent's edge that leads here; -1 for a token written without asking the model.
+        # The parent's edge that leads here, if any.
         self.token = token
         self.index = index
         # The probability of given text that the model had to read on the way in.
         self.toll = 0.0
+        # If respelled, the probability of the model's own tokens that this node stands for.
+        self.credit = 0.0 if index == RESPELLED else NEVER
         self.expanded = False
         self.likeliest = END
         self.tokens: list[int] = []
@@ -59,9 +68,19 @@ class Node:
         self.open_tokens: TokenSet | None = None
         self.refusals = 0
         self.work = 0
-        # The constraint, or the token budget, forbids what the model wants most.
+        # The constraint forbids the token that the model wants most.
         self.overruled = False
-        self.cramped = False
+        # The first token that the model wanted here and the budget had no room for.
+        self.crowded_out: int | None = None
+
+    @property
+    def is_forced(self) -> bool:
+        """Whether the grammar wrote this node's token, without the model."""
+        return self.index == FORCED
+
+    @property
+    def cramped(self) -> bool:
+        return self.crowded_out is not None
 
     def add(self, listing: Listing) -> None:
         self.tokens += listing.tokens
@@ -77,6 +96,11 @@ class Node:
         """The bound on Q for this node."""
         return self.toll + (log_sum(self.weights()) if self.expanded else 0.0)
 
+    @property
+    def valid_mass(self) -> float:
+        """The probability of all the tokens that the grammar allows here."""
+        return log_sum([*self.logprobs, self.rest])
+
     def is_live(self) -> bool:
         """Whether `total` leaves any chance."""
         has_edges = not self.expanded or self.rest > NEVER or max(self.weights()) > NEVER
@@ -86,6 +110,9 @@ class Node:
         """The weight of one edge among all."""
         weights = self.weights()
         return weights[index] - log_sum(weights) if weights[index] > NEVER else NEVER
+
+    def share_of_edge(self, parent: "Node") -> float:
+        return parent.share(self.index) if self.index >= 0 else self.credit
 
     def has_one_way(self) -> bool:
         return self.rest == NEVER and sum(weight > NEVER for weight in self.weights()) == 1

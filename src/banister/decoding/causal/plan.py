@@ -31,7 +31,6 @@ class Plan:
     given: Sequence[str]
     budget: int
     """The most tokens that the model may write in all."""
-    is_json = False
     faithful = True
     """Whether the tree's weights are exactly the model's probabilities of whole texts."""
 
@@ -45,6 +44,7 @@ class Plan:
             not constraint.rules and len(self.grammars) == 1 and not self.grammars[0].rules.check
         )
         """Whether every cursor's closing is sure to give a valid text."""
+        self.is_json = constraint.is_json
         self.has_prefix_rules = not all(isinstance(rule, Check) for rule in constraint.rules)
 
     def allowed(self, node: Node) -> TokenSet:
@@ -104,16 +104,12 @@ class AnswerPlan(Plan):
             if prefix and not matcher.advance_bytes(prefix.encode()):
                 raise Unsatisfiable(f"the prefix cannot go on: {grammar.explain([prefix, ''])}")
             closings.append(first_closing(matcher, budget, "max_tokens"))
-        if prefix and not all(rule.can_continue(prefix) for rule in self.constraint.rules):
-            raise Unsatisfiable("the prefix cannot go on to a valid text")
+        self.constraint.require_start(prefix, "the prefix")
         cursor: Cursor = TextCursor(matchers, self.vocabulary, budget, closings, {})
         read, cursor = self._healed(tokens, cursor, healable)
         self.root = Node(cursor, context=self.contexts.extend(EMPTY, tokens[:read]))
         self.given = [prefix]
         self.budget = budget
-        self.is_json = any(
-            grammar.schema is not None or grammar.language == "json" for grammar in self.grammars
-        )
 
 
 def whole_characters(data: bytes) -> str:

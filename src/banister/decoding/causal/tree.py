@@ -14,10 +14,13 @@ from numpy.typing import NDArray
 from banister.decoding.budget import Refusal
 from banister.decoding.causal.cursors import END, HealingCursor, HoleCursor
 from banister.decoding.causal.node import Node
+from banister.decoding.causal.outcome import cut_at
 from banister.decoding.causal.plan import Plan, whole_characters
 from banister.decoding.causal.reader import Reader
 from banister.decoding.causal.rows import Listing
 from banister.decoding.causal.speculation import Speculation
+from banister.decoding.json_fields import cut_fields
+from banister.decoding.result import cut_short
 from banister.decoding.sampling import NEVER, log_sum
 from banister.decoding.task import Work
 from banister.engine.masks.token_sets import TokenSet
@@ -36,7 +39,9 @@ _TIGHT_SEARCHES = 64
 
 
 class Tree:
-    def __init__(self, plan: Plan, reader: Reader, lazy_mass: float | None = None) -> None:
+    def __init__(
+        self, plan: Plan, reader: Reader, lazy_mass: float | None = None, allow_cut: bool = False
+    ) -> None:
         self.plan = plan
         self.reader = reader
         self.speculation = Speculation(plan, reader)
@@ -48,6 +53,9 @@ class Tree:
         self._lazy_mass = lazy_mass
         self.refused_text: str | None = None
         """The finished text that the last `child` call found invalid, if that is what it found."""
+        self.last_refused: str | None = None
+        # A cut text cannot be returned unless validators take it, and they must not be run on it.
+        self._guards_validators = plan.constraint.has_validators and not allow_cut
         # Each of several end tokens asks about the same text, and a checker may be slow.
         self._accepts = cache(plan.accepts)
 
@@ -55,7 +63,7 @@ class Tree:
         """Lists the edges of the path's last node."""
         node = path[-1]
         row = yield from self.reader.row(node.context, ahead)
-        allowed = self.plan.allowed(node)
+        allowed = self._open(node)
         node.width, node.shape = len(allowed), allowed.digest()
         node.add(row.top(allowed, _LISTED))
         node.expanded, node.likeliest = True, row.likeliest
@@ -65,8 +73,10 @@ class Tree:
             if not node.tokens:  # The given text stands even if the model would never write it.
                 node.add(Listing(node.cursor.closing()[:1], [0.0], NEVER))
         elif row.likeliest not in allowed:
-            node.overruled = node.cursor.left > 0
-            node.cramped = not node.overruled
+            node.overruled = True
+            if not node.cursor.left:
+                [wanted] = row.top(node.cursor.wanted(), 1).tokens or [END]
+                node.crowded_out = None if wanted == END or wanted in allowed else wanted
         if not node.width and not self.plan.vocabulary.end_tokens:
             node.add(Listing([END], [0.0], NEVER))
         self.plan.add_exits(node, row)
@@ -110,16 +120,22 @@ class Tree:
         text = self.plan.text(path)
         if not path[-1].cursor.done:
             return self._can_continue(text)
+        if self._guards_validators and (offset := cut_at(self.plan, path)) is not None:
+            raise cut_short(cut_fields(text.encode(), offset))
         self.refused_text = None if self._accepts(text) else text
+        self.last_refused = self.refused_text or self.last_refused
         return self.refused_text is None
 
     def back_up(self, path: Sequence[Node], floor: int) -> None:
         """Brings the bounds along `path[floor:]` up to date."""
         for depth in range(len(path) - 1, floor, -1):
             node, parent = path[depth], path[depth - 1]
+            if node.index < 0:
+                continue
             bound = min(parent.bounds[node.index], node.total())
             parent.bounds[node.index] = bound
-            parent.cramped |= node.cramped and node.index == 0 and bound < -math.log(2)
+            if node.cramped and node.index == 0 and bound < -math.log(2):
+                parent.crowded_out = node.token
 
     def _can_continue(self, text: str) -> bool:
         return all(rule.can_continue(text) for rule in self.plan.constraint.rules)
@@ -131,7 +147,10 @@ class Tree:
         if refusal is Refusal.INVALID:
             node.overruled |= index == 0
         else:
-            node.cramped = True
+            # Of several, a token that is more than blanks says most about what was lost.
+            known = node.crowded_out
+            if known is None or (known >= 0 and self.plan.vocabulary.spell([known]).isspace()):
+                node.crowded_out = node.tokens[index]
             self.complete &= refusal is Refusal.TOO_LONG
 
     def _open(self, node: Node) -> TokenSet:

@@ -19,7 +19,7 @@ from banister.decoding.prompts import Prompter
 from banister.decoding.sampling import NEVER, log_sum
 from banister.decoding.task import Work
 from banister.engine.masks.token_sets import TokenSet
-from banister.errors import LimitExceeded, Unsatisfiable
+from banister.errors import LimitExceeded
 
 # A plain model that wants to end the text is done with the hole, though it foresaw no more text.
 _ENDING = math.log(1e-4)
@@ -51,8 +51,7 @@ class InfillPlan(Plan):
                     f"the model reads {backend.max_length} tokens, too few for the prompt, some "
                     f"given text and max_tokens={holes.per_hole}; lower max_tokens"
                 )
-        if not all(rule.can_continue(holes.fragments[0]) for rule in constraint.rules):
-            raise Unsatisfiable("the text before the first hole cannot go on to a valid text")
+        constraint.require_start(holes.fragments[0], "the text before the first hole")
         infillers = [
             grammar.infiller(self.vocabulary, list(holes.fragments), holes.per_hole)
             for grammar in self.grammars

@@ -2,18 +2,21 @@
 
 A short answer is drawn whole, as "exact" draws it. In a long one the floor follows the path, so a
 rejection goes back only to where the present choice began: the start of a JSON value, the end of
-free text, or a few tokens ago. A loss that every text must pay then costs no search.
+free text, or a few tokens ago. A loss that every text must pay then costs no search. Before going
+back, it tries whether the model's own text is only another spelling of a valid value.
 """
 
 import math
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from typing import Any, NamedTuple
 
 from banister.decoding.causal.cursors import HealingCursor
-from banister.decoding.causal.json_fields import NUMERALS, Place
 from banister.decoding.causal.methods.estimates import estimate_weights
 from banister.decoding.causal.methods.exact import RejectionWalk
+from banister.decoding.causal.methods.respelling import LONGEST_VALUE, Respeller
 from banister.decoding.causal.node import Node
+from banister.decoding.causal.plan import AnswerPlan
+from banister.decoding.json_fields import Place
 from banister.decoding.sampling import NEVER, log_sum
 from banister.decoding.task import Work
 
@@ -49,6 +52,8 @@ class _Spot(NamedTuple):
 
     run: int
     place: Place | None
+    size: int = 0
+    """How many bytes the path has written."""
     forks: int = 0
     """How many of the nodes before this one are forks."""
 
@@ -63,7 +68,7 @@ class AdaptiveWalk(RejectionWalk):
         self._spots = [_Spot(0, place)]
         self._whole = (
             bool(plan.constraint.grammars or plan.constraint.rules)
-            and not (plan.is_json and self._large)
+            and not plan.is_json
             and len(plan.root.cursor.closing()) <= _SHORT_ANSWER
         )
         self._first_expansion = self.tree.expansions
@@ -73,6 +78,70 @@ class AdaptiveWalk(RejectionWalk):
         self._search: tuple[int, int] | None = None
         """The depth of the loss that the present local search is about, and the waste before it."""
         self._estimates: dict[Node, list[float]] = {}
+        self._respeller = Respeller(self.tree, None if self.greedy else self._coins)
+        # Outside JSON a draw keeps to the model's distribution over the valid texts themselves.
+        is_short = self._whole and self.greedy and plan.grammars[0].language is None
+        self._respells = isinstance(plan, AnswerPlan) and (
+            plan.is_json or (is_short and not plan.given[0])
+        )
+        self._departure: Node | None = None
+        """The node at which the model has just drawn a token that the grammar refuses."""
+        self._departed: set[Node] = set()
+
+    def _advance(self) -> Work[None]:
+        node = self.path[-1]
+        if self._respells and node.index < 0 and node not in self._departed:
+            # No edge led here, so no coin has yet been tossed for the tokens that are refused.
+            self._departed.add(node)
+            if node.open_tokens is None:
+                if not node.expanded:
+                    yield from self._expand()
+                if node.overruled if self.greedy else not self.survives(node.valid_mass):
+                    yield from self._respell()
+        elif self._departure is None:
+            yield from super()._advance()
+        else:
+            self._departure = None
+            if not (yield from self._respell()):
+                self.restart()
+
+    def _respell(self) -> Work[bool]:
+        start = self._member_start()
+        if start is None or start < self.anchor:
+            return False
+        spot = self._spots[len(self.path) - 1]
+        lead = spot.size - spot.place.member - self._spots[start].size if spot.place else 0
+        nodes = yield from self._respeller.respelled(self.path[start:], lead, spot.place)
+        if not nodes:
+            return False
+        del self.path[start + 1 :]
+        for node in nodes[1:]:
+            self.path.append(node)
+            self._locate(node)
+        self._go_local()
+        self.floor, self._pinned, self.exact, self._search = len(self.path) - 1, True, False, None
+        return True
+
+    def _member_start(self) -> int | None:
+        """The depth before the present JSON member or short answer, if that can be respelled."""
+        depth = max(0, len(self.path) - 1 - (not self.path[-1].expanded))
+        _, place, size, _ = self._spots[depth]
+        if not self._respells or (place is None and not self._whole):
+            return None
+        start = size - place.member if place else 0
+        found = bisect_right(self._spots, start, hi=depth + 1, key=lambda spot: spot.size) - 1
+        if (
+            found < 0
+            or depth - found > LONGEST_VALUE
+            or isinstance(self.path[found].cursor, HealingCursor)
+        ):
+            return None
+        return found
+
+    def unsettled_from(self) -> int:
+        is_free = self.path[self.floor].width >= _WORDY and self._spots[self.floor].run > 0
+        start = None if is_free else self._member_start()
+        return self.floor if start is None else min(start, self.floor)
 
     def searching(self) -> bool:
         return self.restarts > 0 if self._whole else self._search is not None
@@ -93,6 +162,16 @@ class AdaptiveWalk(RejectionWalk):
             loose = node in self._estimates or self._is_loose(node, spot)
             self._raise_floor(depth if loose else self._window_start(spot))
         super().arrived(node, loss)
+
+    def rejects(self, node: Node, loss: float) -> bool:
+        if not super().rejects(node, loss):
+            return False
+        if (loss == NEVER and node.is_live()) or node in self._departed or not self._respells:
+            return True
+        self._departed.add(node)
+        if node.overruled or not self.greedy:
+            self._departure = node
+        return self._departure is None
 
     def refused(self, node: Node, index: int) -> None:
         ends = node.tokens[index] in self.plan.vocabulary.end_tokens
@@ -157,13 +236,15 @@ class AdaptiveWalk(RejectionWalk):
 
     def _locate(self, node: Node) -> _Spot:
         del self._spots[len(self.path) - 1 :]
-        run, place, forks = self._spots[-1]
+        run, place, size, forks = self._spots[-1]
         parent = self.path[-2]
         logprobs = [*parent.logprobs, parent.rest]
-        forks += max(logprobs) - log_sum(logprobs) < _SURE
+        forks += parent.expanded and max(logprobs) - log_sum(logprobs) < _SURE
         same = node.width > 1 and node.shape == parent.shape and node.token >= 0
         data = self.plan.vocabulary.spell(node.cursor.written)
-        self._spots.append(_Spot(run + 1 if same else 0, place and place.after(data), forks))
+        self._spots.append(
+            _Spot(run + 1 if same else 0, place and place.after(data), size + len(data), forks)
+        )
         return self._spots[-1]
 
     def _window_start(self, spot: _Spot) -> int:
@@ -176,7 +257,7 @@ class AdaptiveWalk(RejectionWalk):
     def _is_long(self, node: Node, spot: _Spot) -> bool:
         if node.width >= _WIDE or (self.greedy and node.cramped):
             return True
-        wordy = self.plan.is_json or (self._large and node.width >= _WORDY)
+        wordy = self._large and node.width >= _WORDY
         if 0 < spot.forks <= _FEW_FORKS and not wordy:
             return len(self.path) > _FURTHER * _SHORT_ANSWER
         if len(self.path) > _SHORT_ANSWER:
@@ -195,27 +276,21 @@ class AdaptiveWalk(RejectionWalk):
             return True
         if self.plan.has_prefix_rules or isinstance(node.cursor, HealingCursor):
             return False
-        if spot.run >= _FREE_RUN or spot.place is None:
+        if spot.place is None:
             return spot.run >= _FREE_RUN
-        if spot.place.in_number:
-            # If the model is done with the number, the quarrel is about what follows any number.
-            wanted = self.plan.vocabulary.spell([node.likeliest])[:1]
-            return node.overruled and not (wanted and wanted in NUMERALS)
-        return node.width >= _WIDE or not (
-            spot.place.inside_value or self._opens_value(node, spot.place)
+        if spot.place.scalar <= 0 or node.width >= _WIDE:
+            return True
+        parent, spell = self.path[-2], self.plan.vocabulary.spell
+        rivals = [token for token in parent.tokens if token >= 0 and token != node.token]
+        if spot.place.letters == 0:
+            # An opening quote is a choice only against a value of another kind.
+            return all(b'"' in text for token in rivals if (text := spell([token]).strip()))
+        # Where rivals meet again in a value that goes on, they would all pay the next loss.
+        goes_on = (
+            node.cursor.reads(b"0") if spot.place.letters < 0 else node.cursor.forced()[:1] != b'"'
         )
-
-    def _opens_value(self, node: Node, place: Place) -> bool:
-        """Whether the last token chose a value's kind, such as string or null, and little else."""
-        spell = self.plan.vocabulary.spell
-        if place.letters < 0:
-            in_word = spell(node.cursor.written)[-1:].isalpha()
-            return in_word and node.cursor.forced()[:1].isalpha()
-        rivals = (spell([token]).strip() for token in self.path[-2].tokens if token >= 0)
-        # Going back among a large vocabulary's many ways to spell a quote gains nothing.
-        return not place.at_key and (
-            not self._large or any(rival and b'"' not in rival for rival in rivals)
-        )
+        glances = map(parent.cursor.glance, rivals)
+        return goes_on and any(each and each.key == node.cursor.key for each in glances)
 
     def _may_start_over(self) -> bool:
         """Late in the allowance, a refused ending is masked instead: the text may just be short."""
@@ -223,9 +298,7 @@ class AdaptiveWalk(RejectionWalk):
 
     def _start_over(self, refused: str | None) -> None:
         """After a late refusal: to just before the fault if a rule names one, else all the way."""
-        depth = self._blamed(
-            self.plan.constraint.rejected_at(refused) if refused else None, self.path
-        )
+        depth = self._blamed(self.plan.constraint.rejected_at(refused) if refused else None)
         if depth is not None:
             self.path[depth - 1].bounds[self.path[depth].index] = NEVER
             self.tree.complete = False

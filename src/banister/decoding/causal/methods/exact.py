@@ -62,8 +62,8 @@ class ExactWalk(RejectionWalk):
 
     def out_of_passes(self) -> None:
         raise LimitExceeded(
-            f'method "exact" accepted no text within max_passes={self.max_passes}; raise it, or '
-            'use method "adaptive"'
+            f'method "exact" accepted no text within max_passes={self.max_passes}'
+            f'{self._last_refusal()}; raise it, or use method "adaptive"'
         ) from None
 
     def dead_end(self) -> None:

@@ -2,7 +2,6 @@
 
 import math
 import random
-from bisect import bisect_right
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,8 +12,9 @@ from banister.decoding.causal.transcript import Transcript
 from banister.decoding.causal.tree import Tree
 from banister.decoding.result import TextEvent
 from banister.decoding.sampling import NEVER
+from banister.decoding.shortening import token_at
 from banister.decoding.task import Task, Work
-from banister.errors import LimitExceeded, Unsatisfiable
+from banister.errors import CutShort, LimitExceeded, Unsatisfiable
 
 # A loss smaller than this is rounding in the model's row.
 NOISE = 1e-6
@@ -23,6 +23,10 @@ NOISE = 1e-6
 _TIE = 0.05
 # Refused tokens cost no pass, so they have their own limit: this many for each pass allowed.
 _REFUSALS_PER_PASS = 16
+# The default `max_passes` allows for this many tokens, and grows with a longer text. Repetition
+# counts as going round in circles only once it is this long.
+USUAL_TOKENS = 512
+PASSES_PER_TOKEN = 4
 
 
 class Walk:
@@ -54,6 +58,7 @@ class Walk:
         self._first_refusal = tree.refusals
         self._next_anchor = 0
         self._stranded: list[Node] | None = None
+        self._longest = USUAL_TOKENS
 
     @property
     def passes(self) -> int:
@@ -70,11 +75,12 @@ class Walk:
                     self.tree.refusals - self._first_refusal > _REFUSALS_PER_PASS * self.max_passes
                 ):
                     raise OutOfPasses
+                elif self._goes_in_circles():
+                    self.close("before the model began to repeat itself")
                 else:
                     yield from self._advance()
         except OutOfPasses:
             self.out_of_passes()
-        self.shortened |= any(node.cramped for node in self.path)
         yield from self._report(len(self.path))
 
     def _advance(self) -> Work[None]:
@@ -98,10 +104,27 @@ class Walk:
         self.arrived(child, child.total() - node.bounds[index])
 
     def _expand(self) -> Work[None]:
+        if len(self.path) > self._longest and self.task.options.max_passes is None:
+            self.max_passes += PASSES_PER_TOKEN
+            self.tree.reader.limit = self.pass_limit()
+        self._longest = max(self._longest, len(self.path))
         self._raise_anchor()
-        self.tree.reader.settled = self.path[self.floor].context
+        self.tree.reader.settled = self.path[self.unsettled_from()].context
         yield from self._report(self.anchor + 1)
         yield from self.tree.expand(self.path, self._ahead)
+
+    def _goes_in_circles(self) -> bool:
+        """Whether an answer with no budget has said the same over and over, and got no nearer."""
+        path = self.path
+        if self.task.options.max_tokens is not None or len(path) % 64:
+            return False
+        for span in (USUAL_TOKENS, 4 * USUAL_TOKENS):
+            if len(path) > span:
+                recent = "".join(chr(node.token + 1) for node in path[-span:] if node.token >= 0)
+                # The text is periodic if its first three quarters come again, shifted.
+                if recent.find(recent[: span * 3 // 4], 1) > 0:
+                    return len(path[-1].cursor.closing()) >= len(path[-span].cursor.closing())
+        return False
 
     def _report(self, settled: int) -> Iterable[TextEvent]:
         if self.task.streams:
@@ -110,7 +133,7 @@ class Walk:
         return ()
 
     def _raise_anchor(self) -> None:
-        floor = self.floor
+        floor = max(self.anchor, self.unsettled_from())
         if self.plan.certain:
             self.anchor = floor
         elif floor >= self._next_anchor and not self.plan.constraint.rules:
@@ -127,6 +150,10 @@ class Walk:
 
     def pass_limit(self) -> int | None:
         return self._first_pass + self.max_passes
+
+    def unsettled_from(self) -> int:
+        """The depth of the last node that the method will keep, unless it meets a dead end."""
+        return self.floor
 
     def searching(self) -> bool:
         """Whether other branches are likely to be tried soon."""
@@ -203,6 +230,12 @@ class Walk:
     def close(self, limit: str | None = None) -> None:
         """Ends the text by the shortest way that the grammar knows, without the model."""
         self.shortened, self.exact = True, False
+        if not self.task.may_close:
+            raise CutShort(
+                f"the model finished no valid text {limit or 'within max_tokens'}"
+                f"{self._last_refusal()}; give it more room, or pass allow_cut=True to let the "
+                "check judge a text that the grammar has closed"
+            ) from None
         ending = self.path[-1].cursor.ending(search=True)
         if ending is None:
             del self.path[self.anchor + 1 :]
@@ -216,23 +249,31 @@ class Walk:
         if limit is None:
             raise self.nothing_valid()
         raise LimitExceeded(
-            f"found no valid text {limit}; raise it, or loosen the constraint"
+            f"found no valid text {limit}{self._last_refusal()}; raise it, or loosen the constraint"
         ) from None
 
     def nothing_valid(self) -> Exception:
         if not self.tree.complete:
             return LimitExceeded(
-                "found no valid text among the tokens tried; raise max_tokens or lazy_mass"
+                f"found no valid text among the tokens tried{self._last_refusal()}; raise "
+                "max_tokens or lazy_mass"
             )
         return Unsatisfiable(
             "no valid text within max_tokens has any probability: each is refused by the "
-            "constraint, or scored minus infinity or NaN by the model"
+            f"constraint, or scored minus infinity or NaN by the model{self._last_refusal()}"
         )
 
-    def _blamed(self, offset: int | None, path: list[Node]) -> int | None:
-        """The depth of the model's token that holds the character which a rule names."""
-        if offset is None:
-            return None
-        depths = range(len(path))
-        depth = bisect_right(depths, offset, key=lambda each: len(self.plan.text(path[: each + 1])))
-        return depth if 0 < depth < len(path) else None
+    def _last_refusal(self) -> str:
+        text = self.tree.last_refused
+        why = None if text is None else self.plan.constraint.why_rejected(text)
+        return f" (the last one was refused: {why})" if why else ""
+
+    def start(self, length: int) -> str:
+        """The text up to the end of the path's first `length` tokens."""
+        return self.plan.text(self.path[: length + 1])
+
+    def _blamed(self, offset: int | None) -> int | None:
+        """The depth of the last token that the model picked, up to a blamed character."""
+        index = token_at(offset, len(self.path) - 1, self.start)
+        depths = () if index is None else range(index + 1, 0, -1)
+        return next((depth for depth in depths if self.path[depth].index >= 0), None)

@@ -48,6 +48,8 @@ class ShorteningWalk(Walk):
 
     def _shorten(self) -> bool:
         """Ends the path at the last point that is found to close validly, if there is one."""
+        if not self.task.may_close:
+            return False
         refused_text = self.tree.refused_text
         closed = shorten(self, len(self.path) - 1, self.plan.constraint, self._hopeless)
         if closed is None:
@@ -55,9 +57,6 @@ class ShorteningWalk(Walk):
             return False
         self.path, self.shortened, self.exact = closed, True, False
         return True
-
-    def start(self, length: int) -> str:
-        return self.plan.text(self.path[: length + 1])
 
     def closed(self, length: int, text: str | None = None) -> tuple[list[Node], str] | None:
         path = self.path[: length + 1]
@@ -100,7 +99,7 @@ class MendingWalk(ShorteningWalk, AdaptiveWalk):
         text = self.plan.text([*self.path, Node(cursor, token)])
         constraint = self.plan.constraint
         offset = constraint.rejected_at(text) if cursor.done else constraint.doomed_at(text)
-        blamed = self._blamed(offset, self.path)
+        blamed = self._blamed(offset)
         self._returns += blamed is not None
         if (self._is_cramped() or self._returns > _MOST_RETURNS) and self._shorten():
             return

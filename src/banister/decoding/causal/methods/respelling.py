@@ -1,0 +1,227 @@
+"""Lets the model finish a value in its own spelling, and writes the valid one that says the same.
+
+Masking would take whatever is left of `"8,629.50"` once the comma is refused. Instead the model
+writes on freely to the value's end, and the path moves to the first of that text's `readings` that
+the grammar takes. The model then reads the valid spelling, as if it had written that.
+"""
+
+import copy
+import json
+import random
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from banister.decoding.budget import Refusal
+from banister.decoding.causal.cursors import Cursor
+from banister.decoding.causal.methods.readings import NOTHING, may_be_read, readings, refolded
+from banister.decoding.causal.node import RESPELLED, Node
+from banister.decoding.causal.tree import Tree
+from banister.decoding.json_fields import BLANKS, Place
+from banister.decoding.options import BadArgument
+from banister.decoding.task import Work
+from banister.engine.masks.token_sets import TokenSet
+
+# The most tokens in a value that may be respelled. Until a value is longer, it is not settled.
+LONGEST_VALUE = 40
+
+_KEY = re.compile(r'\s*,?\s*("(?:[^"\\]|\\.)*")\s*:\s*')
+_ITEM = re.compile(r"\s*,?\s*()")
+_QUOTED = re.compile(r"""(["'])(?P<text>(?:(?!\1)[^\\\n]|\\.)*)(?:(?P<end>\1)|\\?\Z)""")
+_BARE_ITEM = re.compile(r"(?![{\[])(?P<text>[^,}\]\n\0]*)(?P<end>[,}\]\n\0])?")
+# In an object, a comma before a digit cannot be the end of a member.
+_BARE_MEMBER = re.compile(r"(?![{\[])(?P<text>(?:[^,}\]\n\0]|(?<=\d),(?=\d|\Z))*)(?P<end>.|\n)?")
+_ANSWER = re.compile(
+    r"""[\s"'`*]*(?P<text>.*?)["'`*.,!]*(?:(?P<end>[\n\0]|(?<=[^\d\s][.,!]) )|\Z)"""
+)
+# Stands for an end token.
+_END = "\0"
+
+
+class _Value(NamedTuple):
+    """What the model wrote for one value."""
+
+    head: str
+    """The punctuation and the key before it."""
+    key: str
+    text: str
+    quoted: bool
+    ended: bool
+
+
+class Respeller:
+    def __init__(self, tree: Tree, rng: random.Random | None) -> None:
+        self._tree = tree
+        self._plan = tree.plan
+        self._rng = rng
+        self._left_out: set[tuple[object, str]] = set()
+
+    def respelled(self, path: Sequence[Node], lead: int, place: Place | None) -> Work[list[Node]]:
+        """A path from the same first node that writes the value which the model wants at the last.
+
+        The value's member starts after `lead` bytes. `place` is None outside JSON. The result is
+        empty if the model's text has no valid reading.
+        """
+        spell, start = self._plan.vocabulary.spell, path[0].cursor
+        written = b"".join(spell(node.cursor.written) for node in path[1:])
+        before, data = written[:lead], written[lead:]
+        context, logprob, row = path[-1].context, 0.0, None
+        for _ in range(min(LONGEST_VALUE, path[-1].cursor.left)):
+            wanted = self._plan.allowed(path[-1]).flags() if row is None else None
+            row = yield from self._tree.reader.row(context)
+            choices = TokenSet.from_flags(
+                np.ones(row.size, np.bool_) if wanted is None else ~wanted
+            )
+            tokens, logprobs, _ = (
+                row.draw(choices, self._rng.random()) if self._rng else row.top(choices, 1)
+            )
+            if not tokens:
+                break
+            data += spell(tokens) or _END.encode()
+            value = _parse(data.decode(errors="ignore"), place)
+            if value is None or not start.reads(head := before + value.head.encode()):
+                break
+            if value.ended:
+                return self._rewritten(path, before, value, place is not None, logprob)
+            logprob += logprobs[0]
+            if not spell(tokens) or not (
+                may_be_read(value.text) or _fits_in_part(start, head, value.text, place is not None)
+            ):
+                break
+            context = self._plan.contexts.child(context, tokens[0])
+        return []
+
+    def _rewritten(
+        self, path: Sequence[Node], before: bytes, value: _Value, is_json: bool, logprob: float
+    ) -> list[Node]:
+        start, head = path[0].cursor, before + value.head.encode()
+        for spelling in _spellings(start, head, value, is_json):
+            if _is_whole(start, head + spelling, is_json):
+                # The model picks the token that ends the value, which may hold more than a quote.
+                enders = (
+                    b'"'
+                    if spelling[:1] == b'"' and is_json
+                    else b",}]" + BLANKS
+                    if is_json
+                    else b""
+                )
+                nodes = self._writing(path, head + spelling.removesuffix(b'"' * is_json), logprob)
+                return nodes and [*nodes, self._ending(nodes[-1], enders)]
+        if value.text.lower() in NOTHING and value.key:
+            return self._without_member(path, before, value)
+        # A day is the start of a moment, whose time the model has yet to write.
+        for reading in readings(value.text):
+            if is_json and start.reads(head + f'"{reading}T'.encode()):
+                return self._writing(path, head + f'"{reading}T'.encode(), logprob)
+        return []
+
+    def _without_member(self, path: Sequence[Node], before: bytes, value: _Value) -> list[Node]:
+        """Leaves out an optional key for which the model has nothing. It still reads its text."""
+        if not (nodes := self._writing(path, before, 0.0)):
+            return []
+        last, said = nodes[-1], json.dumps(value.text) if value.quoted else value.text
+        unwritten = self._plan.prompter.encode_text(value.head + said)
+        closing, mark = last.cursor.closing(), (last.cursor.key, value.key)
+        if (
+            value.key.encode() in self._plan.vocabulary.spell(closing)
+            or len(closing) + len(unwritten) > last.cursor.left
+            or mark in self._left_out
+        ):
+            return []
+        self._left_out.add(mark)
+        node = _twin(last)
+        # The budget also keeps the text within the model's context.
+        node.cursor.left -= len(unwritten)
+        node.context = self._plan.contexts.extend(last.context, unwritten)
+        return [*nodes, node]
+
+    def _writing(self, path: Sequence[Node], data: bytes, logprob: float) -> list[Node]:
+        """As much of `path` as spells a start of `data`, and then nodes for the rest."""
+        nodes, spell = [path[0]], self._plan.vocabulary.spell
+        for node in path[1:]:
+            if not data.startswith(piece := spell(node.cursor.written)):
+                break
+            nodes.append(node)
+            data = data[len(piece) :]
+        dropped = range(len(nodes), len(path))
+        logprob += sum(path[depth].share_of_edge(path[depth - 1]) for depth in dropped)
+        try:
+            tokens = self._plan.prompter.encode_text(data.decode())
+        except (BadArgument, UnicodeDecodeError):
+            return []
+        for token in tokens:
+            if isinstance(cursor := nodes[-1].cursor.step(token), Refusal) or cursor.done:
+                return []
+            context = self._plan.contexts.child(nodes[-1].context, token)
+            nodes.append(Node(cursor, token, RESPELLED, context))
+            nodes[-1].credit, logprob = logprob, 0.0
+        return nodes
+
+    def _ending(self, last: Node, enders: bytes) -> Node:
+        """A twin of `last` whose only ways on are an end token, or start with one of `enders`."""
+        node, flags = _twin(last), np.zeros(len(self._plan.vocabulary), np.bool_)
+        flags[list(self._plan.vocabulary.end_tokens)] = True
+        for ender in enders:
+            flags[self._plan.prompter.starting_with(bytes([ender]))] = True
+        node.open_tokens = TokenSet.from_flags(flags & self._plan.allowed(last).flags())
+        return node
+
+
+def _twin(node: Node) -> Node:
+    """A node at the same place, which writes nothing."""
+    cursor = copy.copy(node.cursor)
+    cursor.written = ()
+    return Node(cursor, node.token, RESPELLED, node.context)
+
+
+def _parse(member: str, place: Place | None) -> _Value | None:
+    """The scalar in the text of one member, or of a whole answer. None if it cannot hold one."""
+    if place is None:
+        found = _ANSWER.match(member)
+        return found and _Value("", "", found["text"].strip(), False, bool(found["end"]))
+    if (head := (_KEY if place.in_object else _ITEM).match(member)) is None:
+        return None
+    rest = member[head.end() :]
+    if quoted := _QUOTED.match(rest):
+        text = re.sub(
+            r"\\(?:u[0-9a-fA-F]{4}|[\"\\/])", lambda m: json.loads(f'"{m[0]}"'), quoted["text"]
+        )
+        return _Value(head[0], head[1], text.strip(), True, bool(quoted["end"]))
+    bare = (_BARE_MEMBER if place.in_object else _BARE_ITEM).match(rest)
+    if bare is None or (bare["end"] and not bare["text"]):
+        return None
+    return _Value(head[0], head[1], bare["text"].strip(), False, bool(bare["end"]))
+
+
+def _spellings(start: Cursor, head: bytes, value: _Value, is_json: bool) -> Iterator[bytes]:
+    """What may stand for the value, the nearest to the model's own text first."""
+    quotes = (value.quoted, not value.quoted) if is_json else (False,)
+    texts = list(dict.fromkeys([value.text, value.text.rstrip(".,")]))
+    is_nothing = value.text.lower() in NOTHING
+    for text in [*texts, *readings(texts[-1]), *["null"] * (is_nothing and is_json)]:
+        for quoted in quotes:
+            for each in refolded(text, partial(_fits, start, head, quoted)):
+                if each or quoted:
+                    yield _encoded(each, quoted) + b'"' * quoted
+
+
+def _encoded(text: str, quoted: bool) -> bytes:
+    return (json.dumps(text, ensure_ascii=False)[:-1] if quoted else text).encode(errors="replace")
+
+
+def _fits(start: Cursor, head: bytes, quoted: bool, text: str) -> bool:
+    # Without quotes, JSON's punctuation would make more of the text than one value.
+    return start.reads(head + _encoded(text, quoted)) and (quoted or not set(text) & set(',"[]{}'))
+
+
+def _fits_in_part(start: Cursor, head: bytes, text: str, is_json: bool) -> bool:
+    forms = (partial(_fits, start, head, quoted) for quoted in {False, is_json})
+    return any(next(refolded(text.rstrip(".,"), fits), None) is not None for fits in forms)
+
+
+def _is_whole(start: Cursor, data: bytes, is_json: bool) -> bool:
+    enders = (b",", b"}", b"]") if is_json else ()
+    return start.reads(data, to_end=True) or any(start.reads(data + each) for each in enders)
