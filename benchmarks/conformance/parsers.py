@@ -18,19 +18,39 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 ROOT = Path(__file__).parents[2]
 
 
+class Error(NamedTuple):
+    message: str
+    syntax: bool = True
+
+
 @dataclass(frozen=True)
 class Language:
-    """`samples` reads texts from the data folder. `verdicts` asks the real parser about texts.
-
-    A verdict is True for a text that parses, False for a syntax error and None for another error.
-    """
+    """`samples` reads texts from the data folder. `errors` gives the first error of each text."""
 
     samples: Callable[[Path], list[str]]
-    verdicts: Callable[[list[str]], list[bool | None]]
+    errors: Callable[[list[str]], list[Error | None]]
+
+    def verdicts(self, texts: list[str]) -> list[bool | None]:
+        """True for a text that parses, False for a syntax error and None for another error."""
+        return [error is None or (False if error.syntax else None) for error in self.errors(texts)]
+
+
+def _first_errors(command: list[str], suffix: str, texts: list[str], form: str) -> list[str | None]:
+    """Runs `command` once, on a file for each text. `form` finds a file's number and a message."""
+    with tempfile.TemporaryDirectory() as folder:
+        names = [f"text{number}{suffix}" for number in range(len(texts))]
+        for name, text in zip(names, texts, strict=True):
+            Path(folder, name).write_bytes(text.encode())
+        environment = {**os.environ, "LC_ALL": "C"}
+        run = subprocess.run([*command, *names], cwd=folder, env=environment, capture_output=True)
+    found = list(re.finditer(form, run.stderr.decode(errors="replace"), re.MULTILINE))
+    first = {int(each["number"]): each["message"] for each in reversed(found)}
+    return [first.get(number) for number in range(len(texts))]
 
 
 # g++ has no code for a syntax error, so its first message decides.
@@ -47,23 +67,19 @@ def cpp_samples(data: Path) -> list[str]:
     return [row["prompt"] + row["canonical_solution"] + row["test"] for row in problems]
 
 
-def cpp_verdicts(texts: list[str]) -> list[bool | None]:
+def cpp_errors(texts: list[str]) -> list[Error | None]:
+    """The common headers are compiled once, if most of the texts include some."""
+    form = r"^text(?P<number>\d+)\.cpp:[\d:]+ (?:fatal )?error: (?P<message>.*)"
+    compiler = ["g++", "-std=c++20", "-w"]
     with tempfile.TemporaryDirectory() as folder:
-        header = Path(folder, "common.h")
-        header.write_text("".join(f"#include <{name}>\n" for name in _CPP_HEADERS.split()))
-        compiler = ["g++", "-std=c++20", "-w"]
-        subprocess.run([*compiler, "-x", "c++-header", header], check=True)
-        compiler += ["-fsyntax-only", "-fmax-errors=1", "-include", str(header), "-x", "c++", "-"]
-        return [_cpp_verdict(compiler, text) for text in texts]
-
-
-def _cpp_verdict(command: list[str], text: str) -> bool | None:
-    environment = {**os.environ, "LC_ALL": "C"}
-    run = subprocess.run(command, input=text.encode(), capture_output=True, env=environment)
-    if run.returncode == 0:
-        return True
-    message = run.stderr.decode(errors="replace").partition("error: ")[2].partition("\n")[0]
-    return False if _CPP_SYNTAX_ERROR.search(message) else None
+        if 2 * sum("#include" in text for text in texts) > len(texts):
+            header = Path(folder, "common.h")
+            header.write_text("".join(f"#include <{name}>\n" for name in _CPP_HEADERS.split()))
+            subprocess.run([*compiler, "-x", "c++-header", header], check=True)
+            compiler += ["-include", str(header)]
+        compiler += ["-fsyntax-only", "-fmax-errors=1", "-fno-diagnostics-show-caret"]
+        messages = _first_errors(compiler, ".cpp", texts, form)
+    return [each and Error(each, bool(_CPP_SYNTAX_ERROR.search(each))) for each in messages]
 
 
 def python_samples(_: Path) -> list[str]:
@@ -78,31 +94,45 @@ def python_samples(_: Path) -> list[str]:
     return texts
 
 
-def python_verdict(text: str) -> bool:
+def python_error(text: str) -> Error | None:
     with warnings.catch_warnings(action="ignore"):
         try:
-            ast.parse(text)
-        except (SyntaxError, ValueError):
-            return False
-    return True
+            ast.parse(text.removeprefix("\ufeff"))
+        except (SyntaxError, ValueError) as error:
+            return Error(str(error))
+    return None
+
+
+def json_samples(data: Path) -> list[str]:
+    return (data / "json_mode_eval.jsonl").read_text(encoding="utf-8").splitlines()
+
+
+def json_error(text: str) -> Error | None:
+    try:
+        json.loads(text.removeprefix("\ufeff"))
+    except ValueError as error:
+        return Error(str(error))
+    return None
 
 
 def smiles_samples(data: Path) -> list[str]:
     return (data / "chembl_drugs.smi").read_text(encoding="utf-8").split()
 
 
-def smiles_verdict(text: str) -> bool:
+def smiles_error(text: str) -> Error | None:
     from rdkit import Chem, rdBase
 
     with rdBase.BlockLogs():
-        return Chem.MolFromSmiles(text, sanitize=False) is not None
+        return None if Chem.MolFromSmiles(text, sanitize=False) else Error("RDKit cannot read it")
 
 
 _PARSE_TYPESCRIPT = """
 const ts = require("typescript");
-const parses = text =>
-  ts.createSourceFile("a.ts", text, ts.ScriptTarget.Latest).parseDiagnostics.length === 0;
-console.log(JSON.stringify(JSON.parse(require("fs").readFileSync(0, "utf8")).map(parses)));
+const error = text => {
+  const [first] = ts.createSourceFile("a.ts", text, ts.ScriptTarget.Latest).parseDiagnostics;
+  return first && `${ts.flattenDiagnosticMessageText(first.messageText, " ")} at ${first.start}`;
+};
+console.log(JSON.stringify(JSON.parse(require("fs").readFileSync(0, "utf8")).map(error)));
 """
 _SQL_SYNTAX_ERROR = re.compile(
     "syntax error|incomplete input|unrecognized token|should come after|unknown table option"
@@ -124,20 +154,21 @@ def typescript_samples(data: Path) -> list[str]:
     return [task["prompt"] + "}\n" + task["tests"] for task in tasks] + _files(data, "*.ts")
 
 
-def typescript_verdicts(texts: list[str]) -> list[bool | None]:
+def typescript_errors(texts: list[str]) -> list[Error | None]:
     command = ["node", "-e", _PARSE_TYPESCRIPT]
-    return json.loads(
-        subprocess.check_output(command, input=json.dumps(texts), text=True, cwd=ROOT)
-    )
+    output = subprocess.check_output(command, input=json.dumps(texts), text=True, cwd=ROOT)
+    return [message and Error(message) for message in json.loads(output)]
 
 
 def sql_samples(data: Path) -> list[str]:
-    """The scripts that SQLite's own test files expect to succeed."""
+    """The scripts that SQLite's own test files expect to succeed, and Spider's queries."""
     scripts = [
         script
         for text in _files(data, "*.test")
         for script in re.findall(r"(?:\bexecsql|do_execsql_test \S+) \{([^{}]+)\}", text)
     ]
+    rows = [line for text in _files(data, "queries.jsonl") for line in text.splitlines()]
+    scripts += [json.loads(row)["gold"] for row in rows]
     return list(dict.fromkeys(scripts)) + _files(data, "*.sql")
 
 
@@ -150,10 +181,13 @@ def _statements(script: str) -> Iterator[str]:
     yield script[start:]
 
 
-def _sql_verdict(script: str) -> bool | None:
+def sql_error(script: str) -> Error | None:
     """SQLite looks names up while it parses, so a missing table leaves the syntax undecided."""
-    verdict: bool | None = True
+    if "\0" in script:
+        return Error("SQLite stops reading at a null character")
+    other = None
     with closing(sqlite3.connect(":memory:")) as database:
+        database.execute("CREATE TABLE a (a, b)")
         # An ignored action looks fewer names up, and an ignored pragma has no effect.
         database.set_authorizer(lambda *_: sqlite3.SQLITE_IGNORE)
         for statement in _statements(script):
@@ -161,13 +195,9 @@ def _sql_verdict(script: str) -> bool | None:
                 database(statement)  # Prepares the statement without running it.
             except sqlite3.Error as error:
                 if _SQL_SYNTAX_ERROR.search(str(error)):
-                    return False
-                verdict = None
-    return verdict
-
-
-def sql_verdicts(texts: list[str]) -> list[bool | None]:
-    return [_sql_verdict(text) for text in texts]
+                    return Error(str(error))
+                other = other or Error(str(error), syntax=False)
+    return other
 
 
 def rust_samples(data: Path) -> list[str]:
@@ -183,21 +213,23 @@ def rust_samples(data: Path) -> list[str]:
     return programs + _files(data, "*.rs")
 
 
-def rust_verdicts(texts: list[str]) -> list[bool | None]:
-    command = ["rustc", "-Zparse-crate-root-only", "--edition=2021", "-"]
-    unstable = {**os.environ, "RUSTC_BOOTSTRAP": "1"}
-    return [
-        subprocess.run(command, input=text.encode(), env=unstable, capture_output=True).returncode
-        == 0
-        for text in texts
-    ]
+def rust_errors(texts: list[str]) -> list[Error | None]:
+    """rustfmt holds rustc's parser, and unlike rustc it takes many files."""
+    command = ["rustfmt", "--edition=2021", "--check", "--color=never", "--config=skip_children=true"]
+    form = r"^error(?:\[\w+\])?: (?P<message>.*)\n *--> .*?text(?P<number>\d+)\.rs"
+    return [each and Error(each) for each in _first_errors(command, ".rs", texts, form)]
+
+
+def _each(error: Callable[[str], Error | None]) -> Callable[[list[str]], list[Error | None]]:
+    return lambda texts: list(map(error, texts))
 
 
 LANGUAGES = {
-    "cpp": Language(cpp_samples, cpp_verdicts),
-    "python": Language(python_samples, lambda texts: [python_verdict(text) for text in texts]),
-    "smiles": Language(smiles_samples, lambda texts: [smiles_verdict(text) for text in texts]),
-    "typescript": Language(typescript_samples, typescript_verdicts),
-    "sql": Language(sql_samples, sql_verdicts),
-    "rust": Language(rust_samples, rust_verdicts),
+    "cpp": Language(cpp_samples, cpp_errors),
+    "json": Language(json_samples, _each(json_error)),
+    "python": Language(python_samples, _each(python_error)),
+    "rust": Language(rust_samples, rust_errors),
+    "smiles": Language(smiles_samples, _each(smiles_error)),
+    "sql": Language(sql_samples, _each(sql_error)),
+    "typescript": Language(typescript_samples, typescript_errors),
 }

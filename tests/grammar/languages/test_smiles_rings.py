@@ -6,7 +6,7 @@ import pytest
 
 from banister import Grammar, Vocabulary
 from benchmarks.conformance.languages import cut_holes
-from benchmarks.conformance.parsers import smiles_verdict
+from benchmarks.conformance.parsers import smiles_error
 
 MOLECULES = ["CN1CCC23c4c5ccc(O)c4OC2C(O)C=CC3C1C5", "C12C3C4C1C5C2C3C45", "c1cc2[nH]ccc2cc1Cl"]
 END = 256
@@ -23,7 +23,7 @@ def test_holes(smiles, molecule):
     for seed in range(30):
         fragments = cut_holes(molecule, 1 + seed % 6, random.Random(seed))
         fills = smiles.complete(fragments)
-        assert smiles_verdict("".join(map(str.__add__, fragments, [*fills, ""])))
+        assert not smiles_error("".join(map(str.__add__, fragments, [*fills, ""])))
 
 
 @pytest.mark.parametrize("molecule", MOLECULES)
@@ -32,7 +32,7 @@ def test_canvases(smiles, molecule):
         rng = random.Random(seed)
         slots = [None if rng.random() < 0.3 else byte for byte in molecule.encode()]
         tokens = smiles.canvas(BYTES, slots).finish()
-        assert smiles_verdict(bytes(token for token in tokens if token != END).decode())
+        assert not smiles_error(bytes(token for token in tokens if token != END).decode())
 
 
 def test_an_ending_within_a_tight_budget(smiles):
