@@ -215,7 +215,13 @@ def rust_samples(data: Path) -> list[str]:
 
 def rust_errors(texts: list[str]) -> list[Error | None]:
     """rustfmt holds rustc's parser, and unlike rustc it takes many files."""
-    command = ["rustfmt", "--edition=2021", "--check", "--color=never", "--config=skip_children=true"]
+    command = [
+        "rustfmt",
+        "--edition=2021",
+        "--check",
+        "--color=never",
+        "--config=skip_children=true",
+    ]
     form = r"^error(?:\[\w+\])?: (?P<message>.*)\n *--> .*?text(?P<number>\d+)\.rs"
     return [each and Error(each) for each in _first_errors(command, ".rs", texts, form)]
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from banister import Grammar, LimitExceeded, Vocabulary
+from banister import Grammar, Vocabulary
 from benchmarks.conformance.parsers import LANGUAGES
 
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -93,34 +93,39 @@ def _draw(rng: np.random.Generator, tokens: np.ndarray, weights: np.ndarray) -> 
     return tokens[totals.searchsorted(rng.random() * totals[-1])]
 
 
-def written(language: str, vocabulary: Vocabulary, way: Callable, seed: int) -> Iterator[str]:
+def written(grammar: Grammar, vocabulary: Vocabulary, way: Callable, seed: int) -> Iterator[str]:
     """Texts without end. Each takes 5 to 60 steps, and then the grammar's shortest ending.
 
     One step in six takes the next token of that ending, or a walk would only ever nest deeper.
     """
-    grammar, rng = Grammar.builtin(language), np.random.default_rng(seed)
-    heads = ["", *HEADS.get(language, ())]
+    rng = np.random.default_rng(seed)
+    heads = [
+        head for head in ["", *HEADS.get(grammar.language, ())] if grammar.completable([head, ""])
+    ]
     mask = np.zeros(vocabulary.mask_words, np.int32)
     has_text = np.array([bool(token) for token in vocabulary.tokens])
     while True:
         matcher, choose = grammar.matcher(vocabulary), way(rng, len(vocabulary))
         head, tokens = heads[rng.integers(len(heads))], []
         assert matcher.advance_bytes(head.encode())
-        try:
-            for _ in range(rng.integers(5, 61)):
-                matcher.fill_mask(mask)
-                flags = np.unpackbits(mask.view(np.uint8), bitorder="little").view(bool)
-                allowed = np.flatnonzero(flags[: len(has_text)] & has_text)
-                if not len(allowed):
-                    break
-                ending = matcher.closing() if rng.random() < 1 / 6 else None
-                tokens.append(ending[0] if ending else int(choose(allowed, matcher)))
-                assert matcher.advance(tokens[-1])
-            ending = matcher.closing()
-        except LimitExceeded:  # A late rule, such as that rings close, has refused the text.
-            continue
-        if ending is not None:
+        for _ in range(rng.integers(5, 61)):
+            matcher.fill_mask(mask)
+            flags = np.unpackbits(mask.view(np.uint8), bitorder="little").view(bool)
+            allowed = np.flatnonzero(flags[: len(has_text)] & has_text)
+            if not len(allowed):
+                break
+            ending = _ending(matcher) if rng.random() < 1 / 6 else []
+            tokens.append(ending[0] if ending else int(choose(allowed, matcher)))
+            assert matcher.advance(tokens[-1])
+        ending = _ending(matcher)
+        # The mask has no end token if a late rule, such as that rings close, refuses the text.
+        if all(map(matcher.advance, [*ending, vocabulary.end_tokens[0]])):
             yield head + vocabulary.spell(tokens + ending).decode()
+
+
+def _ending(matcher) -> list[int]:
+    """A shortest ending, without the long search for one that late rules accept."""
+    return matcher.moved_to(matcher.state).closing() or []
 
 
 def small_walks(language: str) -> dict[str, tuple[Vocabulary, Callable]]:
@@ -159,10 +164,12 @@ def main() -> None:
     for language in options.language or LANGUAGES:
         walks = small_walks(language) | real_walks(language, options.data)
         for name, (vocabulary, way) in walks.items():
-            stream = written(language, vocabulary, way, options.seed)
+            stream = written(Grammar.builtin(language), vocabulary, way, options.seed)
             texts = [next(stream) for _ in range(options.count)]
             errors = LANGUAGES[language].errors(texts)
-            broken = [pair for pair in zip(texts, errors, strict=True) if pair[1] and pair[1].syntax]
+            broken = [
+                pair for pair in zip(texts, errors, strict=True) if pair[1] and pair[1].syntax
+            ]
             print(
                 f"{language}, {name}: {len(broken)} syntax errors and "
                 f"{sum(map(bool, errors)) - len(broken)} other errors in {len(texts)} texts "

@@ -84,9 +84,9 @@ class Command(CodeRule):
     def __call__(self, text: str) -> bool:
         return self.accepts(text)
 
-    def rejected_at(self, text: str) -> int | None:
+    def _known_fault(self, text: str) -> Fault | None:
         refused, fault = self._last_refusal
-        return fault.offset if text == refused else super().rejected_at(text)
+        return fault if text == refused else self.fault(text)
 
     def fault(self, text: str) -> Fault | None:
         """Runs the command anew each time: what else it reads may have changed."""

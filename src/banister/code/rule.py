@@ -28,8 +28,16 @@ class CodeRule(ABC):
         return self.fault(text) is None
 
     def rejected_at(self, text: str) -> int | None:
-        fault = self.fault(text)
+        fault = self._known_fault(text)
         return None if fault is None else fault.offset
+
+    def why_rejected(self, text: str) -> str | None:
+        fault = self._known_fault(text)
+        return None if fault is None else fault.problem
+
+    def _known_fault(self, text: str) -> Fault | None:
+        """The fault of a text that was just refused, which a slow rule may remember."""
+        return self.fault(text)
 
     def explain(self, text: str) -> str | None:
         """Why the finished `text` fails, or None if it is valid."""

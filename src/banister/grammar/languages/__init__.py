@@ -4,6 +4,7 @@
 after a language holds what no grammar can say about it. docs/languages.md gives the notation.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -29,8 +30,26 @@ def load_language(name: str) -> Rules:
     if name not in LANGUAGES:
         known = ", ".join(sorted(("json", *LANGUAGES)))
         raise GrammarError(f"there is no built-in language {name!r}; choose one of {known}")
-    source = files(__name__).joinpath(f"{name}.lark").read_text(encoding="utf-8")
+    source = _source(name)
     if name == "python":
         source += indentation_rules()
     hints = ring_hints if name == "smiles" else None
     return replace(read_language(source, _CHECKS.get(name)), hints=hints)
+
+
+def load_sql_query() -> Rules:
+    """One SELECT, with no parameters to bind."""
+    return read_language(_source("sql") + "\nstart: one_query\nVARIABLE: NOTHING")
+
+
+@cache
+def sql_keywords(*, reserved: bool = False) -> frozenset[str]:
+    """All of SQLite's keywords in lower case, or those that are never names."""
+    source = _source("sql")
+    if reserved:
+        source = source[source.index("\nRESERVED:") : source.index("\nNO_OBJECT:")]
+    return frozenset(re.findall(r'"([a-z_]{2,})"i', source))
+
+
+def _source(name: str) -> str:
+    return files(__name__).joinpath(f"{name}.lark").read_text(encoding="utf-8")
