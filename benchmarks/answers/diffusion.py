@@ -17,7 +17,7 @@ from pathlib import Path
 import jsonschema
 
 import banister
-from benchmarks.answers.extraction import SCHEMA, records
+from benchmarks.common.cases import SCHEMA, records
 
 
 def json_tasks(_: Path, count: int):

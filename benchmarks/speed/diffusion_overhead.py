@@ -22,7 +22,7 @@ from banister.backends.transformers.denoiser_networks import MaskDenoiser
 from banister.decoding.diffusion.decoder import DiffusionDecoder
 from banister.decoding.prompts import Prompter
 from benchmarks.answers.diffusion import json_tasks
-from benchmarks.answers.extraction import SCHEMA, records
+from benchmarks.common.cases import SCHEMA, records
 from benchmarks.speed.decoding_overhead import Stopwatch, random_7b
 
 PROMPT_TOKENS = 256
@@ -68,7 +68,7 @@ def measure_7b(count):
     network.config.update({"is_causal": False, "use_cache": False, "_attn_implementation": "sdpa"})
     coached = Coached(MaskDenoiser(network, len(vocabulary), 0, 0, [], []))
     model, stopwatch = (
-        Model(DiffusionDecoder(coached, Prompter(vocabulary), LLADA.habits)),
+        Model(DiffusionDecoder(coached, Prompter(vocabulary), LLADA.conventions)),
         Stopwatch(network),
     )
     people = banister.Grammar.from_json_schema({"type": "array", "items": SCHEMA, "minItems": 1})

@@ -22,12 +22,10 @@ from banister.decoding.result import Done
 from banister.decoding.sampling import Sampling
 from banister.decoding.task import Steps, Task, Work
 from banister.engine.vocabulary import Vocabulary
-from banister.errors import LimitExceeded
 
 _HOLE_TOKENS = 32
 # Each draw of a pass holds a canvas of logits, so this bounds the memory of `sample`.
 _DRAWS_AT_ONCE = 8
-_MAX_SLOTS = 2**16
 
 
 class DiffusionDecoder:
@@ -75,17 +73,9 @@ class DiffusionDecoder:
             # A hole, or a text that is cut short, needs an end token even if the model has none.
             longer = Vocabulary([*vocabulary.tokens, None], [len(vocabulary)])
             kinds = TokenKinds(longer, len(vocabulary))
-        return partial(self._layout, task, kinds)
-
-    def _layout(
-        self, task: Task[DiffusionOptions], kinds: TokenKinds, length: int, heals: bool
-    ) -> Layout:
         fragments = task.fragments or (task.options.prefix, "")
-        if length * (len(fragments) - 1) > _MAX_SLOTS:
-            raise LimitExceeded(f"a canvas has at most {_MAX_SLOTS} slots: lower max_tokens")
-        infilling = task.fragments is not None
-        return Layout(
-            task.prompt, fragments, length, infilling, kinds, self.prompter, self.conventions, heals
+        return partial(
+            Layout, task.prompt, kinds, self.prompter, self.conventions, fragments, infilling
         )
 
 

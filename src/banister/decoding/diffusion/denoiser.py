@@ -81,6 +81,3 @@ class FunctionDenoiser:
 
 def as_denoiser(model: Denoiser | DenoiserFunction, width: int) -> Denoiser:
     return model if isinstance(model, Denoiser) else FunctionDenoiser(model, width)
-
-
-Habits, Request = Conventions, MaskedInput  # Until the back ends use the new names.

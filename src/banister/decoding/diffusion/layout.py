@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 from typing import Any
@@ -16,6 +17,8 @@ from banister.decoding.sampling import Sampling
 from banister.engine.canvas.board import Slot
 from banister.engine.vocabulary import Vocabulary
 from banister.errors import LimitExceeded
+
+_MAX_SLOTS = 2**16
 
 
 class TokenKinds:
@@ -50,6 +53,7 @@ class TokenKinds:
         )
 
 
+@dataclass(eq=False)
 class Layout:
     """Holes of `length` slots between `fragments`. An answer is one hole after its prefix.
 
@@ -59,23 +63,20 @@ class Layout:
     ends in such a space lends it to the next hole, whose first token then has to start with one.
     """
 
-    def __init__(
-        self,
-        prompt: list[int],
-        fragments: Sequence[str],
-        length: int,
-        infilling: bool,
-        kinds: TokenKinds,
-        prompter: Prompter,
-        conventions: Conventions,
-        heals: bool,
-    ) -> None:
-        self.kinds = kinds
-        self.conventions = conventions
-        self.infilling = infilling
-        self.prompter = prompter
-        self.length = length
-        self.borrows = [heals and _space_joins_word(each, prompter) for each in fragments[:-1]]
+    prompt: list[int]
+    kinds: TokenKinds
+    prompter: Prompter
+    conventions: Conventions
+    fragments: Sequence[str]
+    infilling: bool
+    length: int
+    heals: bool
+
+    def __post_init__(self) -> None:
+        fragments, length, prompter = self.fragments, self.length, self.prompter
+        if length * (len(fragments) - 1) > _MAX_SLOTS:
+            raise LimitExceeded(f"a canvas has at most {_MAX_SLOTS} slots: lower max_tokens")
+        self.borrows = [self.heals and _space_joins_word(each, prompter) for each in fragments[:-1]]
         lenders = zip(fragments, [*self.borrows, False], strict=True)
         self.fragments = fragments = [each[:-1] if lends else each for each, lends in lenders]
         self.given = [fragment.encode() for fragment in fragments]
@@ -83,9 +84,8 @@ class Layout:
             range(index * (length + 1), index * (length + 1) + length)
             for index in range(len(fragments) - 1)
         ]
-        self._prompt = prompt
         self._given_tokens = [prompter.encode_text(fragment) for fragment in fragments]
-        self._shows_ends = conventions.writes_ends and not infilling
+        self._shows_ends = self.conventions.writes_ends and not self.infilling
 
     def blank(self) -> list[Slot]:
         slots: list[Slot] = [None] * self.length if self.holes else []
@@ -115,9 +115,9 @@ class Layout:
             shifts.append(len(middle) - hole.start)
             middle += slots[hole.start : self.shown(slots, hole).stop]
         before, after = self._surroundings(len(middle))
-        start = len(self._prompt) + len(before)
+        start = len(self.prompt) + len(before)
         places = [start + at + shifts[at // (self.length + 1)] for at in wanted]
-        return [*self._prompt, *before, *middle, *after], places
+        return [*self.prompt, *before, *middle, *after], places
 
     def fills(self, slots: Sequence[Slot]) -> list[list[int]]:
         """The tokens of each hole, up to its first end token or mask."""
@@ -178,14 +178,14 @@ class Layout:
     def _surroundings(self, middle: int) -> tuple[list[int], list[int]]:
         """The outer fragments, less their far ends where a file is longer than the model reads."""
         before, after = self._given_tokens[0], self._given_tokens[-1]
-        if self.conventions.context is None:
+        if (context := self.conventions.context) is None:
             return before, after
-        needed = len(self._prompt) + middle + (0 if self.infilling else len(before))
-        room = self.conventions.context - needed
+        needed = len(self.prompt) + middle + (0 if self.infilling else len(before))
+        room = context - needed
         if room < 0:
             raise LimitExceeded(
                 f"the prompt and the canvas take {needed} tokens, but the model reads at most "
-                f"{self.conventions.context}: shorten the prompt, lower max_tokens or fill fewer holes"
+                f"{context}: shorten the prompt, lower max_tokens or fill fewer holes"
             )
         if not self.infilling:
             return before, after

@@ -28,62 +28,47 @@ _ALLOWANCE = 0.4
 _LENGTH_PROBABILITY = 0.5
 
 
-class LengthSearch:
-    """Scores lengths for all the holes at once, one pass a length."""
+def rank_lengths(loop: DenoisingLoop) -> Work[list[list[int]]]:
+    """The lengths of each hole, best first. One pass scores a length for all the holes."""
+    layout, given = loop.problem.layout, loop.problem.options.hole_lengths
+    longest, budget = layout.length, (loop.max_passes - loop.passes) // 2
+    if given is not None:
+        return [[min(length, longest)] for length in given]
+    scores: list[dict[int, float]] = [{} for _ in layout.holes]
+    ranked, unknown = [[longest] for _ in scores], set(range(len(scores)))
+    if longest < 2 or budget < 2 or loop.is_spent():
+        return ranked
+    if layout.conventions.writes_ends:
+        unknown -= yield from _probe(loop, [longest], scores)
+        budget -= 1
+    ladder = [n for n in range(1, longest + 1) if n % ceil(n / _DENSE) == 0][:budget]
+    for start in range(0, len(ladder), _PROBES_AT_ONCE):
+        recent = ladder[:start][-_PATIENCE:] if start > _PATIENCE else None
+        if loop.is_spent() or not any(not recent or ranked[at][0] in recent for at in unknown):
+            break
+        yield from _probe(loop, ladder[start : start + _PROBES_AT_ONCE], scores)
+        for hole in unknown:
+            ranked[hole] = sorted(scores[hole], key=scores[hole].__getitem__, reverse=True)
+    return ranked
 
-    def __init__(self, loop: DenoisingLoop) -> None:
-        self._loop = loop
-        self._problem = problem = loop.problem
-        self._scores: list[dict[int, float]] = [{} for _ in problem.layout.holes]
-        self._ends_itself = [False] * len(problem.layout.holes)
 
-    def run(self) -> Work[list[list[int]]]:
-        """The lengths of each hole, best first. It spends at most half of the passes left."""
-        budget = (self._loop.max_passes - self._loop.passes) // 2
-        layout, given = self._problem.layout, self._problem.options.hole_lengths
-        holes, longest = len(layout.holes), layout.length
-        if given is not None:
-            return [[min(length, longest)] for length in given]
-        if longest < 2 or budget < 2 or self._loop.is_spent():
-            return [[longest]] * holes
-        if layout.conventions.writes_ends:
-            yield from self._probe([longest])
-            budget -= 1
-        ladder = [n for n in range(1, longest + 1) if n % ceil(n / _DENSE) == 0][:budget]
-        for start in range(0, len(ladder), _PROBES_AT_ONCE):
-            if self._loop.is_spent() or self._is_settled(ladder[:start]):
-                break
-            yield from self._probe(ladder[start : start + _PROBES_AT_ONCE])
-        return self._ranked()
-
-    def _is_settled(self, tried: list[int]) -> bool:
-        return all(
-            ends_itself or (len(tried) > _PATIENCE and ranked[0] not in tried[-_PATIENCE:])
-            for ranked, ends_itself in zip(self._ranked(), self._ends_itself, strict=True)
-        )
-
-    def _ranked(self) -> list[list[int]]:
-        longest = self._problem.layout.length
-        return [
-            [longest] if ends_itself else sorted(scores, key=lambda length: -scores[length])
-            for scores, ends_itself in zip(self._scores, self._ends_itself, strict=True)
-        ]
-
-    def _probe(self, lengths: Sequence[int]) -> Work[None]:
-        layout = self._problem.layout
-        drafts = [Draft(layout, None) for _ in lengths]
-        for draft, length in zip(drafts, lengths, strict=True):
-            narrow(draft, [[length]] * len(layout.holes))
-        requests = [MaskedInput(*layout.view(draft.slots, draft.masks())) for draft in drafts]
-        answers = yield from self._loop.ask(requests)
-        for length, draft, rows in zip(lengths, drafts, answers, strict=True):
-            layout.prepare(rows, draft.masks(), Sampling())
-            tokens, _, certainties = rows.draw("entropy", np.random.default_rng(0), greedy=True)
-            for hole, scores in enumerate(self._scores):
-                part = slice(hole * length, (hole + 1) * length)
-                scores[length] = certainties[part].mean() + _ALLOWANCE * log(length)
-                if length == layout.length and layout.conventions.writes_ends:
-                    self._ends_itself[hole] = not layout.kinds.ends.isdisjoint(tokens[part])
+def _probe(
+    loop: DenoisingLoop, lengths: list[int], scores: list[dict[int, float]]
+) -> Work[set[int]]:
+    """Adds each hole's score at these lengths. Returns the holes that the model ends itself."""
+    layout, ending = loop.problem.layout, set[int]()
+    drafts = [Draft(layout, None) for _ in lengths]
+    for draft, length in zip(drafts, lengths, strict=True):
+        narrow(draft, [[length]] * len(layout.holes))
+    inputs = [MaskedInput(*layout.view(draft.slots, draft.masks())) for draft in drafts]
+    for length, draft, rows in zip(lengths, drafts, (yield from loop.ask(inputs)), strict=True):
+        layout.prepare(rows, draft.masks(), Sampling())
+        tokens, _, certainties = rows.draw("entropy", np.random.default_rng(0), greedy=True)
+        for hole, known in enumerate(scores):
+            part = slice(hole * length, (hole + 1) * length)
+            known[length] = certainties[part].mean() + _ALLOWANCE * log(length)
+            ending |= {hole} if layout.kinds.ends.intersection(tokens[part]) else set()
+    return ending
 
 
 def narrow(draft: Draft, lengths: Sequence[Sequence[int]], start: int = 0) -> bool:

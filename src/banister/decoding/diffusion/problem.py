@@ -86,6 +86,14 @@ class Problem:
         valid = text is not None and self.prefix_rules_accept(text) and self._checks_accept(text)
         return text if valid else None
 
+    def rules_allow(self, draft: Draft) -> bool:
+        """Whether the rules about prefixes take the text up to the first mask."""
+        if not self.has_rules:
+            return True
+        if (text := draft.known_text()) is None or not self.can_continue(text):
+            return False
+        return draft.is_open() or self.prefix_rules_accept(text)
+
     def blamed_position(self, draft: Draft) -> int | None:
         """The slot where a rule says that a refused text, or start of one, went wrong."""
         if (text := draft.known_text()) is None:

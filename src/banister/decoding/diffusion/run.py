@@ -10,7 +10,7 @@ from banister.decoding.comments import first_swallowing
 from banister.decoding.constraint import AllOf
 from banister.decoding.diffusion.draft import Draft
 from banister.decoding.diffusion.endings import Endings
-from banister.decoding.diffusion.lengths import LengthSearch, narrow
+from banister.decoding.diffusion.lengths import narrow, rank_lengths
 from banister.decoding.diffusion.logits import Draw
 from banister.decoding.diffusion.loop import DenoisingLoop
 from banister.decoding.diffusion.methods.adaptive import AdaptiveUnmasker
@@ -76,7 +76,7 @@ class Run:
     def _write(self) -> Work[str]:
         problem, layout, as_wished = self.problem, self.problem.layout, True
         if layout.infilling and layout.holes:
-            self._lengths = yield from LengthSearch(self.loop).run()
+            self._lengths = yield from rank_lengths(self.loop)
             as_wished = narrow(self.draft, self._lengths)
             self.loop.masks = max(1, len(self.draft.masks()))
         if problem.options.method in ("reject", "splice") and problem.grammar is not None:
@@ -140,10 +140,8 @@ class Run:
         # A dead end may be down to tokens after it, or to the lengths of the holes.
         rest = draft.slots[draft.frontier() :]
         self._unmasker.exhaustive &= not any(isinstance(slot, int) for slot in rest)
-        # At a dead end the fault is often in the last tokens, but not always.
-        deepest = draft.is_open() and self._backtracks % 2 == 0
         while not self.loop.is_spent():
-            branch = backtracker.take(deepest, blamed)
+            branch = backtracker.take(blamed)
             if branch is None:
                 if self._unmasker.exhaustive:
                     raise Unsatisfiable("no text within max_tokens satisfies the constraint")
@@ -245,7 +243,7 @@ class Run:
         return DiffusionResult(
             text=text,
             tokens=[token for fill in fills for token in fill],
-            parsed=problem.task.parse(text),
+            value=problem.task.constraint.value_of(text),
             passes=self.loop.passes,
             backtracks=self._backtracks + unmasker.remaskings,
             exact=joint and self.loop.passes == 1 and not (unmasker.refused or shortened),

@@ -31,12 +31,6 @@ class Fit(Enum):
     CANVAS = auto()
     UNDECIDED = auto()
     RULE = auto()
-    ENDING = auto()
-    """A rule refused the finished text."""
-
-
-# A rule about prefixes may be asked about every token. An undecided check is the dearest.
-_TRIES_USED = {Fit.RULE: 0, Fit.CANVAS: 1, Fit.ENDING: 4, Fit.UNDECIDED: _TRIES // 4}
 
 
 class AdaptiveUnmasker:
@@ -94,9 +88,7 @@ class AdaptiveUnmasker:
 
         False at a dead end: nothing fits, or a rule blames an earlier token.
         """
-        return self._fill_first(prediction, barred) and (
-            not self.problem.has_rules or self.problem.can_continue(self.draft.known_text())
-        )
+        return self._fill_first(prediction, barred) and self.problem.rules_allow(self.draft)
 
     def _fill_first(self, prediction: Prediction, barred: Collection[int]) -> bool:
         position = self.draft.frontier()
@@ -104,7 +96,7 @@ class AdaptiveUnmasker:
         if own.token not in barred:
             if not self._first_draw_is_hopeless(prediction):
                 fit = self._try(own)
-                if fit is Fit.PLACED or (fit in (Fit.RULE, Fit.ENDING) and self._grow(own)):
+                if fit is Fit.PLACED:
                     return True
                 self.cramped |= fit is Fit.CANVAS and own.token not in self._ends
             self.refused.add((position, own.token))
@@ -119,28 +111,11 @@ class AdaptiveUnmasker:
             return self._fill_first(prediction, barred)
         return self._force(position, barred)
 
-    def _grow(self, draw: Draw) -> bool:
-        """Lengthens a hole by one slot, where a rule takes `draw` but not as the hole's last."""
-        hole, after = self.problem.layout.hole_at(draw.position), draw.position + 1
-        trial = self.draft.fork()
-        if after not in hole or self._rest_of_hole(draw.position):
-            return False
-        ending = [
-            each._replace(position=after + 1) for each in trial.drawn() if each.position == after
-        ]
-        trial.clear([after])
-        if not trial.place([draw, *ending] if after + 1 in hole else [draw]):
-            return False
-        if self._ask_rules(trial) is not Fit.PLACED or self._opens_barred_comment(draw.token):
-            return False
-        self.draft.adopt(trial)
-        return True
-
     def _place_most(self, draws: list[Draw]) -> list[Draw]:
         draft = self.draft
         trial = draft.fork()
         refused = trial.place_most(draws)
-        if trial.frontier() == draft.frontier() or self._ask_rules(trial) is Fit.PLACED:
+        if trial.frontier() == draft.frontier() or self.problem.rules_allow(trial):
             draft.adopt(trial)
             return refused
         # Any token that joined the known text may be at fault, so from here on they come singly.
@@ -169,7 +144,7 @@ class AdaptiveUnmasker:
         if not trial.place([draw]):
             return False
         trial.place_most(sorted(weaker, key=lambda each: -each.probability))
-        if self._ask_rules(trial) is not Fit.PLACED:
+        if not self.problem.rules_allow(trial):
             return False
         draft.adopt(trial)
         self.remaskings += 1
@@ -179,13 +154,15 @@ class AdaptiveUnmasker:
         """Places the first of `tokens` that fits, in the order of a draw."""
         untried, shares = prediction.redraws(position, tokens, self.random)
         # Tokens that lead to one parser state fit or fail together, unless a late rule reads them.
-        alike = not self.problem.has_late_rule or self.draft.masks() != [position]
+        last = self.draft.masks() == [position]
+        alike = not (last and self.problem.has_late_rule)
         tries, states = _TRIES, None
         while len(untried):
             fit = self._try(Draw(position, int(untried[0]), float(shares[0])))
             if fit is Fit.PLACED:
                 return True
-            tries -= _TRIES_USED[fit]
+            # A rule may be asked about every token, but not about every finished text.
+            tries -= _TRIES // 4 if fit is Fit.UNDECIDED else fit is Fit.CANVAS or last
             if tries <= 0 or self.problem.task.out_of_time():
                 self.exhaustive = False
                 break
@@ -213,26 +190,16 @@ class AdaptiveUnmasker:
         if not trial.place([draw]):
             self.exhaustive &= not trial.undecided
             return Fit.UNDECIDED if trial.undecided else Fit.CANVAS
-        fit = self._ask_rules(trial)
-        if fit is not Fit.PLACED and not self.in_order:
-            self.in_order = True
-            self.draft.clear_text(draw.position)
-            return self._try(draw)
-        # Where the fault lies further back, no other token here helps: the run has to go back.
-        blamed = None if fit is Fit.PLACED else self.problem.blamed_position(trial)
-        if fit is Fit.PLACED or (blamed is not None and blamed < draw.position):
-            self.draft.adopt(trial)
-            return Fit.PLACED
-        return fit
-
-    def _ask_rules(self, draft: Draft) -> Fit:
-        if not self.problem.has_rules:
-            return Fit.PLACED
-        if (text := draft.known_text()) is None or not self.problem.can_continue(text):
-            return Fit.RULE
-        return (
-            Fit.PLACED if draft.is_open() or self.problem.prefix_rules_accept(text) else Fit.ENDING
-        )
+        if not self.problem.rules_allow(trial):
+            if not self.in_order:
+                self.in_order = True
+                self.draft.clear_text(draw.position)
+                return self._try(draw)
+            # Where the fault lies further back, no other token helps: the run has to go back.
+            if (blamed := self.problem.blamed_position(trial)) is None or blamed >= draw.position:
+                return Fit.RULE
+        self.draft.adopt(trial)
+        return Fit.PLACED
 
     def _allowed(self, position: int) -> NDArray[np.bool_]:
         """The tokens worth trying at the first mask."""

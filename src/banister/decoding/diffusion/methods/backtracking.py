@@ -5,9 +5,8 @@ but those already seen there. Branches never overlap, so no attempt repeats, and
 there is no valid text.
 """
 
-import heapq
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -25,7 +24,8 @@ class Branch:
     barred: frozenset[int]
     weight: float
     """The log of the probability that is still untried here."""
-    taken: bool = field(default=False, init=False)
+    noise: float
+    """Added to the weight, this makes the heaviest branch a draw."""
 
     @property
     def position(self) -> int:
@@ -38,8 +38,7 @@ class Backtracker:
     def __init__(self, random: np.random.Generator, greedy: bool) -> None:
         self._random = random
         self._greedy = greedy
-        self._heaviest: list[tuple[float, int, Branch]] = []
-        self._newest: list[Branch] = []
+        self._untried: list[Branch] = []
         self._current: Branch | None = None
 
     def reject(self, draft: Draft) -> None:
@@ -58,27 +57,17 @@ class Backtracker:
             barred = ends if token in ends else frozenset([token])
             if origin and depth == origin.depth:
                 barred |= origin.barred
-            self._add(
-                Branch(path, depth, barred, weight + math.log(max(1 - probability, _LEAST_SHARE)))
-            )
+            rest = weight + math.log(max(1 - probability, _LEAST_SHARE))
+            noise = 0.0 if self._greedy else self._random.gumbel()
+            self._untried.append(Branch(path, depth, barred, rest, noise))
             weight += math.log(max(probability, _LEAST_SHARE))
 
-    def take(self, deepest: bool, before: int | None = None) -> Branch | None:
-        """The heaviest branch, or the newest that starts no later than position `before`."""
-        found = None
-        if deepest or before is not None:
-            limit = math.inf if before is None else before
-            open_ = (each for each in reversed(self._newest) if not each.taken)
-            found = next((each for each in open_ if each.position <= limit), None)
-        while found is None and self._heaviest:
-            _, _, branch = heapq.heappop(self._heaviest)
-            found = None if branch.taken else branch
+    def take(self, before: int | None) -> Branch | None:
+        """The newest branch that starts no later than position `before`, or else the heaviest."""
+        found = max(self._untried, key=lambda each: each.weight + each.noise, default=None)
+        if before is not None:
+            found = next((each for each in self._untried[::-1] if each.position <= before), found)
         if found is not None:
-            found.taken = True
+            self._untried.remove(found)
         self._current = found
         return found
-
-    def _add(self, branch: Branch) -> None:
-        noise = 0.0 if self._greedy else self._random.gumbel()
-        heapq.heappush(self._heaviest, (-branch.weight - noise, len(self._newest), branch))
-        self._newest.append(branch)

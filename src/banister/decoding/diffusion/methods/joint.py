@@ -23,7 +23,6 @@ _MAX_RULES_WALKED = 10_000
 # A beam is as wide as these allow: tokens scored for one slot, and states kept for all slots.
 _BEAM_TOKENS = 2**21
 _BEAM_STATES = 2**14
-_NARROWEST_BEAM = 8
 
 # A parser state, or its negative once the present hole has ended.
 State = int
@@ -57,8 +56,7 @@ class JointSolver:
         self._beam = problem.options.beam
         if self._beam is None and not _is_regular(problem.grammar.rules):
             slots = max(1, len(problem.layout.blank()))
-            affordable = min(_BEAM_TOKENS // self._kinds.width, _BEAM_STATES // slots)
-            self._beam = max(_NARROWEST_BEAM, affordable)
+            self._beam = max(1, min(_BEAM_TOKENS // self._kinds.width, _BEAM_STATES // slots))
         self._moves: dict[State, tuple[list[State], _Groups]] = {}
         self._groupings: dict[bytes, _Groups] = {}
         self.pruned = False
