@@ -4,6 +4,7 @@ import dataclasses
 import pickle
 import random
 import shutil
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -134,6 +135,8 @@ def cases(table: dict[str, list[str]]) -> list:
 def test_the_real_parser_agrees_with_the_examples(name):
     if name == "cpp" and not shutil.which("g++"):
         pytest.skip("g++ is not installed")
+    if name == "python" and sys.version_info >= (3, 12):
+        pytest.skip("later versions take more than the grammar's 3.11")
     verdicts = LANGUAGES[name].verdicts(VALID[name] + INVALID[name])
     judged = zip(VALID[name] + INVALID[name], verdicts, strict=True)
     assert [text for text, verdict in judged if verdict] == VALID[name]
