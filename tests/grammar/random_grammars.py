@@ -6,7 +6,7 @@ from random import Random
 
 import lark
 
-from tests.grammar.random_patterns import random_pattern
+from tests.grammar.random_patterns import all_ends, match_end, random_pattern, texts
 
 LARK_TERMINALS = [
     *['"a"', '"b"', '"ab"', '"aa"', '" "', '"A"i', '"a".."b"'],
@@ -75,3 +75,17 @@ def lark_judge(grammar: str) -> Callable[[str], bool] | None:
         return True
 
     return parses
+
+
+def hides_no_match(grammar: str) -> bool:
+    """Whether Lark's match of each terminal is the longest, or is lazy and has no alternative."""
+    patterns = [each.pattern.to_regexp() for each in lark.Lark(grammar).terminals]
+    return all(
+        "|" not in pattern
+        if re.search(r"[*+?}]\?", pattern)
+        else all(
+            match_end(pattern, text) == max(all_ends(pattern, text), default=None)
+            for text in texts("ab ", 4)
+        )
+        for pattern in patterns
+    )

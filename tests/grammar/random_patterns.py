@@ -45,3 +45,12 @@ def match_end(pattern: str, text: str) -> int | None:
     """The byte at which `re.match` ends."""
     found = re.match(pattern, text)
     return found and len(found[0].encode())
+
+
+def all_ends(pattern: str, text: str) -> set[int]:
+    """The bytes at which some match ends, whichever `re` prefers."""
+    return {
+        len(text[:end].encode())
+        for end in range(len(text) + 1)
+        if re.match(f"(?:{pattern})(?s:(?=.{{{len(text) - end}}}\\Z))", text)
+    }

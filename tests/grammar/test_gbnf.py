@@ -76,6 +76,13 @@ def test_folding_stops_before_it_blows_up():
     assert accepts(rules, "aaa")
 
 
+def test_xgrammars_escapes_and_lookahead_are_read():
+    rules = gbnf_rules(r"""root ::= word "\.\/\'\b"
+word ::= [\^a]+ (= "." [a-z/])""")
+    assert accepts(rules, "a^./'\b")
+    assert not accepts(rules, "b./'\b")
+
+
 def test_a_long_chain_of_rules_needs_no_recursion():
     chain = [f'r{n} ::= "a" r{n + 1} | "b"' for n in range(3000)]
     grammar = Grammar.from_gbnf("\n".join(["root ::= r0", *chain, 'r3000 ::= "c"']))

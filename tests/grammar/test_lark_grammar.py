@@ -6,7 +6,7 @@ from banister import GrammarError, LimitExceeded
 from banister.engine.regex import Regex
 from banister.grammar import limits
 from banister.grammar.lark_grammar import lark_rules
-from tests.grammar.random_grammars import lark_judge, random_lark
+from tests.grammar.random_grammars import hides_no_match, lark_judge, random_lark
 from tests.grammar.random_patterns import texts
 from tests.reference import accepts
 
@@ -16,15 +16,17 @@ def test_random_grammars_agree_with_lark():
     for seed in range(40):
         grammar = random_lark(seed)
         if parses := lark_judge(grammar):
-            rules = lark_rules(grammar)
-            judged += 1
+            rules, same = lark_rules(grammar), hides_no_match(grammar)
+            judged += same
             for text in texts("ab ", 4):
-                assert accepts(rules, text) == parses(text), (grammar, text)
-    assert judged > 30
+                assert accepts(rules, text) in (parses(text), parses(text) or not same), (
+                    grammar,
+                    text,
+                )
+    assert judged > 20
 
 
 CASES = {
-    "first match": ('start: /a|ab/ "c"?', texts("abc", 3)),
     "longest alternative": ('start: X "b"?\nX: "a" | "ab" | "abb"', texts("ab", 5)),
     "exponential automaton": (
         'start: /[ab]*a[ab]{40}/ "b"? "c"',
@@ -73,6 +75,22 @@ def test_features_agree_with_lark(name):
     expected = list(filter(parses, samples))
     assert [text for text in samples if accepts(rules, text)] == expected
     assert 0 < len(expected) < len(samples)
+
+
+@pytest.mark.parametrize(
+    ("grammar", "good", "bad"),
+    [
+        ("start: /[0-9]|[1-9][0-9]/", ["4", "42"], ["042"]),
+        (r"start: /\d+|\d+\.\d+/", ["4", "4.2"], ["4."]),
+        ('start: /a|ab/ "b"', ["ab", "abb"], ["a"]),
+        ('start: X\nX: "a" /b|bc/ | /a+/', ["aa", "ab", "abc"], ["aab"]),
+        ("start: /<.*?>(a|ab)/", ["<>a", "<x>ab"], ["<>a>a"]),
+        ('start: NUMBER NUMBER\n%import common.NUMBER\n%ignore " "', ["1.5 2"], ["1.5", "15"]),
+    ],
+)
+def test_every_alternative_of_a_terminal_counts(grammar, good, bad):
+    rules = lark_rules(grammar)
+    assert [text for text in good + bad if accepts(rules, text)] == good
 
 
 def test_the_parts_of_a_terminal_are_joined_as_groups():
@@ -136,8 +154,14 @@ def test_import_opens_no_files(statement, tmp_path, monkeypatch):
         ('begin: "a"', (1, 1), "named 'start'"),
         (r"start: /(a)\1/", (1, 12), "backreference"),
         ("start: A\nA: /a(/", (2, 6), "missing )"),
-        ("start: /a*/", (1, 8), "empty text"),
-        ('start: ""', (1, 8), "empty text"),
+        ('start: "a" <|eom_id|>', (1, 12), "special tokens"),
+        ("start: @other", (1, 8), "another grammar"),
+        ("start: a\na[max_tokens=5]: /a+/", (2, 3), "'max_tokens' is not supported"),
+        ('start: a\na[stop="b"]: /a+/', (2, 3), "'stop' is not supported"),
+        ('start: %json {"type" 1}', (1, 22), "expected JSON"),
+        ('start: %json {"tpye": "null"}', (1, 8), "did you mean 'type'"),
+        ('start: %json {"uniqueItems": true}', (1, 8), "checked late"),
+        ("start: A\nA: %json {}", (2, 4), "not in a terminal"),
         (r'start: "\xZ"', (1, 8), "escape"),
         ('start: "ab".."z"', (1, 8), "one character"),
         ('start: "a" ~ 3..2', (1, 14), "smaller count first"),

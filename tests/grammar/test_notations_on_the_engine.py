@@ -11,7 +11,7 @@ from llguidance.gbnf_to_lark import gbnf_to_lark
 from llguidance.numpy import fill_next_token_bitmask
 
 from banister import Grammar, Vocabulary
-from tests.grammar.random_grammars import lark_judge, random_lark
+from tests.grammar.random_grammars import hides_no_match, lark_judge, random_lark
 from tests.grammar.random_patterns import random_pattern, texts
 
 BYTES = Vocabulary([*(bytes([byte]) for byte in range(256)), None], [256])
@@ -41,9 +41,9 @@ def test_regexes_agree_with_re_and_their_masks_have_no_dead_ends():
 
 
 def test_lark_grammars_agree_with_lark():
-    for seed in range(100, 115):
+    for seed in range(100, 125):
         source = random_lark(seed)
-        if parses := lark_judge(source):
+        if (parses := lark_judge(source)) and hides_no_match(source):
             grammar = pickle.loads(pickle.dumps(Grammar.from_lark(source)))
             for text in texts("ab ", 3):
                 assert grammar.accepts(text) == parses(text), (source, text)
@@ -191,3 +191,66 @@ def test_deep_nesting_survives_the_engine():
         Grammar.from_gbnf("root ::= " + '("b" | "a" ' * 100 + ")?" * 100),
     ):
         assert grammar.accepts("aab")
+
+
+CALL = '{"type": "object", "properties": {"n": {"maximum": 5}}, "required": ["n"]}'
+LLGUIDANCE_GRAMMARS = {
+    "counts": (
+        'start: "a"{,2} b-c{2,} D-E{1}\nb-c: "b"\nD-E: "c"{1,2} "a" ~ 0..1',
+        texts("abc", 5),
+    ),
+    "empty terminals": ('start: ("+" /(.*)/ "\\n")+ A ""\nA: "a"?', texts("+a\n", 5)),
+    "anchors": ("start: /^a*$/", texts("ab", 2)),
+    "and, not": ('start: A "."\nA: /[ab]*/ & ~/.*aa.*/ & ~"b" | "c"', texts("abc.", 4)),
+    "lazy": ('start: (h "a")+\nh[lazy, capture="x"]: TEXT "bc"\nTEXT: /.*/', texts("abc", 6)),
+    "suffix": ('start: h "c"\nh[suffix="b", temperature=0.5]: /[ab]*/', texts("abc", 4)),
+    "json": (
+        f'start: TEXT | "<" %json {CALL} ">" // %json\nTEXT: /[^<%]+/\nunused: "%json {{"',
+        ["hi", '<{"n": 5}>', '<{"n": 6}>', "<{}>", '< {"n":1}>', '<{"n":1,"m":[{}]}>', '<{"n":1}'],
+    ),
+    "json and blanks": (
+        'start: (NAME %json {"type": "array"})+\nNAME: /a+/\n%ignore "_"',
+        ["a[]", "aa[1, 2]a[[]]", "a[_]", "[]"],
+    ),
+    "one blank": (
+        '%llguidance {"ignore_once": true}\nstart: "a" "b"\n%ignore / {1,2}/',
+        ["ab", "a  b", "a   b"],
+    ),
+    "Rust's regexes": (
+        r'start: /\p{Han}/ | /\x{41}[[:alpha:]]/ | /[a-c&&[^b]]\PL/ | "\ud83d\udc0d"',
+        texts("字Aab1é🐍", 2),
+    ),
+}
+
+
+def peer_accepts(source, samples):
+    tokenizer = llguidance.LLTokenizer(llguidance.TokenizerWrapper(PeerTokenizer(BYTES)))
+    peer = llguidance.LLMatcher(tokenizer, no_forcing(source), log_level=0)
+    assert not peer.is_error(), peer.get_error()
+    return [
+        text
+        for text in samples
+        if (copy := peer.deep_copy()).consume_tokens(list(text.encode())) and copy.is_accepting()
+    ]
+
+
+@pytest.mark.parametrize("name", LLGUIDANCE_GRAMMARS)
+def test_llguidances_dialect_agrees_with_llguidance(name):
+    source, samples = LLGUIDANCE_GRAMMARS[name]
+    grammar = pickle.loads(pickle.dumps(Grammar.from_lark(source)))
+    expected = peer_accepts(source, samples)
+    assert list(filter(grammar.accepts, samples)) == expected
+    assert 0 < len(expected) < len(samples)
+    for text in samples[:200]:
+        matcher = grammar.matcher(BYTES)
+        if matcher.advance_bytes(text.encode()):
+            assert grammar.accepts(text.encode() + BYTES.spell(matcher.closing())), text
+
+
+@pytest.mark.parametrize(
+    "pattern", [r"[^\p{Han}]+", r"\pL\P{Lu}", r"[[:^lower:]\x{e9}]+", "[a-é--[b-z]]"]
+)
+def test_a_regex_may_be_written_for_llguidance(pattern):
+    samples = texts("abA字é", 2)
+    expected = peer_accepts(f"start: /{pattern}/", samples)
+    assert list(filter(Grammar.from_regex(pattern).accepts, samples)) == expected != []

@@ -14,8 +14,8 @@ from banister.grammar import limits
 from banister.grammar.pattern import compile_pattern, compile_terminal
 from banister.grammar.pattern.dialects import Python
 from banister.grammar.pattern.nfa import Budget
-from banister.grammar.pattern.terminal import first_match
-from tests.grammar.random_patterns import match_end, random_pattern, texts
+from banister.grammar.pattern.terminal import lexer_matches
+from tests.grammar.random_patterns import all_ends, match_end, random_pattern, texts
 from tests.reference import Scanner, matches, positions
 
 TEXTS = texts("ab ", 4) + texts("aé\n", 3)
@@ -39,18 +39,26 @@ def test_random_patterns_agree_with_re_inside_a_longer_text(features, search):
 
 
 @pytest.mark.parametrize("features", FEATURES)
-def test_the_first_match_is_the_one_that_re_prefers(features):
+def test_a_lexer_takes_the_match_that_re_prefers_and_the_longest(features):
     for pattern in some_patterns(features, 40):
-        terminal = first_match(Python(pattern).parse(), (), Budget())
+        terminal = lexer_matches(Python(pattern).parse(), (), Budget())
         for text in TEXTS:
-            scanner, end = Scanner(text.encode()), match_end(pattern, text)
-            expected = [] if end is None else [end]
-            assert list(positions(scanner.ends(terminal.regex, 1))) == expected, (pattern, text)
+            scanner, first, ends = (
+                Scanner(text.encode()),
+                match_end(pattern, text),
+                all_ends(pattern, text),
+            )
+            found = set(positions(scanner.ends(terminal.regex, 1)))
+            if not re.search(r"[*+?}][?+]|\(\?>", pattern):
+                assert found == ({first, max(ends)} if ends else set()), (pattern, text)
+            elif "|" not in pattern and "+" not in pattern:
+                assert found == {first} - {None}, (pattern, text)
+            assert {first} - {None} <= found <= ends, (pattern, text)
             for stop in positions(scanner.ends(terminal.unguarded, 1)):
                 after = text.encode()[stop:].decode()[:1]
                 contested = after and any(a <= ord(after) <= b for a, b in terminal.contested)
                 if not contested and (after or terminal.docile):
-                    assert stop == end, (pattern, text)
+                    assert stop in found, (pattern, text)
 
 
 SYNTAX = r"""a b 1 , - ] [ [^ ( ) (?: (?i) (?x) (?x: (?-i: (?#]) (?P<n> (?> (?= (?<! | * + ? { } {,}
@@ -175,6 +183,7 @@ def test_counts_are_not_unrolled(pattern, monkeypatch):
         ("python", "(?P<n>a)(?P=n)", 9, "backreference"),
         ("python", "(a)?(?(1)b|c)", 5, "backreference"),
         ("python", "ab(c", 3, "missing )"),
+        ("python", r"\p{Han}\p{L}**", 14, "multiple repeat"),
         ("python", "a**", 3, "multiple repeat"),
         ("python", "a(?<=a+)", 2, "fixed-width"),
         ("python", "a{99999999999}", 3, "too large"),

@@ -11,7 +11,7 @@ from itertools import groupby
 
 from banister.engine import regex as rx
 from banister.engine.regex import Regex
-from banister.engine.rules import Body, Call, Chain, Choice, Loop
+from banister.engine.rules import Bag, Body, Call, Chain, Choice, Loop
 
 # A regular rule stays a rule of its own when it has more nodes than this, written out.
 _MAX_INLINED_SIZE = 2_000
@@ -29,6 +29,8 @@ def calls(body: Body) -> Iterator[Hashable]:
                 pending += parts
             case Loop(inner):
                 pending.append(inner)
+            case Bag(_, required, optional, other):
+                pending += [*required, *optional, *filter(None, [other])]
 
 
 def reachable(start: Body, bodies: Bodies) -> dict[Hashable, Body]:

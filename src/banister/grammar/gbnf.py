@@ -1,10 +1,12 @@
 """GBNF, the character-level notation of llama.cpp.
 
 Two things that llama.cpp refuses are read too, since published grammars use them: underscores in
-names, and a rule that goes on in the next line outside parentheses.
+names, and a rule that goes on in the next line outside parentheses. So are XGrammar's further
+escapes and its `(= ...)`, which only tells that engine what follows a rule.
 """
 
 import re
+import string
 from collections.abc import Hashable
 from functools import cache
 from typing import Any, Literal
@@ -17,12 +19,12 @@ from banister.engine.rules import Body, Call, Chain, Choice, Loop, Rules
 from banister.errors import GrammarError
 from banister.grammar import limits
 from banister.grammar.folding import fold
-from banister.grammar.grammar_text import clean_source, count_bounds, syntax_error
+from banister.grammar.grammar_text import SPECIAL_TOKENS, clean_source, count_bounds, syntax_error
 from banister.grammar.pattern import classes
 
 _SYNTAX = r"""
 start: rule*
-rule: HEAD _DEFINES choice
+rule: HEAD _DEFINES choice (_LOOKAHEAD choice ")")?
 choice: chain ("|" chain)*
 chain: _item*
 _item: NAME | STRING | CLASS | DOT | "(" choice ")" | repeat
@@ -36,6 +38,7 @@ COUNT: /\{\s*[0-9]+\s*(?:,\s*[0-9]*\s*)?\}/
 SIGN: /[*+?]/
 DOT: "."
 _DEFINES: "::="
+_LOOKAHEAD: "(="
 %ignore /(?:[ \t\n]|#[^\n]*)++/
 """
 _NAMES = {
@@ -47,17 +50,17 @@ _NAMES = {
     "VBAR": "'|'",
     "HEAD": "a new rule (name ::= ...)",
 }
-_TOKENS = "expected text; a model's tokens cannot be named, so quote what they encode"
 _OPENERS = {
     '"': "expected a closing '\"' for this string",
     "[": "expected a closing ']' for this character class",
     "{": "expected a count such as {2}, {2,} or {2,5}",
     ")": "this parenthesis closes nothing; expected an item or a new rule",
-    "<": _TOKENS,
-    "!": _TOKENS,
+    "<": SPECIAL_TOKENS,
+    "!": SPECIAL_TOKENS,
 }
 _CHARACTER = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)|.", re.DOTALL)
-_ESCAPES = {"t": "\t", "r": "\r", "n": "\n"} | {char: char for char in '\\"[]-'}
+_ESCAPES = dict(zip("trnabfve0", "\t\r\n\a\b\f\v\x1b\0", strict=True))
+_ESCAPES |= {mark: mark for mark in string.punctuation}
 
 
 def gbnf_rules(text: str, *, undefined: Literal["error", "empty"] = "error") -> Rules:
@@ -133,5 +136,5 @@ class _Builder:
             return _ESCAPES[escape]
         if len(escape) > 1 and (code := int(escape[1:], 16)) <= rx.MAX_CODE_POINT:
             return chr(code)
-        expected = r"\n, \r, \t, \\, \", \[, \], \-, \xHH, \uHHHH or \UHHHHHHHH up to 10FFFF"
+        expected = r"one such as \n, a punctuation mark, \xHH, \uHHHH or \UHHHHHHHH up to 10FFFF"
         raise GrammarError.at(self.text, written.start(), f"unknown escape; expected {expected}")

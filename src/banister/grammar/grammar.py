@@ -106,7 +106,7 @@ class Grammar:
 
     @classmethod
     def from_lark(cls, text: str) -> "Grammar":
-        """What `lark.Lark(text)` parses."""
+        """A grammar in Lark's notation, or in llguidance's dialect of it."""
         from banister.grammar.lark_grammar import lark_rules
 
         return cls(lark_rules(text))

@@ -8,6 +8,7 @@ from lark.exceptions import UnexpectedInput, UnexpectedToken
 from banister.errors import GrammarError
 from banister.grammar import limits
 
+SPECIAL_TOKENS = "expected text; a model's special tokens cannot be named, so quote what they spell"
 _SIGNS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 
 

@@ -1,11 +1,11 @@
-"""Lark grammars, with the meaning that Lark's Earley parser and dynamic lexer give them.
+"""Lark grammars, as Lark's Earley parser and dynamic lexer read them, and as llguidance does.
 
-That parser tries each expected terminal on its own, takes the one match that `re.match` prefers,
-and may skip ignored terminals, matched in the same way, between any two. Priorities only choose
-among parse trees, so they do not change the language.
+Both try each expected terminal on its own, and may skip ignored ones between any two. Lark takes
+the match that `re.match` prefers and llguidance the longest; here either stands. Priorities only
+choose among parse trees, so they do not change the language.
 
-`syntax` parses, `scopes` resolves the names and `expansion` makes rules over patterns. `lexing`
-then writes the lexer into the terminals, or `lookbehind` does where a terminal looks back.
+`syntax` parses, `scopes` resolves the names, and `expansion` makes rules over the patterns of
+`terminals`. `lexing` then writes the lexer into those, or `lookbehind` where one looks back.
 """
 
 from banister.engine.rules import Rules
@@ -20,7 +20,6 @@ __all__ = ["lark_rules"]
 
 
 def lark_rules(text: str) -> Rules:
-    """The texts that `lark.Lark(text)` parses."""
     with limits.bounded_depth("the grammar"):
         grammar = expand_grammar(clean_source(text))
         if any(map(reach_back, grammar.patterns.values())):

@@ -1,26 +1,27 @@
-"""Writes Lark's lexing into the terminals: the preferred match, and then what is ignored."""
+"""Writes Lark's lexing into the terminals: the matches that stand, and then what is ignored."""
 
 from collections.abc import Iterable
 
 from banister.engine import regex as rx
 from banister.engine.regex import Ranges, Regex
 from banister.engine.rules import Body, Chain, Rules
+from banister.grammar.embedding import Renamer
 from banister.grammar.folding import fold
 from banister.grammar.lark_grammar.expansion import LarkGrammar, Placeholder
 from banister.grammar.lark_grammar.follow_sets import followers
 from banister.grammar.pattern import classes, tree
 from banister.grammar.pattern.nfa import Budget
-from banister.grammar.pattern.terminal import Terminal, first_match
+from banister.grammar.pattern.terminal import Terminal, lexer_matches
 from banister.grammar.pattern.translation import union
 
 
 def rules_with_guards(grammar: LarkGrammar) -> Rules:
     budget = Budget()
-    terminals = {leaf: first_match(node, (), budget) for leaf, node in grammar.patterns.items()}
+    terminals = {leaf: lexer_matches(node, (), budget) for leaf, node in grammar.patterns.items()}
     starts = list(dict.fromkeys(terminal.first for terminal in terminals.values()))
     bits = {first: 1 << index for index, first in enumerate(starts)}
     marks: dict[Body, int] = {leaf: bits[terminal.first] for leaf, terminal in terminals.items()}
-    after = followers(grammar.bodies, marks)
+    after = followers({**grammar.bodies, None: grammar.start}, marks)
     blanks = [terminals[leaf] for leaf in grammar.ignored]
     in_rules = [terminals[leaf].first for leaf in terminals if leaf in after]
     guards = _Guards(blanks)
@@ -33,15 +34,21 @@ def rules_with_guards(grammar: LarkGrammar) -> Rules:
                 return guards.regex(terminals[leaf], in_rules, rivals)
         return guards.regex(terminals[leaf], in_rules, blanks)
 
-    gap = [rx.Repeat(union(*map(blank, grammar.ignored)))] if blanks else []
+    gap = (
+        [rx.Repeat(union(*map(blank, grammar.ignored)), 0, grammar.most_ignored)] if blanks else []
+    )
     for leaf, terminal in terminals.items():
         if leaf in after:
             following = (first for first in starts if bits[first] & after[leaf])
             leaf.parts = [guards.regex(terminal, following, blanks), *gap]
-    start = Chain([*gap, grammar.start])
+    start, bodies = Chain([*gap, grammar.start]), dict(grammar.bodies)
+    for name, schema in grammar.schemas.items():
+        copier = Renamer(name)
+        bodies[name] = Chain([copier.body(schema.start), *gap])
+        bodies |= {(name, rule): copier.body(body) for rule, body in schema.bodies.items()}
     if guards.needed:
-        return Rules(start, grammar.bodies, separable=guards.separable)
-    return Rules(*fold(start, grammar.bodies), separable=True)
+        return Rules(start, bodies, separable=guards.separable)
+    return Rules(*fold(start, bodies), separable=True)
 
 
 class _Guards:
@@ -81,4 +88,7 @@ class _Guards:
 
 
 def _can_start(first: Ranges, before: Terminal) -> bool:
-    return bool(classes.minus(classes.minus(first, before.contested), classes.SURROGATES))
+    """EVERY may stand for a set that is not known, and so promises nothing."""
+    return first != classes.EVERY and bool(
+        classes.minus(classes.minus(first, before.contested), classes.SURROGATES)
+    )

@@ -10,12 +10,13 @@ from functools import cache
 from banister.engine import regex as rx
 from banister.engine.regex import Ranges, Regex
 from banister.engine.rules import Body, Call, Chain, Choice, Loop, Rules
+from banister.errors import GrammarError
 from banister.grammar import limits
 from banister.grammar.lark_grammar.expansion import LarkGrammar, Placeholder
 from banister.grammar.pattern import classes, tree
 from banister.grammar.pattern.fullmatch import kinds_before
 from banister.grammar.pattern.nfa import Budget
-from banister.grammar.pattern.terminal import first_match
+from banister.grammar.pattern.terminal import lexer_matches
 from banister.grammar.pattern.translation import concat, union
 
 # The kind of "character" that precedes the text.
@@ -24,6 +25,10 @@ _NO_TEXT = Chain(())
 
 
 def rules_with_lookbehind(grammar: LarkGrammar) -> Rules:
+    if grammar.schemas:
+        raise GrammarError(
+            "%json cannot be used beside a terminal that looks back, as ^ and \\b do"
+        )
     copier = _Copier(grammar)
     text = Chain([copier.gap, grammar.start])
     start = Choice([copier.call(text, _NO_CHARACTER, last) for last in copier.kinds])
@@ -39,13 +44,15 @@ class _Copier:
         self.grammar = grammar
         self.looking_back = {node for node in grammar.patterns.values() if tree.reach_back(node)}
         self.kinds = [_NO_CHARACTER, *(kinds_before(*self.looking_back) or ())]
-        self.gap = Loop(Choice([rx.Union([leaf]) for leaf in grammar.ignored]))
+        self.gap = Loop(
+            Choice([rx.Union([leaf]) for leaf in grammar.ignored]), 0, grammar.most_ignored
+        )
         self.wanted: list[tuple[Body, Ranges, Ranges]] = []
         self.call = cache(self._call)
         self.simpler = cache(self._simpler)
         self.loop = cache(Loop)
         budget = Budget()
-        self.match = cache(lambda node, before: first_match(node, before, budget).regex)
+        self.match = cache(lambda node, before: lexer_matches(node, before, budget).regex)
 
     def _call(self, body: Body, before: Ranges, last: Ranges) -> Body:
         """What `body` derives after a character of the kind `before`, ending with one of `last`."""

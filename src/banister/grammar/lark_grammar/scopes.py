@@ -1,15 +1,18 @@
 """What each name of a Lark grammar stands for, after its imports, overrides and extensions."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Any
 
 from lark import Token
 
 from banister.errors import GrammarError
-from banister.grammar.lark_grammar.syntax import parse_lark
+from banister.grammar.lark_grammar.syntax import json_after, parse_lark
 
 _LIBRARIES = ("common", "lark", "python", "unicode")
+# These attributes of llguidance's do not change which texts are valid.
+_IDLE_ATTRIBUTES = ("capture", "stop_capture", "temperature")
 
 
 @dataclass(eq=False)
@@ -19,10 +22,13 @@ class Definition:
     name: Token
     parameters: list[str]
     options: list[tuple[Any, "Scope"]]
+    # Whether the shortest match is taken, and what is added to the pattern first.
+    lazy: bool = False
+    suffix: list[Any] = field(default_factory=list)
 
     @property
     def is_terminal(self) -> bool:
-        return self.name.type != "RULE"
+        return self.name.type != "RULE" or self.lazy
 
 
 class Scope:
@@ -32,6 +38,7 @@ class Scope:
         self.text = text
         self.definitions: dict[str, Definition] = {}
         self.ignored: list[Definition] = []
+        self.ignores_once = False
         self._libraries: dict[str, Scope] = {}
         # An import holds for the whole text, wherever it stands.
         for statement in sorted(parse_lark(text), key=lambda each: each.data != "import"):
@@ -51,8 +58,22 @@ class Scope:
         if self.definitions.setdefault(name, definition) is not definition:
             raise self.error(name, f"'{name}' is defined more than once")
 
-    def _definition(self, name: Token, parameters: Any, *rest: Any) -> None:
-        self._add(name, Definition(name, parameters.children, [(rest[-1], self)]))
+    def _definition(self, name: Token, parameters: Any, attributes: Any, *rest: Any) -> None:
+        definition = Definition(name, parameters.children, [(rest[-1], self)])
+        for key, *value in (attribute.children for attribute in attributes.children):
+            if key in ("lazy", "suffix"):
+                definition.lazy, definition.suffix = True, definition.suffix + value
+            elif key not in _IDLE_ATTRIBUTES:
+                raise self.error(key, f"'{key}' is not supported; expected lazy, suffix or capture")
+        self._add(name, definition)
+
+    def json_after(self, directive: Token) -> str:
+        return json_after(self.text, directive.end_pos or 0)
+
+    def _settings(self, directive: Token) -> None:
+        if not isinstance(settings := json.loads(self.json_after(directive)), dict):
+            raise self.error(directive, "expected an object of options")
+        self.ignores_once = bool(settings.get("ignore_once", self.ignores_once))
 
     def _declare(self, *names: Token) -> None:
         for name in names:

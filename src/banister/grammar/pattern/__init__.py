@@ -9,7 +9,7 @@ from banister.engine.regex import Regex, characters
 from banister.engine.rules import Rules
 from banister.errors import GrammarError
 from banister.grammar import limits
-from banister.grammar.pattern.dialects import Ecma, Python, Rust
+from banister.grammar.pattern.dialects import Ecma, Python, Rust, dialect_of
 from banister.grammar.pattern.encoding import Encode
 from banister.grammar.pattern.fullmatch import fullmatch
 from banister.grammar.pattern.terminal import any_match
@@ -46,4 +46,5 @@ def regex_rules(pattern: str) -> Rules:
     """The texts for which `re.fullmatch(pattern, text)` succeeds."""
     if not isinstance(pattern, str):
         raise GrammarError(f"expected the pattern's text, not {type(pattern).__name__}")
-    return Rules(compile_pattern(pattern), {}, separable=True)
+    dialect = "rust" if dialect_of(pattern) is Rust else "python"
+    return Rules(compile_pattern(pattern, dialect=dialect), {}, separable=True)

@@ -12,11 +12,16 @@ from banister.grammar.pattern.tree import Node
 _SET_OPERATOR = re.compile("&&|--|~~")
 _POSIX_CLASS = re.compile(r"\[:(\^?)([a-z]+):\]")
 _WORD_EDGE = re.compile(r"\\(?:[<>]|b\{(?:start|end)\})")
+_ESCAPE = re.compile(r"\\(?:([pP](?:\{[\w=: -]+\}|[A-Z]))|.)", re.DOTALL)
+# What `re` refuses or warns of, and the `regex` crate reads. Other escapes are passed over.
+_RUST_ONLY = re.compile(
+    r"(\\[xuU]\{|\\z|\(\?<\w|\[[^]]*?(?:\[:\^?[a-z]+:\]|&&|--\[))|\\.", re.DOTALL
+)
 _OCTAL = "[0-3][0-7]{0,2}|[4-7][0-7]?"
 
 
 class Python(PatternParser):
-    """What `re` reads. `re` itself says whether a pattern is well-formed."""
+    r"""What `re` reads. `re` itself says whether a pattern is well-formed. \p{...} is added."""
 
     QUANTIFIER = re.compile(r"(?:([*+?])|\{(?!\})([0-9]*)(?:(,)([0-9]*))?\})([?+]?)")
     CODE = re.compile(rf"(?P<hex>x..|u....|U.{{8}})|N\{{(?P<name>.*?)\}}|(?P<octal>{_OCTAL})")
@@ -27,11 +32,15 @@ class Python(PatternParser):
     def parse(self) -> Node:
         if unknown := self.flags - set("aimsux"):
             raise self.error(0, f"expected the flags a, i, m, s, u or x, not {min(unknown)!r}")
+        # For `re`, a property becomes a class that it knows.
+        known = _ESCAPE.sub(lambda escape: r"\d" if escape[1] else escape[0], self.pattern)
         try:
-            re.compile(self.pattern, sum(re.RegexFlag[flag.upper()] for flag in self.flags))
+            re.compile(known, sum(re.RegexFlag[flag.upper()] for flag in self.flags))
         except re.error as error:
             # Only the error for a lookbehind of varying width has no place.
-            place = max(self.pattern.find("(?<"), 0) if error.pos is None else error.pos
+            place = max(known.find("(?<"), 0) if error.pos is None else error.pos
+            for escape in _ESCAPE.finditer(self.pattern):
+                place += len(escape[0]) - 2 if escape.start() < place else 0
             raise self.error(place, error.msg) from None
         except (OverflowError, ValueError) as error:
             count = re.search(r"\d{10}", self.pattern)
@@ -138,3 +147,8 @@ class Rust(PatternParser):
                     raise self.error(start, "expected two characters, the lower one first")
                 spans += self.cased(((low, high),))
         return classes.merged(spans)
+
+
+def dialect_of(pattern: str) -> type[Python | Rust]:
+    """Python's, unless the pattern is plainly written for llguidance."""
+    return Rust if any(found[1] for found in _RUST_ONLY.finditer(pattern)) else Python

@@ -110,11 +110,11 @@ class _Compiler:
     def ahead(self, tail: _Tail, node: tree.Ahead, before: Ranges) -> Regex:
         rest = self.compile(tail.rest, before)
         if node is tree.END or rest is rx.NOTHING:
-            return rx.EMPTY if _takes_empty(rest) else rx.NOTHING
+            return rx.EMPTY if takes_empty(rest) else rx.NOTHING
         tail.options = tail.options or [_prepend(node.body, _Tail(_UNSEEN, None, False))]
         seen = self.compile(tail.options[0], before)
         if rest is rx.EMPTY:
-            return rest if _takes_empty(seen) == node.positive else rx.NOTHING
+            return rest if takes_empty(seen) == node.positive else rx.NOTHING
         return rx.Intersection((seen, rest)) if node.positive else rx.without(rest, seen)
 
     def plain(self, tail: _Tail, before: Ranges) -> Regex:
@@ -142,18 +142,18 @@ class _Compiler:
         )
 
 
-def _takes_empty(regex: Regex, known: dict[Regex, bool] | None = None) -> bool:
+def takes_empty(regex: Regex, known: dict[Regex, bool] | None = None) -> bool:
     known = {} if known is None else known
     if regex not in known:
         match regex:
             case rx.Concat(parts) | rx.Intersection(parts):
-                known[regex] = all(_takes_empty(part, known) for part in parts)
+                known[regex] = all(takes_empty(part, known) for part in parts)
             case rx.Union(parts):
-                known[regex] = any(_takes_empty(part, known) for part in parts)
+                known[regex] = any(takes_empty(part, known) for part in parts)
             case rx.Complement(body):
-                known[regex] = not _takes_empty(body, known)
+                known[regex] = not takes_empty(body, known)
             case rx.Repeat(body, least):
-                known[regex] = least == 0 or _takes_empty(body, known)
+                known[regex] = least == 0 or takes_empty(body, known)
             case rx.Automaton(_, final):
                 known[regex] = bool(final[0])
             case _:

@@ -1,8 +1,9 @@
 """Patterns as terminals, which stand in a longer text and may look at what follows them."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import TypeGuard
 
 from banister.engine import regex as rx
 from banister.engine.regex import Ranges, Regex
@@ -25,7 +26,7 @@ _TRIAL_STEPS = 10_000
 
 @dataclass(eq=False, frozen=True)
 class Terminal:
-    """The match that `re.match` picks, and what that asks of the text after it.
+    """The matches that a lexer picks, and what those ask of the text after them.
 
     A match always stands if the text goes on with a character outside `contested`, and there
     `unguarded` means the same as `regex`. `docile` says that a match also stands at the end of the
@@ -50,9 +51,21 @@ def any_match(root: tree.Node, pattern: str) -> Regex:
     return _guarded(found, endings).regex
 
 
-def first_match(root: tree.Node, before: Ranges, budget: Budget) -> Terminal:
-    """The preferred match after a character from `before`, or at the start of the text."""
-    sets = {node.ranges for node in tree.walk(root) if isinstance(node, tree.Character)}
+def lexer_matches(root: tree.Node, before: Ranges, budget: Budget) -> Terminal:
+    """The match that `re.match` prefers, and the longest, so that no alternative hides another.
+
+    They start after a character from `before`, or at the start of the text. A lazy or atomic part
+    asks for a short match, so there each alternative is tried first in turn instead. Of a pattern
+    with a compiled part, every match stands.
+    """
+    nodes = list(tree.walk(root))
+    if any(isinstance(node, tree.Compiled) for node in nodes):
+        regex = translate(root)
+        return Terminal(regex, regex, tree.outermost(root), ())
+    if any(isinstance(node, tree.Atomic) or getattr(node, "lazy", False) for node in nodes):
+        turns = max((len(node.parts) for node in nodes if _has_rivals(node)), default=1)
+        return _either([_by_automaton(_rotated(root, n), before, budget) for n in range(turns)])
+    sets = {node.ranges for node in nodes if isinstance(node, tree.Character)}
     if tree.is_plain(root) and all(classes.minus(each, classes.SURROGATES) for each in sets):
         contested = () if _has_fixed_width(root) else _contested_if_greedy(root, (), True)
         if contested is not None:
@@ -67,7 +80,45 @@ def first_match(root: tree.Node, before: Ranges, budget: Budget) -> Terminal:
                 return _longest(translate(root), tree.outermost(root), contested)
             finally:
                 budget.spend(min(trial.steps - limits.MAX_AUTOMATON_STEPS, 0) + _TRIAL_STEPS)
-    return _by_automaton(root, before, budget)
+    cuts = []
+
+    def preferred(threads: list[Thread]) -> Collection[Thread]:
+        kept = _cut_after_matches(threads)
+        cuts.append(set(kept) != set(threads))
+        return kept
+
+    first = _by_automaton(root, before, budget, preferred)
+    return _either([first, _by_automaton(root, before, budget, frozenset)]) if any(cuts) else first
+
+
+def _has_rivals(node: tree.Node) -> TypeGuard[tree.Alternatives]:
+    """Whether these are alternatives whose order may matter."""
+    if not isinstance(node, tree.Alternatives) or _has_fixed_width(node):
+        return False
+    starts = [span for part in node.parts for span in tree.outermost(part)]
+    return tree.can_be_empty(node) or _size(starts) != _size(classes.merged(starts))
+
+
+def _rotated(node: tree.Node, turns: int) -> tree.Node:
+    """`node` with the first `turns` of each set of alternatives moved to its end."""
+    match node:
+        case tree.Sequence(parts) | tree.Alternatives(parts):
+            skip = turns % len(parts) if _has_rivals(node) else 0
+            moved = (*parts[skip:], *parts[:skip])
+            return type(node)(tuple(_rotated(part, turns) for part in moved))
+        case tree.Repetition(body):
+            return replace(node, body=_rotated(body, turns))
+    return node
+
+
+def _either(terminals: list[Terminal]) -> Terminal:
+    return Terminal(
+        union(*(each.regex for each in terminals)),
+        union(*(each.unguarded for each in terminals)),
+        classes.merged(span for each in terminals for span in each.first),
+        classes.merged(span for each in terminals for span in each.contested),
+        all(each.docile for each in terminals),
+    )
 
 
 def _tries_longest_first(node: tree.Node) -> bool:
@@ -89,8 +140,14 @@ def _has_fixed_width(node: tree.Node) -> bool:
     return shortest == longest
 
 
-def _by_automaton(root: tree.Node, before: Ranges, budget: Budget) -> Terminal:
-    found = explore(*first_state(root, before, budget), _cut_after_matches, unfinished)
+def _by_automaton(
+    root: tree.Node,
+    before: Ranges,
+    budget: Budget,
+    arrange: Callable[[list[Thread]], Collection[Thread]] | None = None,
+) -> Terminal:
+    """The longest match of the threads that `arrange` keeps; by default, the preferred match."""
+    found = explore(*first_state(root, before, budget), arrange or _cut_after_matches, unfinished)
     if any(thread.conditions for state in found.states for thread in state.threads):
         return _guarded(found, [_unrivalled(state.threads) for state in found.states])
     automaton = found.accepting(DONE in state.threads for state in found.states)

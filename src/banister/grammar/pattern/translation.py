@@ -13,6 +13,8 @@ def translate(node: tree.Node, encode: Encode = rx.characters) -> Regex:
     match node:
         case tree.Character(ranges):
             return encode(ranges)
+        case tree.Compiled(regex):
+            return regex
         case tree.Sequence(parts):
             pieces: list[Regex] = []
             for fixed, run in groupby(

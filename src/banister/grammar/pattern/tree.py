@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-from banister.engine.regex import Ranges
+from banister.engine.regex import Ranges, Regex
 from banister.grammar.pattern.classes import EVERY, inverted, listed, merged
 
 
@@ -52,7 +52,16 @@ class Atomic:
     body: "Node"
 
 
-Node = Character | Sequence | Alternatives | Repetition | Ahead | Behind | Atomic
+@dataclass(eq=False, slots=True)
+class Compiled:
+    """What no other node can say. A match starts with one of `first`, which is EVERY if unknown."""
+
+    regex: Regex
+    first: Ranges
+    nullable: bool
+
+
+Node = Character | Sequence | Alternatives | Repetition | Ahead | Behind | Atomic | Compiled
 
 ANY_CHARACTER = Character(EVERY)
 ANY_TEXT = Repetition(ANY_CHARACTER)
@@ -103,7 +112,7 @@ def walk(*roots: Node) -> Iterator[Node]:
         yield node
         if isinstance(node, Sequence | Alternatives):
             pending += node.parts
-        elif not isinstance(node, Character):
+        elif not isinstance(node, Character | Compiled):
             pending.append(node.body)
 
 
@@ -132,6 +141,8 @@ def width(node: Node) -> tuple[int, int]:
             return low * least, high * (UNBOUNDED if most is None else most)
         case Atomic(body):
             return width(body)
+        case Compiled():
+            return int(not node.nullable), UNBOUNDED
     return 0, 0
 
 
@@ -147,6 +158,8 @@ def can_be_empty(node: Node) -> bool:
             return least == 0 or can_be_empty(body)
         case Atomic(body):
             return can_be_empty(body)
+        case Compiled():
+            return node.nullable
     return True
 
 
@@ -156,6 +169,8 @@ def outermost(node: Node, *, last: bool = False) -> Ranges:
     match node:
         case Character():
             return node.ranges
+        case Compiled():
+            return EVERY if last else node.first
         case Sequence(parts) | Alternatives(parts):
             for part in reversed(parts) if last else parts:
                 ranges += outermost(part, last=last)
@@ -171,7 +186,7 @@ def outermost(node: Node, *, last: bool = False) -> Ranges:
 def reach_back(node: Node) -> int:
     """How many characters before its own start `node` may look at."""
     match node:
-        case Character():
+        case Character() | Compiled():
             return 0
         case Sequence(parts) | Alternatives(parts):
             reach = taken = 0

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 from banister.engine.regex import NOTHING, Concat, Literal, Regex, Repeat
 from banister.engine.rules import Bag, Body, Call, Chain, Choice, Loop
 from banister.grammar import limits
+from banister.grammar.embedding import Quoter
 from banister.grammar.schema import containers, declared_keys
 from banister.grammar.schema.algebra import Algebra, finite_values
 from banister.grammar.schema.normal_form import (
@@ -24,7 +25,6 @@ from banister.grammar.schema.normal_form import (
 )
 from banister.grammar.schema.options import Layout
 from banister.grammar.schema.scalars import strings
-from banister.grammar.schema.scalars.quoting import Quoter
 from banister.grammar.schema.scalars.sets import ALL_STRINGS, Numbers, Strings
 
 State = TypeVar("State", bound=Hashable)

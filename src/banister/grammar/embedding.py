@@ -1,4 +1,4 @@
-"""Rules for JSON that stands inside a JSON string, where some of its bytes are escaped."""
+"""Copies rules for use within others, also within a JSON string, which escapes some bytes."""
 
 from collections.abc import Hashable
 from dataclasses import replace
@@ -15,8 +15,8 @@ _LETTERS = dict(zip(b'"\\\n\r\t', b'"\\nrt', strict=True))
 _BACKSLASH = ord("\\")
 
 
-class Quoter:
-    """Copies bodies with their terminals escaped. The copy of rule r is named (self.key, r)."""
+class Renamer:
+    """Copies bodies for use among other rules. The copy of rule r is named (self.key, r)."""
 
     def __init__(self, key: Hashable) -> None:
         self.key = key
@@ -36,6 +36,13 @@ class Quoter:
                 other = other and self.body(other)
                 return Bag(self.regex(separator), needed, allowed, other, least, most)
         return self.regex(body)
+
+    def _regex(self, regex: Regex) -> Regex:
+        return regex
+
+
+class Quoter(Renamer):
+    """Also escapes the terminals."""
 
     def _regex(self, regex: Regex) -> Regex:
         match regex:
