@@ -20,7 +20,7 @@ from typing_extensions import TypedDict
 class Colour(enum.Enum):
     RED = "röd"
     NONE = None
-    HALF = 0.5
+    TINY = 1e-7
 
 
 class Access(enum.IntFlag):

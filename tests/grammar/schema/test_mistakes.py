@@ -51,6 +51,14 @@ def test_under_a_named_draft_a_slip_is_a_warning(schema, path, words):
         Grammar.from_json_schema({**DRAFT, **schema})
 
 
+@pytest.mark.parametrize(
+    "schema", [{"prefixItems": [False]}, {"items": {"$ref": "#", "type": "null"}}]
+)
+def test_what_a_named_draft_ignores_is_a_warning(schema):
+    with pytest.warns(UserWarning, match="draft 7 .*ignore"):
+        assert Grammar.from_json_schema({**DRAFT, **schema}).accepts("[1]")
+
+
 def test_a_dict_of_schemas_stands_for_an_object():
     with pytest.warns(UserWarning, match='belong under "properties"'):
         grammar = Grammar.from_json_schema(AGE)

@@ -58,14 +58,18 @@ class Place:
         if "$schema" in schema:
             self.draft = draft_of(schema)
         known = TYPED_KEYWORDS if self.document.is_typed else KEYWORDS[self.draft]
+        if self.document.is_typed:
+            ignored, declared = schema.get(IGNORED_KEYWORD), schema.get("properties")
+            if is_names(ignored) and isinstance(declared, dict):
+                properties = declared | dict.fromkeys(schema[IGNORED_KEYWORD], True)
+                self.schema = schema = {**schema, "properties": properties}
+        elif not schema.keys() <= known.keys():
+            schema = self._mended(schema)
         if self.draft <= 7 and "$ref" in schema:
+            for keyword in schema.keys() & known.keys() - {"$ref"}:
+                problem = f"draft {self.draft} ignores what stands beside a $ref; use allOf"
+                self.report(Slip(keyword, problem, Stops.NOTHING))
             schema = {"$ref": schema["$ref"]}
-        elif not self.document.is_typed:
-            if not schema.keys() <= known.keys():
-                schema = self._mended(schema)
-        elif IGNORED_KEYWORD in schema:
-            ignored = dict.fromkeys(schema[IGNORED_KEYWORD], True)
-            self.schema = schema = {**schema, "properties": {**schema["properties"], **ignored}}
         for keyword, value in schema.items():
             if keyword in known:
                 expected, is_right = known[keyword]
@@ -84,6 +88,11 @@ class Place:
             self.report(slip)
             if slip.remedy and not names_draft:
                 self.schema = schema = {**schema, **slip.remedy}
+        for keyword in schema.keys() & KEYWORDS[LATEST].keys() - KEYWORDS[self.draft].keys():
+            problem = (
+                f"draft {self.draft} has no such keyword, so it is ignored; name a later draft"
+            )
+            self.report(Slip(keyword, problem, Stops.NOTHING))
         if schema.get("nullable") is True and names_draft:
             problem = 'no draft has this keyword, so it is ignored; add "null" to the type'
             self.report(Slip("nullable", problem))

@@ -154,7 +154,8 @@ def modernise(root: Place, formats: bool) -> dict[str, Any]:
             schema.update(more.pop())
         more += [{"dependentSchemas": {name: inner(needs)}} for name, needs in place.dependencies()]
         for name, others in keywords.get(ALIASES_KEYWORD, {}).items():
-            schema["properties"] |= dict.fromkeys(others, schema["properties"][name])
+            declared = schema.setdefault("properties", {})
+            declared |= dict.fromkeys(others, declared.get(name, True))
             if name in schema.get("required", ()):
                 schema["required"].remove(name)
                 more.append({"anyOf": [{"required": [key]} for key in (name, *others)]})

@@ -47,12 +47,12 @@ DECIMAL = Concat((INTEGER, _FRACTION))
 COMPARABLE = Union((DECIMAL, Concat((_MAYBE_MINUS, _MANTISSA, _EXPONENT))))
 NUMBER = Concat((DECIMAL, Repeat(_EXPONENT, 0, 1)))
 NUMBER_WITH_ANY_EXPONENT = Concat((DECIMAL, Repeat(Concat((_E, _MAYBE_SIGN, _DIGITS)), 0, 1)))
-ZERO_WITH_EXPONENT = Concat((_ZERO, _EXPONENT))
+ZERO_WITH_EXPONENT = Concat((_MAYBE_MINUS, _ZERO, _EXPONENT))
 UNSIGNED = Concat((_DIGIT, ANYTHING))
 
 
 def scientific(places: int) -> Regex:
-    fraction = Repeat(Concat((_POINT, Repeat(_DIGIT, 1, places))), 0, 1)
+    fraction = Repeat(Concat((_POINT, Repeat(_DIGIT, 1, places))), 0, 1) if places else EMPTY
     return Concat((_MAYBE_MINUS, _NONZERO, fraction, _EXPONENT))
 
 
@@ -66,7 +66,7 @@ def written_forms(value: Number, integer: bool) -> set[bytes]:
         return {plain.encode()}
     forms = {plain, plain if "." in plain else f"{plain}.0"}
     if Decimal(shortest := repr(float(plain))) == value:
-        forms.add(shortest)
+        forms |= {shortest, shortest.replace("e-0", "e-").replace("e+", "e")}
     return {form.encode() for form in forms}
 
 

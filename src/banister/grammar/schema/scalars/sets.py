@@ -149,10 +149,11 @@ class Numbers(NamedTuple):
         """The numbers as a string holds them, which `Decimal` may write with an exponent."""
         forms = [self.terminal()[0]]
         if self.admits(0) and not self.integer:
-            forms.append(numerals.ZERO_WITH_EXPONENT)
+            sign = [numerals.UNSIGNED] if self.low and self.low.value >= 0 else []
+            forms.append(_all_of([numerals.ZERO_WITH_EXPONENT, *sign]))
         if self.step and not self.integer:
             # The step is left to Pydantic, but no digit too many may lead into an exponent.
-            scientific = numerals.scientific(len(str(self.step.denominator - 1)))
+            scientific = numerals.scientific(len(str(self.step.denominator - 1).lstrip("0")))
             forms.append(Intersection((self._replace(step=None).terminal()[0], scientific)))
         return Union(forms)
 

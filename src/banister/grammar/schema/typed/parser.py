@@ -4,7 +4,7 @@ import inspect
 import pickle
 import re
 from functools import cached_property, partial
-from typing import Annotated, Any
+from typing import Annotated, Any, get_origin
 
 import cloudpickle  # type: ignore[import-untyped]
 from pydantic import (
@@ -63,7 +63,14 @@ class TypedParser:
         try:
             return self.adapter.json_schema(schema_generator=GuidingSchemas)
         except (PydanticUserError, PydanticUndefinedAnnotation) as error:
-            raise GrammarError(f"{problem}: {error.message.splitlines()[0]}", path="#") from None
+            reason = error.message.splitlines()[0]
+            if (
+                callable(kind)
+                and not isinstance(kind, type)
+                and not (self.is_function or get_origin(kind))
+            ):
+                reason = "if it is a predicate, pass it as check="
+            raise GrammarError(f"{problem}: {reason}", path="#") from None
 
     def __call__(self, text: str) -> Any:
         value = self.adapter.validate_json(text)
