@@ -8,6 +8,7 @@ import json
 import random
 import resource
 import time
+import warnings
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -164,6 +165,7 @@ def main() -> None:
     parser.add_argument("--count", type=int, help="take only this many schemas or files")
     parser.add_argument("--show", action="store_true", help="print each miss")
     options = parser.parse_args()
+    warnings.filterwarnings("always" if options.show else "ignore", "schema at")
     for part in options.part or PARTS:
         PARTS[part](options.data, options.count, print if options.show else lambda *_: None)
 

@@ -169,6 +169,7 @@ STOPPED_LATE = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:schema at")
 @pytest.mark.parametrize("name", STOPPED_EARLY)
 def test_the_grammar_stops_it(name: str) -> None:
     schema, valid, invalid = STOPPED_EARLY[name]
