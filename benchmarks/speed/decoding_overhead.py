@@ -14,7 +14,7 @@ import torch
 import transformers
 
 import banister
-from banister.backends.transformers.causal import TreeBackend
+from banister.backends.transformers.tree_backend import TreeBackend
 from benchmarks.answers.extraction import MAX_TOKENS, SCHEMA, records
 
 

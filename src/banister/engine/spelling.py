@@ -23,9 +23,13 @@ def read_tokenizer(tokenizer: Any) -> tuple[list[bytes | None], list[int]]:
     A token is spelled as it reads in the middle of a text, so a piece that starts a word keeps its
     blank. A tokenizer with no end-of-text token ends with its separator.
     """
-    ids = tokenizer.get_vocab()
+    tokens: list[bytes | None]
+    if tekken := tekken_of(tokenizer):
+        tokens = [tekken.id_to_byte_piece(token) or None for token in range(tekken.n_words)]
+        return tokens, [tekken.eos_id]
     spell = _speller(tokenizer)
-    tokens: list[bytes | None] = [None] * (max(ids.values()) + 1)
+    ids = tokenizer.get_vocab()
+    tokens = [None] * (max(ids.values()) + 1)
     for piece, token in ids.items():
         tokens[token] = spell(piece)
     for token, added in tokenizer.added_tokens_decoder.items():
@@ -42,6 +46,13 @@ def read_tokenizer(tokenizer: Any) -> tuple[list[bytes | None], list[int]]:
     return tokens, [] if end is None else [end]
 
 
+def tekken_of(tokenizer: Any) -> Any:
+    """The `Tekkenizer` inside a tokenizer that mistral-common backs, or None."""
+    for name in "tokenizer", "instruct_tokenizer", "tokenizer":
+        tokenizer = getattr(tokenizer, name, None)
+    return tokenizer if hasattr(tokenizer, "id_to_byte_piece") else None
+
+
 def _speller(tokenizer: Any) -> Callable[[str], bytes]:
     backend = getattr(tokenizer, "backend_tokenizer", None)
     if backend is None:
@@ -49,7 +60,7 @@ def _speller(tokenizer: Any) -> Callable[[str], bytes]:
             return _spell_sentence_piece
         raise BanisterError(
             f"cannot read the tokens of a {type(tokenizer).__name__}: it must be backed by the "
-            "tokenizers or the sentencepiece library"
+            "tokenizers or the sentencepiece library, or be Mistral's tekken"
         )
     if backend.decoder is None:
         return str.encode

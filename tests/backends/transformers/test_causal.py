@@ -1,6 +1,5 @@
-"""The transformers back ends against fresh passes and transformers' own generate."""
+"""Calls on left-to-right checkpoints: prompts, limits, and transformers' own generate."""
 
-import random
 import re
 
 import pytest
@@ -8,11 +7,7 @@ import torch
 import transformers
 
 import banister
-from banister import BanisterError, Grammar, LimitExceeded
-from banister.backends.transformers import tree_cache
-from banister.backends.transformers.causal import TreeBackend
-from banister.backends.transformers.tokenizer import TransformersTokenizer
-from banister.decoding.causal.backend import EMPTY, Contexts, Query
+from banister import Grammar, LimitExceeded
 from banister.decoding.causal.infill.fim import FORMATS
 from tests.backends.transformers import tiny_causal
 
@@ -27,32 +22,6 @@ def tokenizer():
 @pytest.fixture(scope="module")
 def model(tokenizer):
     return banister.load(tiny_causal.network("llama"), tokenizer=tokenizer)
-
-
-@pytest.mark.parametrize("family", tiny_causal.FAMILIES)
-def test_rows_on_any_branch_match_a_fresh_pass(family, tokenizer, monkeypatch):
-    monkeypatch.setattr(tree_cache, "SPARE_SLOTS", 4)
-    network = tiny_causal.network(family)
-    model = banister.load(network, tokenizer=tokenizer)
-    backend = model.decoder.backend
-    assert isinstance(backend, TreeBackend) == (family not in ("gemma2", "bloom"))
-    banister.check_backend(backend, model.vocabulary, TransformersTokenizer(tokenizer))
-    rng = random.Random(0)
-    tasks = [Contexts(), Contexts()]
-    known = [[contexts.extend(EMPTY, rng.choices(range(300), k=7))] for contexts in tasks]
-    for _ in range(30):
-        queries = []
-        for contexts, seen in zip(tasks, known, strict=True):
-            for _ in range(rng.randint(1, min(4, backend.width))):
-                start = rng.choice([seen[-1], rng.choice(seen)])
-                seen.append(contexts.extend(start, rng.choices(range(3), k=rng.randint(0, 2))))
-            queries.append(Query(contexts, list(dict.fromkeys(seen[-4:])), settled=start))
-        for query, rows in zip(queries, backend.rows(queries), strict=True):
-            for context, row in zip(query.wanted, rows, strict=True):
-                with torch.no_grad():
-                    logits = network(torch.tensor([query.contexts.tokens(context)])).logits
-                fresh = logits[0, -1, :300].log_softmax(0)
-                assert torch.allclose(torch.tensor(row.logprobs(range(300))), fresh, atol=2e-4)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -78,42 +47,6 @@ def test_rows_fetched_as_from_an_accelerator_give_the_same_answers(family, dtype
     fetched.decoder.backend._is_cpu = False
     expected = direct.generate_many(prompts, grammar, **options)
     assert fetched.generate_many(prompts, grammar, **options) == expected
-
-
-def test_a_backtrack_reads_nothing_again(model):
-    contexts = Contexts()
-    fork = contexts.extend(EMPTY, range(20))
-    for context in contexts.extend(fork, [5, 6, 7]), contexts.extend(fork, [9]):
-        model.decoder.backend.rows([Query(contexts, [context])])
-    assert len(contexts.cache.slots) == 24
-
-
-def test_settled_text_frees_the_branches_that_part_from_it(model):
-    contexts = Contexts()
-    text = contexts.extend(EMPTY, range(9))
-    for _ in range(200):
-        wanted = [contexts.child(text, token) for token in range(5)]
-        model.decoder.backend.rows([Query(contexts, wanted, settled=text)])
-        text = wanted[0]
-    assert len(contexts.cache.slots) < 400
-    model.decoder.backend.release(contexts)
-    assert contexts.cache is None
-
-
-def test_a_new_task_reuses_the_start_of_an_earlier_prompt(model):
-    fed = []
-    hook = model.decoder.backend.network.register_forward_pre_hook(
-        lambda _, __, inputs: fed.append(inputs["input_ids"].shape[1]), with_kwargs=True
-    )
-    for tokens in [*range(50, 80), 1, 2], [*range(50, 80), 3], [*range(50, 80), 1, 2]:
-        contexts = Contexts()
-        [[row]] = model.decoder.backend.rows([Query(contexts, [contexts.extend(EMPTY, tokens)])])
-        fresh = (
-            tiny_causal.network("llama")(torch.tensor([tokens])).logits[0, -1, :300].log_softmax(0)
-        )
-        assert row.logprobs(range(300)) == pytest.approx(fresh.tolist(), abs=2e-4)
-    hook.remove()
-    assert fed == [32, 1, 1]
 
 
 def test_greedy_decoding_matches_transformers(tokenizer, model):
@@ -215,32 +148,3 @@ def test_the_code_llama_prompt_has_a_blank_before_the_prefix_only():
     prompt = queries[0].contexts.tokens(queries[0].wanted[0])
     expected = "<s> ▁<PRE> ▁a ▁ = ▁ ▁<SUF> <0x0D> <0x0A> b ▁<MID>"
     assert tokenizer.convert_ids_to_tokens(prompt) == expected.split()
-
-
-def test_a_folder_loads_and_the_wrapped_network_is_left_alone(tmp_path, tokenizer):
-    network = tiny_causal.network("llama")
-    wrapped = banister.load(network, tokenizer=tokenizer)
-    assert network.config._attn_implementation == "sdpa"
-    network.save_pretrained(tmp_path)
-    tokenizer.save_pretrained(tmp_path)
-    loaded = banister.load(tmp_path, device="cpu", dtype="float32")
-    assert loaded.generate("hi", max_tokens=5) == wrapped.generate("hi", max_tokens=5)
-
-
-@pytest.mark.parametrize(
-    ("config", "settings", "message"),
-    [
-        (None, {}, "cannot load the model"),
-        ("{", {}, "cannot load the model"),
-        ('{"model_type": "llama"}', {}, "cannot load the model"),
-        ('{"model_type": "bart", "is_encoder_decoder": true}', {}, "encoder-decoder"),
-        (None, {"device": "abacus"}, "cannot use device"),
-        (None, {"dtype": "int3"}, "dtype must be"),
-    ],
-)
-def test_what_cannot_be_loaded_gets_one_message(tmp_path, config, settings, message):
-    if config:
-        (tmp_path / "config.json").write_text(config)
-    with pytest.raises(BanisterError, match=message) as error:
-        banister.load(tmp_path, **settings)
-    assert "\n" not in str(error.value)

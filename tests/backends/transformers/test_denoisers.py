@@ -149,6 +149,14 @@ def test_every_family_writes_valid_text(family, name, method):
     assert json.loads(filled.text) == json.loads("[1{},{}0]".format(*filled.fills))
 
 
+def test_dream_gets_its_bos_once_on_a_plain_prompt_and_not_in_a_chat(family):
+    prompter = family("dream")[0].prompter
+    bos, text = prompter.marker("<|beginoftext|>"), prompter.encode_text("a")
+    assert prompter.encode("a", raw=True) == [bos, *text]
+    assert prompter.encode("<|beginoftext|>a", raw=True) == [bos, *text]
+    assert bos not in prompter.encode("a")
+
+
 def test_gemma_redraws_its_block(family):
     model, _ = family("gemma")
     events = model.stream("Hi", max_tokens=16, temperature=1.0, seed=0, steps=12)

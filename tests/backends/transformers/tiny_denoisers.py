@@ -152,6 +152,7 @@ def dream(folder, pad="<|endoftext|>"):
         "auto_map": {"AutoTokenizer": ["tokenization_dream.DreamTokenizer", None]},
         "added_tokens_decoder": added,
         "eos_token": "<|endoftext|>",
+        "bos_token": "<|beginoftext|>",
         "mask_token": "<|mask|>",
         "pad_token": pad,
         "chat_template": CHAT,

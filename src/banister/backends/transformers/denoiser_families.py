@@ -28,6 +28,8 @@ class Family:
     shift: int = 0
     """Row i - shift of the logits is about position i."""
     has_mask: bool = True
+    needs_bos: bool = False
+    """A plain prompt starts with the tokenizer's BOS token, though the tokenizer adds none."""
     end_names: tuple[str, ...] = ()
     pad_names: tuple[str, ...] = ()
     """The first of these that the tokenizer has follows the end token."""
@@ -113,6 +115,7 @@ DREAM = Family(
         )
     },
     shift=1,
+    needs_bos=True,
     end_names=("<|im_end|>", "<|endoftext|>"),
     pad_names=("<|dlm_pad|>", "<|endoftext|>"),
 )

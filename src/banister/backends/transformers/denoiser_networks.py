@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from banister.backends.transformers.kernels import without_cudnn
+from banister.backends.transformers.network_backend import input_device
 from banister.decoding.diffusion.denoiser import MaskedInput
 from banister.decoding.diffusion.logits import FLOOR, Floats, SlotLogits
 
@@ -99,7 +100,7 @@ class MaskDenoiser:
         padded = np.full((len(batch), longest), self.mask)
         for line, (tokens, _) in zip(padded, framed, strict=True):
             line[: len(tokens)] = tokens
-        device = self.network.device
+        device = input_device(self.network)
         inputs = {"input_ids": torch.from_numpy(padded).to(device)}
         lengths = np.array([len(tokens) for tokens, _ in framed])
         if lengths.min() < longest:
@@ -182,4 +183,4 @@ class NoiseDenoiser:
         known = [
             int(other) if own is None else own for own, other in zip(tokens, noise, strict=True)
         ]
-        return torch.tensor([known], device=self.network.device)
+        return torch.tensor([known], device=input_device(self.network))

@@ -6,6 +6,7 @@ from typing import Any
 
 import transformers
 
+from banister.backends.transformers.checkpoint import Checkpoint
 from banister.backends.transformers.denoiser_families import MASKED_LM, OTHER, Family, family_of
 from banister.backends.transformers.denoiser_networks import MaskDenoiser, NoiseDenoiser
 from banister.backends.transformers.tokenizer import TransformersTokenizer
@@ -17,31 +18,25 @@ from banister.engine.vocabulary import Vocabulary
 from banister.errors import BanisterError
 
 
-def load_denoiser(
-    name: str, config: dict[str, Any], device: Any, dtype: Any, trust_remote_code: bool
-) -> Model:
+def load_denoiser(checkpoint: Checkpoint, config: dict[str, Any]) -> Model:
     """Runs a checkpoint's own code only if it is trusted and no class of transformers fits."""
-    family = family_of(config)
+    name, family = checkpoint.name, family_of(config)
     unmet = [key for key, value in family.config_needs.items() if config.get(key, value) != value]
     own_code = family is OTHER or bool(unmet)
-    if own_code and not (trust_remote_code and "auto_map" in config):
+    if own_code and not (checkpoint.trust_remote_code and "auto_map" in config):
         raise BanisterError(_why_not(name, config, unmet))
-    trust = {"trust_remote_code": trust_remote_code}
-    tokenizer_class = getattr(transformers, "AutoTokenizer" if own_code else family.tokenizer)
-    tokenizer = tokenizer_class.from_pretrained(name, **trust)
-    network_class = getattr(transformers, "AutoModel" if own_code else family.network)
-    settings: dict[str, Any] = {"trust_remote_code": True} if own_code else {}
+    tokenizer = checkpoint.tokenizer("AutoTokenizer" if own_code else family.tokenizer)
+    settings: dict[str, Any] = {"trust_remote_code": own_code}
     if family.config_keys and not own_code:
-        settings["config"] = network_class.config_class(**native_config(family, config))
+        config_class = getattr(transformers, family.network).config_class
+        settings["config"] = config_class(**native_config(family, config))
         settings["key_mapping"] = dict(family.weight_names) or None
-    network, report = network_class.from_pretrained(
-        name, dtype=dtype, output_loading_info=True, **settings
-    )
-    if missing := sorted(report["missing_keys"]):
+    network, missing = checkpoint.network("AutoModel" if own_code else family.network, **settings)
+    if missing:
         raise BanisterError(
             f"{name!r} cannot fill masks as a {family.name}: it has no weights for {missing[0]}"
         )
-    return _assemble(family, config, network.to(device).eval(), tokenizer, name)
+    return _assemble(family, config, network, tokenizer, name)
 
 
 def wrap_denoiser(network: Any, tokenizer: Any) -> Model:
@@ -109,7 +104,8 @@ def _assemble(
         denoiser = MaskDenoiser(network, len(vocabulary), mask, family.shift, opening, closing)
     else:
         denoiser = NoiseDenoiser(network, len(vocabulary), tokenizer.bos_token_id or 0)
-    prompter = Prompter(vocabulary, TransformersTokenizer(tokenizer))
+    bos = tokenizer.bos_token_id if family.needs_bos else None
+    prompter = Prompter(vocabulary, TransformersTokenizer(tokenizer, bos))
     return Model(DiffusionDecoder(denoiser, prompter, conventions), name)
 
 

@@ -3,14 +3,17 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import torch
 import transformers
 
 from banister.backends.transformers.causal import wrap_causal
-from banister.backends.transformers.denoiser_families import MASKED_LM, family_of, has_class
+from banister.backends.transformers.checkpoint import Checkpoint
+from banister.backends.transformers.denoiser_families import MASKED_LM, OTHER, family_of, has_class
 from banister.backends.transformers.denoisers import load_denoiser, wrap_denoiser
+from banister.backends.transformers.network_copy import unwrapped
 from banister.decoding.model import Model
 from banister.errors import BanisterError
 
@@ -22,6 +25,8 @@ def load_checkpoint(
     *,
     tokenizer: Any = None,
     trust_remote_code: bool = False,
+    revision: str | None = None,
+    device_map: str | dict[str, Any] | None = None,
 ) -> Model:
     """A left-to-right or diffusion model, told apart by its config.
 
@@ -30,45 +35,93 @@ def load_checkpoint(
     needs its `tokenizer`. A checkpoint's own code runs only with `trust_remote_code`.
     """
     if not isinstance(name_or_folder, str | os.PathLike):
+        if revision is not None or device_map is not None:
+            raise BanisterError(
+                "revision and device_map are not for a model that is already loaded"
+            )
         return _wrap(name_or_folder, tokenizer)
     name = os.path.expanduser(name_or_folder)
     if name.startswith((".", os.sep)) and not os.path.isdir(name):
         raise BanisterError(f"cannot load the model {name!r}: there is no such folder")
-    device = _device(device)
-    dtype = _dtype(dtype, device)
+    if device is not None and device_map is not None:
+        raise BanisterError("give a device or a device_map, not both")
+    device = _device(device) if device_map is None else None
+    dtype = _dtype(dtype, device or device_map)
+    checkpoint = Checkpoint(name, revision or "main", trust_remote_code, dtype, device, device_map)
     with _loading(name):
-        config, _ = transformers.PreTrainedConfig.get_config_dict(name)
+        config = checkpoint.config()
         if not config:
-            raise OSError("it has no config.json")
-        if not _is_causal(config):
-            return load_denoiser(name, config, device, dtype, trust_remote_code)
-        if tokenizer is None:
-            tokenizer = transformers.AutoTokenizer.from_pretrained(
-                name, trust_remote_code=trust_remote_code
-            )
-        network: Any = transformers.AutoModelForCausalLM.from_pretrained(
-            name, dtype=dtype, trust_remote_code=trust_remote_code
-        )
-        return wrap_causal(network.to(device), tokenizer, name)
+            network, tokenizer = _load_adapter(checkpoint, tokenizer)
+        elif _is_causal(config):
+            tokenizer = checkpoint.tokenizer() if tokenizer is None else tokenizer
+            network = _load_causal(checkpoint, config)
+        else:
+            return load_denoiser(checkpoint, config)
+        return wrap_causal(network, tokenizer, name, watched=False)
+
+
+def _load_causal(checkpoint: Checkpoint, config: dict[str, Any]) -> Any:
+    in_wrapper = _has_vision(config) and not _has_causal_class(config)
+    class_name = "AutoModelForImageTextToText" if in_wrapper else "AutoModelForCausalLM"
+    return checkpoint.network(class_name)[0]
+
+
+def _load_adapter(adapter: Checkpoint, tokenizer: Any) -> tuple[Any, Any]:
+    """A PEFT adapter on the base model that it names, and their tokenizer."""
+    if not (settings := adapter.read("adapter_config.json")):
+        raise OSError("it has no config.json")
+    if not (name := settings.get("base_model_name_or_path")):
+        raise OSError("its adapter_config.json has no base_model_name_or_path")
+    import peft
+
+    base = replace(adapter, name=name, revision=settings.get("revision") or "main")
+    with _loading(name):
+        if not _is_causal(config := base.config()):
+            raise OSError(f"the adapter {adapter.name!r} needs a left-to-right base model")
+        network = _load_causal(base, config)
+    if adapter.read("tokenizer_config.json"):
+        tokenizer = adapter.tokenizer() if tokenizer is None else tokenizer
+        # An adapter that was trained with new tokens brings their embeddings.
+        if len(tokenizer) > len(network.get_input_embeddings().weight):
+            network.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    network = peft.PeftModel.from_pretrained(network, adapter.name, revision=adapter.revision)
+    return network, base.tokenizer() if tokenizer is None else tokenizer
 
 
 def _wrap(network: Any, tokenizer: Any) -> Model:
     if not hasattr(network, "config") or tokenizer is None:
         raise BanisterError("load takes a name, a folder, or a transformers model and tokenizer=")
-    if _is_causal({**network.config.to_dict(), "architectures": [type(network).__name__]}):
-        return wrap_causal(network, tokenizer, network.name_or_path)
-    return wrap_denoiser(network, tokenizer)
+    inner = unwrapped(network)
+    if _is_causal({**inner.config.to_dict(), "architectures": [type(inner).__name__]}):
+        return wrap_causal(network, tokenizer, inner.name_or_path, watched=True)
+    return wrap_denoiser(inner, tokenizer)
 
 
 def _is_causal(config: dict[str, Any]) -> bool:
-    known = has_class(config, transformers.MODEL_FOR_CAUSAL_LM_MAPPING)
+    kind, names = str(config.get("model_type")), config.get("architectures") or ()
+    if any(name.lower().startswith("sdar") for name in (kind, *names)):
+        raise BanisterError(
+            "Banister cannot run SDAR models: they write by diffusion within blocks that attend "
+            "only to earlier blocks, and not left to right"
+        )
+    known, family = _has_causal_class(config) or _has_vision(config), family_of(config)
+    if family not in (MASKED_LM, OTHER):
+        return False
     if config.get("is_encoder_decoder") and known:
-        raise BanisterError(f"Banister cannot run {config['model_type']}, an encoder-decoder model")
-    if family_of(config) is MASKED_LM:
+        raise BanisterError(f"{kind} is an encoder-decoder model, which Banister cannot run")
+    if family is MASKED_LM:
         return bool(config.get("is_decoder"))
     if config.get("mask_token_id") is not None:
         return False
-    return known or any(name.endswith("ForCausalLM") for name in config.get("architectures") or ())
+    return known or any(name.endswith("ForCausalLM") for name in names)
+
+
+def _has_causal_class(config: dict[str, Any]) -> bool:
+    return has_class(config, transformers.MODEL_FOR_CAUSAL_LM_MAPPING)
+
+
+def _has_vision(config: dict[str, Any]) -> bool:
+    return has_class(config, transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING)
 
 
 def _device(device: Any) -> Any:
@@ -80,9 +133,13 @@ def _device(device: Any) -> Any:
         raise BanisterError(f"cannot use device {device!r}: {_first_line(error)}") from None
 
 
-def _dtype(dtype: Any, device: Any) -> Any:
+def _dtype(dtype: Any, device_map: Any) -> Any:
     if dtype is None:
-        return torch.float32 if device.type == "cpu" else "auto"
+        places = set(
+            map(str, device_map.values() if isinstance(device_map, dict) else [device_map])
+        )
+        on_cpu = places <= {"cpu", "disk"} or not torch.accelerator.is_available()
+        return torch.float32 if on_cpu else "auto"
     found = getattr(torch, dtype, dtype) if isinstance(dtype, str) else dtype
     if found != "auto" and not (isinstance(found, torch.dtype) and found.is_floating_point):
         raise BanisterError(f"dtype must be float32, bfloat16, float16 or auto, not {dtype!r}")

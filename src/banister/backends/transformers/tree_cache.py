@@ -1,37 +1,50 @@
-"""A key-value cache that forks with the sampler's tree, and attention over it.
+"""A key-value cache that forks with the sampler's tree.
 
-Every context that the model has read owns one slot in its task's arena, and a new token attends to
+Every context that the model has read owns one slot in its call's arena, and a new token attends to
 the slots of its ancestors. So a backtrack recomputes nothing, one pass can extend many branches,
-and the tasks of a pass are packed into one sequence with no padding.
+and the calls of a pass are packed into one sequence with no padding.
 """
 
-import operator
 from array import array
-from collections import deque
-from dataclasses import dataclass, field
-from itertools import accumulate
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.nn.functional import scaled_dot_product_attention
+from transformers.masking_utils import causal_mask_function
 
 from banister.decoding.causal.backend import EMPTY, Contexts, Query
 
 # Abandoned branches are forgotten once they hold this many slots more than the text itself.
 SPARE_SLOTS = 1024
-_PROMPTS_KEPT = 8
 
 Layers = list[tuple[torch.Tensor, torch.Tensor]]
 
 
-class UnsupportedAttention(Exception):
-    """The network's attention has a feature that `tree_attention` lacks."""
+@dataclass(frozen=True)
+class Reach:
+    """How far back a layer attends: transformers' own rule, such as a window or a chunk."""
+
+    rule: Any
+    device: Any
+
+    def allows(self, queries: Any, keys: Any) -> NDArray[np.bool_]:
+        """By query position and key position."""
+        first = torch.tensor(0, device=self.device)
+        rows, columns = (torch.as_tensor(each, device=self.device) for each in (queries, keys))
+        allowed: NDArray[np.bool_] = self.rule(first, first, rows[:, None], columns).cpu().numpy()
+        return allowed
+
+    def covers(self, last: int) -> bool:
+        """Whether up to position `last`, every token attends to all before it."""
+        if self.rule is causal_mask_function:
+            return True
+        return bool(self.allows([last], np.arange(last + 1)).all())
 
 
 class Arena:
-    """One task's keys and values. `trunk[p]` is the slot at position p of the latest branch."""
+    """One call's keys and values. `trunk[p]` is the slot at position p of the latest branch."""
 
     def __init__(self) -> None:
         self.slots: dict[int, int] = {}
@@ -54,13 +67,14 @@ class Arena:
         all_values[:, :, used:end] = values
         return all_keys[:, :, :end], all_values[:, :, :end]
 
-    def make_room(self, count: int, contexts: Contexts, settled: int) -> None:
+    def make_room(self, count: int, contexts: Contexts, settled: int) -> bool:
         """Before the arena would grow, forgets the branches that part from `settled`.
 
         If too many others are left, only the trunk stays. What is wanted again is read again.
+        Says whether it forgot any.
         """
         if not self.layers or len(self.slots) + count <= self.layers[0][0].shape[2]:
-            return
+            return False
         parents, lengths = contexts.parents, contexts.lengths
         depth, live = lengths[settled], {settled}
         while settled != EMPTY:
@@ -72,49 +86,19 @@ class Arena:
         if len(kept) > 2 * len(self.trunk) + SPARE_SLOTS:
             kept = []
         kept = sorted({*kept, *self.trunk})
-        if len(kept) < len(self.slots):
-            index, owners = torch.tensor(kept), list(self.slots)
-            self.layers = [(keys[:, :, index], values[:, :, index]) for keys, values in self.layers]
-            self.slots = {owners[old]: new for new, old in enumerate(kept)}
-            self.positions = array("q", [self.positions[old] for old in kept])
-            self.trunk = array("q", [self.slots[owners[old]] for old in self.trunk])
+        if len(kept) == len(self.slots):
+            return False
+        index, owners = torch.tensor(kept, dtype=torch.int64), list(self.slots)
+        self.layers = [(keys[:, :, index], values[:, :, index]) for keys, values in self.layers]
+        self.slots = {owners[old]: new for new, old in enumerate(kept)}
+        self.positions = array("q", [self.positions[old] for old in kept])
+        self.trunk = array("q", [self.slots[owners[old]] for old in self.trunk])
+        return True
 
     def hold(self, branch: list[int]) -> None:
         """Says that the slots hold just this branch, in order."""
         self.slots = {context: slot for slot, context in enumerate(branch)}
         self.positions, self.trunk = array("q", range(len(branch))), array("q", range(len(branch)))
-
-
-class RecentPrompts:
-    """The keys and values of the latest prompts, for a new task that starts as one of them did."""
-
-    def __init__(self, most_bytes: int) -> None:
-        self._most_bytes = most_bytes
-        self._entries: deque[tuple[list[int], Layers, int]] = deque(maxlen=_PROMPTS_KEPT)
-
-    def arena_for(self, contexts: Contexts, context: int) -> Arena:
-        """An arena that already holds as much before `context` as is known."""
-        arena = Arena()
-        tokens = contexts.tokens(context)[:-1]
-        matches = ((_common(tokens, known), layers) for known, layers, _ in self._entries)
-        length, layers = max(matches, key=lambda match: match[0], default=(0, []))
-        if length:
-            # These views end with their slots, so the first write copies them.
-            arena.layers = [(keys[:, :, :length], values[:, :, :length]) for keys, values in layers]
-            arena.hold(list(accumulate(tokens[:length], contexts.child, initial=EMPTY))[1:])
-        return arena
-
-    def remember(self, tokens: list[int], arena: Arena) -> None:
-        """`tokens` must lie in the first slots of `arena`."""
-        size = sum(keys.nbytes + values.nbytes for keys, values in arena.layers)
-        if size <= self._most_bytes and all(tokens != known for known, _, _ in self._entries):
-            self._entries.append((tokens, arena.layers.copy(), size))
-            while sum(size for _, _, size in self._entries) > self._most_bytes:
-                self._entries.popleft()
-
-
-def _common(first: list[int], second: list[int]) -> int:
-    return [*map(operator.eq, first, second), False].index(False)
 
 
 def _grown(stored: torch.Tensor, used: int, needed: int) -> torch.Tensor:
@@ -124,37 +108,45 @@ def _grown(stored: torch.Tensor, used: int, needed: int) -> torch.Tensor:
 
 
 class Segment:
-    """One task's share of a pass: the contexts to read, parents first, and what each may see."""
+    """One call's share of a pass: the contexts to read, parents first, and what each may see."""
 
-    def __init__(self, query: Query, recent: RecentPrompts) -> None:
-        contexts = query.contexts
-        self._recent = recent
-        self._is_first = contexts.cache is None
-        self.arena: Arena = contexts.cache or recent.arena_for(contexts, query.wanted[0])
-        self.arena.make_room(len(_unread(contexts, query, self.arena)), contexts, query.settled)
+    def __init__(self, query: Query, arena: Arena) -> None:
+        contexts, self.arena = query.contexts, arena
+        self.fed = _unread(contexts, query, arena)
+        if arena.make_room(len(self.fed), contexts, query.settled):
+            self.fed = _unread(contexts, query, arena)
         self._contexts = contexts
         self._first = query.wanted[0]
-        self.fed = _unread(contexts, query, self.arena)
         self.tokens = [contexts.last_tokens[context] for context in self.fed]
         self.positions = [contexts.lengths[context] - 1 for context in self.fed]
         self.wanted = [self.fed[context] for context in query.wanted]
         self._masks: dict[Any, torch.Tensor | None] = {}
+        self._is_chain = not arena.slots and max(self.positions) == len(self.fed) - 1
+        self._covered: dict[Reach, bool] = {}
 
-    def is_plain_prompt(self, window: int | None) -> bool:
+    def is_plain_prompt(self, reach: Reach) -> bool:
         """Whether ordinary causal attention over the new tokens alone is right."""
-        count = len(self.fed)
-        return not self.arena.slots and max(self.positions) == count - 1 < (window or count)
+        return self._is_chain and self._covers(reach)
 
-    def mask(self, window: int | None, groups: int, like: torch.Tensor) -> torch.Tensor | None:
+    def mask(self, reach: Reach, groups: int, like: torch.Tensor) -> torch.Tensor | None:
         """The additive mask, repeated for each query head that shares a key head."""
-        key = window, groups, like.device, like.dtype
+        key = reach, groups, like.device, like.dtype
         if key not in self._masks:
             visible = self._visible()
-            if window is not None:
-                positions = np.concatenate([self.arena.positions, self.positions])
-                visible &= positions > np.array(self.positions)[:, None] - window
+            if not self._covers(reach):
+                positions = np.array([*self.arena.positions, *self.positions])
+                visible &= reach.allows(self.positions, positions.clip(max=max(self.positions)))
             self._masks[key] = None if visible.all() else _additive(visible, groups, like)
         return self._masks[key]
+
+    def looks_ahead(self) -> bool:
+        """Whether some layer so far would have let the first token attend to the second."""
+        return any(reach.allows([0], [1]).any() for reach in self._covered)
+
+    def _covers(self, reach: Reach) -> bool:
+        if reach not in self._covered:
+            self._covered[reach] = reach.covers(max(self.positions))
+        return self._covered[reach]
 
     def commit(self) -> None:
         """Claims the slots. Until now a failed pass has left the arena as it was."""
@@ -167,9 +159,6 @@ class Segment:
         )
         arena.positions.extend(self.positions)
         arena.trunk = self._ancestry(self._first)
-        self._contexts.cache = arena
-        if self._is_first:
-            self._recent.remember(self._contexts.tokens(self._first), arena)
 
     def _visible(self) -> NDArray[np.bool_]:
         used = len(self.arena.slots)
@@ -215,55 +204,3 @@ def _additive(visible: NDArray[np.bool_], groups: int, like: torch.Tensor) -> to
     mask = like.new_zeros(groups, rows, -(-columns // 16) * 16)
     mask[..., :columns].masked_fill_(torch.from_numpy(~visible).to(like.device), -torch.inf)
     return mask.view(1, 1, groups * rows, -1)[..., :columns]
-
-
-@dataclass
-class Packing:
-    """The segments of one pass, and how many layers have attended so far."""
-
-    segments: list[Segment]
-    windows: list[int | None] = field(default_factory=list)
-    layer: int = 0
-
-
-def tree_attention(
-    module: torch.nn.Module,
-    query: torch.Tensor,
-    key: torch.Tensor,
-    value: torch.Tensor,
-    attention_mask: torch.Tensor | None,
-    *,
-    packing: Packing,
-    scaling: float | None = None,
-    **kwargs: Any,
-) -> tuple[torch.Tensor, None]:
-    """An attention function for transformers. Tensors are [1, heads, tokens, width]."""
-    extras = attention_mask, *map(kwargs.get, ("softcap", "s_aux", "position_bias", "alibi"))
-    if any(extra is not None for extra in extras) or packing.layer >= len(packing.windows):
-        raise UnsupportedAttention
-    window = kwargs.get("sliding_window", packing.windows[packing.layer])
-    heads, key_heads = query.shape[1], key.shape[1]
-    groups = heads // key_heads
-    parts: Any = [(query, key, value)]
-    if len(packing.segments) > 1:
-        counts = [len(segment.fed) for segment in packing.segments]
-        parts = zip(
-            *(each.split_with_sizes(counts, 2) for each in (query, key, value)), strict=True
-        )
-    outputs = []
-    for segment, (queries, keys, values) in zip(packing.segments, parts, strict=True):
-        count = queries.shape[2]
-        keys, values = segment.arena.store(packing.layer, keys, values)
-        if segment.is_plain_prompt(window):
-            output = scaled_dot_product_attention(
-                queries, keys, values, is_causal=True, scale=scaling, enable_gqa=groups > 1
-            )
-        else:
-            # Query heads that share a key head go in as extra rows, so no key is copied.
-            queries = queries.reshape(1, key_heads, groups * count, -1)
-            mask = segment.mask(window, groups, queries)
-            output = scaled_dot_product_attention(queries, keys, values, mask, scale=scaling)
-        outputs.append(output.reshape(1, heads, count, -1))
-    packing.layer += 1
-    output = outputs[0] if len(outputs) == 1 else torch.cat(outputs, 2)
-    return output.transpose(1, 2).contiguous(), None
