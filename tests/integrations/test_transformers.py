@@ -1,5 +1,6 @@
 """LogitsProcessor and custom_generate inside transformers' generate, on a tiny random model."""
 
+import copy
 import json
 import pickle
 import re
@@ -7,15 +8,18 @@ import subprocess
 import sys
 
 import jsonschema
+import pydantic
 import pytest
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 import banister
-from banister import Grammar, Unsatisfiable
+from banister import CutShort, Grammar, Unsatisfiable
 from banister.decoding.options import BadArgument
 
+# A random network seldom ends of its own accord.
+pytestmark = pytest.mark.filterwarnings("ignore:.*allow_cut=True")
 END, OTHER_END, WIDTH = 256, 257, 320
 STORY = {
     "type": "object",
@@ -194,6 +198,100 @@ def test_custom_generate_drops_no_setting_silently(answers, tokenizer, options):
     loop = banister.custom_generate(STORY, tokenizer)
     with pytest.raises(BadArgument, match="cannot honour"):
         answers(custom_generate=loop, max_new_tokens=30, **options)
+
+
+def wanting(text, tokenizer, network):
+    """A network that likes `text` best, byte by byte, after a prompt of one token."""
+    scripted, wanted = copy.deepcopy(network), [*map(tokenizer.encode, text), [END]]
+
+    def write(_, __, inputs, output):
+        positions = inputs["position_ids"][0]
+        keep = inputs["logits_to_keep"]
+        for row, position in zip(
+            output.logits[0],
+            positions[-keep:] if isinstance(keep, int) else positions[keep],
+            strict=True,
+        ):
+            row[wanted[min(position, len(text))]] += 100
+
+    scripted.register_forward_hook(write, with_kwargs=True)
+    return scripted
+
+
+@pytest.fixture(params=["masking", "backtracking"])
+def write(request, tokenizer, network):
+    def write(text, constraint, budget, **options):
+        if request.param == "masking":
+            way = {
+                "logits_processor": [
+                    banister.LogitsProcessor(constraint, tokenizer, budget, **options)
+                ]
+            }
+        else:
+            way = {"custom_generate": banister.custom_generate(constraint, tokenizer, **options)}
+        output = wanting(text, tokenizer, network).generate(
+            torch.tensor([[7]]), max_new_tokens=budget, **way
+        )
+        return tokenizer.decode(output[0, 1:])
+
+    return write
+
+
+AMOUNT = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+
+
+@pytest.mark.filterwarnings("error:.*allow_cut=True")
+def test_a_cut_value_never_passes_in_silence(write):
+    text = '{"n":1250000}'
+    assert write(text, AMOUNT, 20) == text + "<end>"
+    with pytest.warns(UserWarning, match="max_new_tokens"):
+        assert write(text, AMOUNT, 8) == '{"n":12}'
+    assert write(text, AMOUNT, 8, allow_cut=True) == '{"n":12}'
+    with pytest.raises(CutShort):
+        write(text, AMOUNT, 8, allow_cut=False)
+
+
+def test_only_declared_keys_are_written_unless_others_are_asked_for(write):
+    text = '{"n":1,"x":2}'
+    assert "x" not in write(text, AMOUNT, 20)
+    assert write(text, AMOUNT, 20, extra_keys=True) == text + "<end>"
+    assert " " not in write('{"n": 1}', AMOUNT, 20, max_blanks=0)
+
+
+def test_validators_see_only_what_the_model_wrote(write):
+    seen = []
+
+    class Amount(pydantic.BaseModel):
+        n: int
+
+        @pydantic.field_validator("n")
+        @classmethod
+        def record(cls, value):
+            seen.append(value)
+            return value
+
+    assert write('{"n":125}', Amount, 20) == '{"n":125}<end>'
+    with pytest.raises(CutShort):
+        write('{"n":1250000}', Amount, 8)
+    assert set(seen) == {125}
+
+
+@pytest.mark.parametrize("budget", [10, 20])
+def test_masking_does_not_return_what_a_validator_refuses(tokenizer, network, budget):
+    class Even(pydantic.BaseModel):
+        n: int
+
+        @pydantic.field_validator("n")
+        @classmethod
+        def even(cls, value):
+            assert value % 2 == 0, "odd"
+            return value
+
+    processor = banister.LogitsProcessor(Even, tokenizer, budget)
+    with pytest.raises(Unsatisfiable, match=r"(?s)odd.*custom_generate"):
+        wanting('{"n":125}', tokenizer, network).generate(
+            torch.tensor([[7]]), logits_processor=[processor], max_new_tokens=budget
+        )
 
 
 def test_torch_and_the_code_package_load_on_first_use():

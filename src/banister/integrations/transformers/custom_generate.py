@@ -13,6 +13,8 @@ from transformers.generation.utils import GenerateDecoderOnlyOutput
 from banister.backends.loading import load
 from banister.decoding.constraint import all_of
 from banister.decoding.options import BadArgument
+from banister.decoding.result import Result
+from banister.integrations.transformers.cuts import report_cut
 from banister.integrations.transformers.running_call import stop_tokens_of
 
 _TRANSLATED = (
@@ -31,7 +33,8 @@ def custom_generate(constraint: Any, tokenizer: Any, **options: Any) -> Callable
     """A decoding loop for `model.generate(custom_generate=...)` that returns only valid answers.
 
     It takes any constraint, and the `options` of `Model.generate` besides what generate's own
-    arguments say: length, sampling, temperature, top-k, top-p, end tokens and time.
+    arguments say: length, sampling, temperature, top-k, top-p, end tokens and time. An answer that
+    was cut short gets no end token, and a warning; `allow_cut=False` makes that an error.
     """
     constraint = all_of(constraint)
     wrap = lru_cache(maxsize=1)(lambda network: load(network, tokenizer=tokenizer))
@@ -68,13 +71,19 @@ def custom_generate(constraint: Any, tokenizer: Any, **options: Any) -> Callable
         ]
         end = [*stop_tokens, *wrapped.vocabulary.end_tokens][:1]
 
-        def answer(prompt: list[int], seed: int) -> list[int]:
-            tokens = wrapped.generate(prompt, constraint, seed=seed, **settings).tokens
-            return tokens + end if len(tokens) < budget else tokens
+        def answer(prompt: list[int], seed: int) -> Result:
+            return wrapped.generate(prompt, constraint, seed=seed, **settings)
 
         # Concurrent calls share their forward passes.
         with ThreadPoolExecutor(_PROMPTS_AT_ONCE) as pool:
-            answers = list((pool.map if len(prompts) > 1 else map)(answer, prompts, seeds))
+            results = list((pool.map if len(prompts) > 1 else map)(answer, prompts, seeds))
+        answers = []
+        for index, result in enumerate(results):
+            if is_cut := result.cut if constraint.is_json else result.shortened:
+                places = ", ".join(filter(None, result.cut)) or "its end"
+                what = f"answer {index} was cut short, so it may be wrong at {places}"
+                report_cut(what, options.get("allow_cut"))
+            answers.append(result.tokens if is_cut else (result.tokens + end)[:budget])
         padding = end if config.pad_token_id is None else [config.pad_token_id]
         width = max(map(len, answers))
         padded = input_ids.new_tensor([each + padding * (width - len(each)) for each in answers])

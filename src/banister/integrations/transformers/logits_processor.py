@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,12 +11,15 @@ import torch
 import transformers
 from numpy.typing import NDArray
 
-from banister.decoding.budget import Refusal, closing_after, first_closing
+from banister.decoding.budget import Refusal, closing_after, closing_of, first_closing
 from banister.decoding.constraint import all_of
-from banister.decoding.options import BadArgument
+from banister.decoding.options import BadArgument, Options
 from banister.engine.masks.token_sets import TokenSet
 from banister.engine.matcher import Matcher
 from banister.engine.vocabulary import Vocabulary
+from banister.errors import LimitExceeded, Unsatisfiable
+from banister.grammar.schema.options import Blanks
+from banister.integrations.transformers.cuts import report_cut
 from banister.integrations.transformers.running_call import running_config, stop_tokens_of
 
 # A rule beyond the grammar is judged token by token, so only the likeliest ones stay allowed.
@@ -52,17 +56,28 @@ class _Call:
     sequences: set[bytes] = field(default_factory=set)
     longest_closing: dict[int, float] = field(default_factory=dict)
     """By parser state, the most tokens that closing takes after any one allowed token."""
+    is_cut: bool = False
 
 
 class LogitsProcessor(transformers.LogitsProcessor):
     """Allows only tokens after which the text can still end validly within `max_new_tokens`.
 
     A sequence's state follows from its tokens alone, so beams may be reordered, and one object
-    serves any number of calls and threads.
+    serves any number of calls and threads. If the budget refuses the token that the model likes
+    best, it warns; `allow_cut=False` makes that an error.
     """
 
     def __init__(
-        self, grammar: Any, tokenizer: Any, max_new_tokens: int, *, end_tokens: Iterable[int] = ()
+        self,
+        grammar: Any,
+        tokenizer: Any,
+        max_new_tokens: int,
+        *,
+        end_tokens: Iterable[int] = (),
+        allow_cut: bool | None = None,
+        ordered: bool | None = None,
+        extra_keys: bool | None = None,
+        max_blanks: Blanks | None = None,
     ) -> None:
         constraint = all_of(grammar)
         if constraint.rules or len(constraint.grammars) != 1:
@@ -72,10 +87,14 @@ class LogitsProcessor(transformers.LogitsProcessor):
             )
         if not isinstance(max_new_tokens, int) or max_new_tokens < 1:
             raise BadArgument(f"max_new_tokens must be 1 or more, not {max_new_tokens!r}")
-        self.grammar = constraint.grammars[0]
+        options = Options(ordered=ordered, extra_keys=extra_keys, max_blanks=max_blanks)
+        [self.grammar] = constraint.for_writing(options, None).grammars
+        # Validators are written for the model's own answers, so they get a cut one only on request.
+        self._allow_cut = bool(allow_cut) if self.grammar.has_validators else allow_cut
         self.max_new_tokens = max_new_tokens
         self._vocabulary = Vocabulary.from_tokenizer(tokenizer, end_tokens)
         self._vocabularies = {self._vocabulary.end_tokens: self._vocabulary}
+        self._blank = np.array([bool(data and data.isspace()) for data in self._vocabulary.tokens])
         self._local = threading.local()
         self._start(self._vocabulary, max_new_tokens)
 
@@ -97,10 +116,12 @@ class LogitsProcessor(transformers.LogitsProcessor):
         allowed = np.zeros((len(ids), max(scores.shape[1], size)), np.bool_)
         for index, tokens in enumerate(written):
             prefix = call.prefixes[tokens.tobytes()]
-            if prefix is None or left <= 0:
-                allowed[index, call.stop_tokens] = True
-            else:
+            if prefix is not None and left > 0:
                 allowed[index, :size] = self._allowed(call, prefix, left, scores[index])
+            else:
+                allowed[index, call.stop_tokens] = True
+            if prefix is not None and self.grammar.has_validators and prefix.matcher.is_valid():
+                self._validate(call, tokens.tolist(), allowed[index, :size])
         refused = torch.from_numpy(~allowed[:, : scores.shape[1]]).to(scores.device)
         scores = scores.nan_to_num(nan=-torch.inf, neginf=-torch.inf).masked_fill(
             refused, -torch.inf
@@ -121,6 +142,8 @@ class LogitsProcessor(transformers.LogitsProcessor):
         budget = self.max_new_tokens
         if config is not None:
             budget = min(budget, config.max_length - ids.shape[1])
+        # generate stops without another call, so validators need a step after the text.
+        budget -= self.grammar.has_validators
         vocabulary = self._vocabularies[ends]
         start = self._start(vocabulary, budget)
         call = _Call(config, vocabulary, stop_tokens or list(ends), ids.shape[1], budget, start)
@@ -136,7 +159,7 @@ class LogitsProcessor(transformers.LogitsProcessor):
     def _allowed(self, call: _Call, prefix: _Prefix, left: int, scores: Any) -> NDArray[np.bool_]:
         matcher, mask = prefix.matcher, TokenSet(len(call.vocabulary))
         matcher.fill_mask(mask.words)
-        allowed = mask.flags()
+        allowed, valid = mask.flags(), mask.flags()
         if self.grammar.rules.check is not None:
             tokens = np.flatnonzero(allowed[: len(scores)])
             best = scores[torch.from_numpy(tokens)].topk(min(_LATE_RULE_CANDIDATES, len(tokens)))
@@ -157,7 +180,43 @@ class LogitsProcessor(transformers.LogitsProcessor):
             allowed &= np.isin(successors, [state for state, step in steps.items() if step])
         allowed[prefix.closing[:1]] = True
         allowed[list(call.vocabulary.end_tokens)] = matcher.is_valid()
+        if (
+            not call.is_cut
+            and (valid & ~allowed).any()
+            and self._cuts(prefix, valid, allowed, scores)
+        ):
+            what = "the answer ran out of room, so its last values may be cut or not the model's"
+            report_cut(what, self._allow_cut)
+            call.is_cut = True
         return allowed
+
+    def _cuts(
+        self, prefix: _Prefix, valid: NDArray[np.bool_], allowed: NDArray[np.bool_], scores: Any
+    ) -> bool:
+        """Whether only the budget keeps the model from the valid token that it likes best.
+
+        To drop blanks, or to spell the same closing in fewer tokens, is no cut.
+        """
+        tokens = np.flatnonzero((valid & ~self._blank)[: len(scores)])
+        if not len(tokens):
+            return False
+        best = int(tokens[int(scores[torch.from_numpy(tokens)].argmax())])
+        spell, matcher = self._vocabulary.spell, prefix.matcher.fork()
+        if allowed[best] or spell(prefix.closing).startswith(spell([best]).lstrip()):
+            return False
+        with suppress(LimitExceeded):
+            return matcher.advance(best) and closing_of(matcher, late=True) is not None
+        return True
+
+    def _validate(self, call: _Call, tokens: list[int], allowed: NDArray[np.bool_]) -> None:
+        """Keeps a text that the type's validators refuse from ending."""
+        if objection := self.grammar.validation_error(call.vocabulary.spell(tokens).decode()):
+            allowed[list(call.vocabulary.end_tokens)] = False
+            if not (allowed & ~self._blank).any():
+                raise Unsatisfiable(
+                    f"a validator refuses the model's answer ({objection}), and masking cannot go "
+                    "back; banister.custom_generate can"
+                )
 
 
 def _prefix_of(call: _Call, tokens: NDArray[np.int64]) -> _Prefix | None:
