@@ -115,6 +115,10 @@ def test_the_grammar_alone_agrees_with_pydantic(kind: Any, good: list, bad: list
         assert grammar.accepts(text) == is_valid(kind, text) == (value in good), text
 
 
+def test_a_datetime_needs_its_time() -> None:
+    assert not Grammar.from_json_schema(datetime).completable(['"2025-03-14"', ""])
+
+
 def test_a_compiled_pattern_keeps_its_flags() -> None:
     kind = Annotated[str, Field(pattern=re.compile("^[a-z]+ $", re.I | re.X))]
     if not is_valid(kind, '"Abc"'):
@@ -143,10 +147,9 @@ def test_what_pydantic_dumps_is_accepted_and_can_be_written(depth: int) -> None:
         adapter, grammar = pydantic.TypeAdapter(kind), Grammar.from_json_schema(kind)
         try:
             texts = [dumped(adapter, make(rng), rng) for _ in range(8)]
-        except PydanticSerializationError:
-            assert depth and pydantic.VERSION.startswith("2.7."), (
-                "only it fails on nested addresses"
-            )
+        except PydanticSerializationError as error:
+            # Some versions cannot dump an address within Json[...].
+            assert depth and "ipaddress" in str(error)
             continue
         for text in texts:
             assert grammar.explain(text) is None, kind

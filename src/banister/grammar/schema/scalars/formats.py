@@ -167,8 +167,9 @@ PYDANTIC_FORMATS = {name: form for name, form in FORMATS.items() if name != "reg
     "time": Format(f"{_SHORT_TIME}{_ZONE}?"),
     "local-time": Format(_SHORT_TIME),
     "zoned-time": Format(_SHORT_TIME + _ZONE),
-    "date-time": Format(f"{_DATE}(?:[Tt ]{_SHORT_TIME}{_ZONE}?)?"),
-    "local-date-time": Format(f"{_DATE}(?:[Tt ]{_SHORT_TIME})?"),
+    # Pydantic takes a date alone for midnight, but a model that may stop there drops the time.
+    "date-time": Format(f"{_DATE}[Tt ]{_SHORT_TIME}{_ZONE}?"),
+    "local-date-time": Format(f"{_DATE}[Tt ]{_SHORT_TIME}"),
     "zoned-date-time": Format(f"{_DATE}[Tt ]{_SHORT_TIME}{_ZONE}"),
     "duration": Format(rf"{_PERIOD}|-?\d\d:[0-5]\d:[0-5]\d(?:\.\d{{1,9}})?"),
     "zoneinfo": Format(r"[A-Za-z][\w+/-]*"),
