@@ -5,6 +5,8 @@ DATA ?= data
 # The newest Python that Numba supports. Where it is not on PATH, micromamba fetches it.
 NEWEST := 3.15
 NEWEST_PYTHON ?= $(or $(shell command -v python$(NEWEST)),.venv/python$(NEWEST)/bin/python)
+# pip compiles llama.cpp, which takes minutes. Banister has no use for its vision library.
+export CMAKE_ARGS ?= -DLLAVA_BUILD=OFF
 TYPESCRIPT := typescript@5.9.3
 
 BIN := .venv/bin
@@ -14,7 +16,7 @@ PYTEST := -m pytest --numprocesses 2 --dist loadfile
 
 .PHONY: test test-versions test-lowest test-newest lowest newest lint demo bench clean
 
-test: lint node_modules/typescript
+test: lint .venv/.has-mistral node_modules/typescript
 	$(BIN)/python $(PYTEST) --durations 10
 
 # Every test on the lowest versions that pyproject.toml allows, and the core's on the newest Python.
@@ -40,13 +42,11 @@ lint: .venv/.has-dev
 demo: .venv/.has-transformers
 	$(BIN)/python examples/demo.py
 
-# Only the vocabulary file of mistral-common is used, and its pins clash with current NumPy.
-bench: .venv/.has-bench
-	$(BIN)/python -m pip install --quiet --no-deps mistral-common==1.13.1
+bench: .venv/.has-bench .venv/.has-mistral
 	$(BIN)/python -m benchmarks.speed --data $(DATA)
 
 clean:
-	rm -rf .venv node_modules
+	rm -rf .venv build/llama.cpp node_modules
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -60,6 +60,11 @@ $(BIN)/python:
 .venv/python$(NEWEST)/bin/python:
 	@command -v micromamba > /dev/null || { echo "Set NEWEST_PYTHON to a Python $(NEWEST)"; exit 1; }
 	micromamba create --yes --quiet --prefix ./.venv/python$(NEWEST) --channel conda-forge python=$(NEWEST)
+
+# Its pins clash with current NumPy, so it is in no extra.
+.venv/.has-mistral: | $(BIN)/python
+	$(BIN)/python $(PIP) --no-deps mistral-common==1.13.1
+	touch $@
 
 .venv/.has-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) ".[$*]"

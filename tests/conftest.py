@@ -23,8 +23,9 @@ settings.load_profile("banister")
 
 # What the "test" extra has beyond "test-core". `make test` installs it all, and so skips nothing.
 OPTIONAL = """
-    anyio fastapi gguf httpx huggingface_hub jinja2 llama_cpp llguidance openai playwright
-    prometheus_client pyarrow ray rdkit safetensors starlette tokenizers torch transformers uvicorn
+    accelerate anyio fastapi gguf httpx huggingface_hub jinja2 joblib llama_cpp llguidance openai
+    peft playwright prometheus_client psutil pyarrow ray rdkit safetensors sentencepiece starlette
+    tokenizers torch transformers uvicorn
 """
 ABSENT = {module for module in OPTIONAL.split() if find_spec(module) is None}
 
