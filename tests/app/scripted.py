@@ -10,6 +10,8 @@ import numpy as np
 from banister import Model
 from benchmarks.common.reciter import BYTES, END
 
+SLIP = {"$schema": "https://json-schema.org/draft/2020-12/schema", "const": 1, "tpye": "string"}
+
 
 def chooser(answers: dict[str, float], after: str = "?") -> Model:
     """Gives whole answers these probabilities, following a prompt that ends in `after`."""

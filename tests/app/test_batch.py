@@ -17,7 +17,7 @@ from banister.app.batch.rows import Answerer, Job, split_rows
 from banister.app.batch.run import run_batch
 from banister.app.sources import Source
 from benchmarks.common.reciter import reciter
-from tests.app.scripted import uniform
+from tests.app.scripted import SLIP, chooser, uniform
 
 ROOT = Path(__file__).parents[2]
 ROWS = "".join(json.dumps({"id": f"r{n}", "prompt": f"row {n}:"}) + "\n" for n in range(40))
@@ -27,6 +27,10 @@ BATCH = ("batch", "in", "out", "--regex", "[a-z]{6}", "--temperature", "1", "--m
 def lines(path="out"):
     read = partial(json.loads, parse_constant=pytest.fail)
     return [read(line) for line in Path(path).read_bytes().splitlines()]
+
+
+def jsonl(rows):
+    return "\n".join(map(json.dumps, rows))
 
 
 def test_rows_come_back_in_order_with_their_own_draws(run):
@@ -50,12 +54,70 @@ def test_each_row_has_its_own_constraint_or_its_own_error(run):
         '{"prompt": 3}',
         '{"prompt": "", "temperature": "hot"}',
     ]
-    done = run(*BATCH, model=uniform(), files={"in": "\n".join(rows)})
+    done = run(*BATCH, "--row-constraints", model=uniform(), files={"in": "\n".join(rows)})
     first, second, third, *bad = lines()
     assert (first["value"], second["text"], third["fills"]) == ({"a": 1}, "yes", ["b"])
     assert [set(row) - {"id"} for row in bad] == [{"row", "key", "error"}] * 8
     assert done.status == 1
     assert "8 failed" in done.err
+
+
+def test_cut_rows_are_marked_and_counted_and_have_no_value(run):
+    model = reciter('{"a":1250000}')
+    rows = [{"prompt": ""}, {"prompt": "", "max_tokens": 8}]
+    files = {"in": jsonl(rows), "s": '{"properties": {"a": {"type": "integer"}}}'}
+    for _ in "first run", "resumed":
+        done = run("batch", "in", "out", "--schema", "s", "-q", model=model, files=files)
+        assert done.status == 3
+        assert "0 failed, 1 cut short" in done.err
+    whole, cut = lines()
+    assert (whole["value"], whole["shortened"], "cut" in whole) == ({"a": 1250000}, False, False)
+    assert (cut["text"], cut["shortened"], cut["cut"][0]) == ('{"a":12}', True, "/a")
+    assert "value" not in cut
+    failing = {"in": jsonl([*rows, {}])}
+    assert run("batch", "in", "out", "--schema", "s", model=model, files=failing).status == 1
+
+
+@pytest.mark.parametrize(
+    ("column", "text"),
+    [({"language": "smiles"}, "CC"), ({"choices": ["CC"]}, "CC"), ({"passage": "CC"}, "CC")],
+)
+def test_a_column_replaces_the_jobs_constraint_only_if_asked(run, column, text):
+    files = {"in": jsonl([{"prompt": "", **column}])}
+    job = ("batch", "in", "out", "--regex", "x")
+    assert "--row-constraints" in run(*job, model=reciter(text), files=files).err
+    assert lines()[0]["text"] == "x"
+    assert run(*job, model=reciter(text)).status == 0
+    assert "holds something else" in run(*job, "--row-constraints", model=reciter(text)).err
+    for options in ["--regex", "x", "--row-constraints"], []:
+        done = run("batch", "in", "-", *options, "-q", model=reciter(text))
+        assert (json.loads(done.out)["text"], done.err) == (text, "")
+
+
+def test_a_row_sets_its_own_blanks(run):
+    rows = [{"prompt": "", "schema": {"const": [True]}, "max_blanks": each} for each in (None, 1)]
+    job = ("batch", "in", "out", "--max-blanks", "0", "--method", "mask")
+    run(*job, model=reciter("[ true]"), files={"in": jsonl(rows)})
+    assert [row["text"] for row in lines()] == ["[true]", "[ true]"]
+
+
+def test_a_slip_in_a_schema_is_reported_where_the_schema_came_from(run):
+    rows = [{"prompt": ""}, {"prompt": "", "schema": SLIP | {"const": 2}}]
+    files = {"in": jsonl(rows), "s": json.dumps(SLIP)}
+    done = run("batch", "in", "out", "--schema", "s", "-q", model=uniform(), files=files)
+    assert re.fullmatch("warning: s: .*tpye.*\n", done.err)
+    assert ["tpye" in str(row.get("warnings")) for row in lines()] == [False, True]
+
+
+def test_rank(run):
+    model = chooser({"panda": 0.6, "panel": 0.1, "bear": 0.3})
+    rows = [{"prompt": "?", "choices": ["panel", "bear"]}, {"prompt": "?", "regex": "a"}]
+    run("batch", "in", "out", "--rank", model=model, files={"in": jsonl(rows)})
+    good, bad = lines()
+    assert good["text"] == "bear"
+    assert good["probabilities"] == pytest.approx({"bear": 0.75, "panel": 0.25}, abs=1e-3)
+    assert "choices" in bad["error"]
+    assert "holds something else" in run("batch", "in", "out", model=model).err
 
 
 def test_a_row_never_goes_unconstrained(run):
@@ -76,7 +138,7 @@ def test_every_output_line_is_json(run, number):
         {"id": float("nan"), "prompt": ""},
         {"prompt": "", "score": float("nan")},
     ]
-    run(*BATCH, model=uniform(), files={"in": "\n".join(map(json.dumps, rows))})
+    run(*BATCH, "--row-constraints", model=uniform(), files={"in": jsonl(rows)})
     huge, bad_id, plain = lines()
     assert (huge["text"], "error" in bad_id, "text" in plain) == (f"[{number}]", True, True)
 
@@ -136,7 +198,9 @@ def test_the_input_is_never_the_output(run, link):
     ("options", "files"),
     [
         (["--seed", "1"], {}),
-        (["--regex", "b"], {}),
+        (["--check", "true"], {}),
+        (["--max-blanks", "0"], {}),
+        (["--revision", "v2"], {}),
         ([], {"in": ROWS.replace("row 7", "row seven")}),
         ([], {"in": ROWS.partition("\n")[0]}),
         ([], {"out": "my notes"}),

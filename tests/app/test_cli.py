@@ -1,10 +1,12 @@
 import json
 import socket
+import sqlite3
 import subprocess
 import sys
 
 import pytest
 
+import banister
 from banister import Grammar
 from benchmarks.common.reciter import reciter
 from tests.app.scripted import chooser, noisy_denoiser
@@ -58,6 +60,78 @@ def test_a_check_command_sends_the_search_back(run):
     model = chooser({"1": 0.7, "2": 0.3})
     done = run("generate", "?", "--regex", "[12]", "--check", "grep -q 2", model=model)
     assert (done.status, done.out) == (0, b"2")
+
+
+ORDER = json.dumps(
+    {
+        "type": "object",
+        "properties": {"item": {"type": "string"}, "amount": {"type": "integer"}},
+        "required": ["item", "amount"],
+    }
+)
+
+
+def test_a_cut_answer_is_printed_but_exits_with_3_and_names_its_fields(run):
+    text = '{"item":"tea","amount":1250000}'
+    order = ("generate", "", "--schema", "s", "-q")
+    whole = run(*order, model=reciter(text), files={"s": ORDER})
+    assert (whole.status, whole.out.decode(), whole.err) == (0, text, "")
+    cut = run(*order, "--max-tokens", "26", model=reciter(text))
+    assert (cut.status, json.loads(cut.out)) == (3, {"item": "tea", "amount": 12})
+    assert "/amount" in cut.err
+    assert "/item" not in cut.err
+
+
+def test_a_cut_fill_exits_with_3(run):
+    arguments = ("infill", "f", "--regex", "<[a-z]*>", "--max-tokens", "3")
+    done = run(*arguments, model=reciter("<abcdefgh>"), files={"f": "<<|hole|>>"})
+    assert (done.status, done.out) == (3, b"<abc>")
+
+
+@pytest.mark.parametrize(
+    ("text", "allowing", "forbidding"),
+    [
+        ('{"amount":1,"item":"a"}', ["--any-order"], ["--ordered"]),
+        ('{"item":"a","amount":1,"note":2}', ["--extra-keys"], []),
+        ('{"item": "a", "amount": 1}', [], ["--max-blanks", "0"]),
+        ("{" + " " * 30 + '"item":"a","amount":1}', ["--max-blanks", "any"], []),
+    ],
+)
+def test_key_order_extra_keys_and_blanks(run, text, allowing, forbidding):
+    order = ("generate", "", "--schema", "s", "--method", "mask", "--max-tokens", "60")
+    assert run(*order, *allowing, model=reciter(text), files={"s": ORDER}).out.decode() == text
+    other = run(*order, *forbidding, model=reciter(text)).out.decode()
+    assert other != text
+    assert json.loads(other).keys() == {"item", "amount"}
+
+
+def test_rank(run):
+    model = chooser({"panda": 0.6, "panel": 0.1, "bear": 0.3})
+    done = run("rank", "Which?", "--choice", "panel", "--choice", "bear", model=model)
+    assert list(json.loads(done.out)) == ["bear", "panel"]
+    assert json.loads(done.out) == pytest.approx({"bear": 0.75, "panel": 0.25}, abs=1e-3)
+
+
+def test_a_database_decides_which_names_a_query_may_use(run):
+    with sqlite3.connect("shop.db") as database:
+        database.execute("CREATE TABLE tea (price)")
+    files = {"good": "SELECT price FROM tea\n", "bad": "SELECT cost FROM tea\n"}
+    assert run("check", "good", "--database", "shop.db", files=files).status == 0
+    refused = run("check", "bad", "--database", "shop.db", "--language", "sql")
+    assert refused.status == 1
+    assert "cost" in refused.err
+    assert run("check", "good", "--database", "shop.db", "--regex", "x").status == 1
+    model = chooser({"SELECT cost FROM tea": 0.7, "SELECT price FROM tea": 0.3})
+    done = run("generate", "Cost?", "--database", "shop.db", model=model)
+    assert (done.status, done.out) == (0, b"SELECT price FROM tea")
+
+
+def test_load_gets_only_the_options_that_were_given(run, monkeypatch):
+    calls = []
+    monkeypatch.setattr(banister, "load", lambda *a, **k: calls.append((a, k)) or reciter("a"))
+    run("generate", "", "--regex", "a", "--model", "x.gguf", "--gpu-layers", "0")
+    run("generate", "", "--regex", "a", "--model", "a/b", "--revision", "v2")
+    assert calls == [(("x.gguf",), {"gpu_layers": 0}), (("a/b",), {"revision": "v2"})]
 
 
 def test_nothing_valid_fits(run):
@@ -128,6 +202,10 @@ def test_check_with_an_api(run):
     [
         ("check f", "give a constraint"),
         ("check f --regex a --language json", "one constraint"),
+        ("check f --regex b --regex a", "--regex only once"),
+        ("check f --check false --check true", "--check only once"),
+        ("generate hi --regex a --max-blanks 0 --model unused", "only under --schema"),
+        ("batch f out --regex a --rank --model unused", "--rank takes choices"),
         ("check missing --regex a", "missing: No such file"),
         ("check . --regex a", ".: Is a directory"),
         ("check latin --regex a", "latin: line 2 is not UTF-8"),
@@ -154,7 +232,7 @@ def test_a_bad_option_value_is_bad_usage(run):
     assert "adaptive" in done.err
 
 
-@pytest.mark.parametrize("command", ["", "generate", "infill", "check", "batch", "serve"])
+@pytest.mark.parametrize("command", ["", "generate", "infill", "rank", "check", "batch", "serve"])
 def test_help(run, command):
     done = run(*command.split(), "--help")
     assert done.status == 0

@@ -58,6 +58,13 @@ def test_masking_beside_the_default_with_model_text_as_text(browser):
         assert page.locator(".panel img, .panel b").count() == 0
         assert page.title() == "Banister playground"
 
+        assert page.locator(".answer.cut").count() == 0
+
+        page.fill("#max-tokens", "3")
+        run(page, "regex", "[a-z]+")
+        assert page.locator(".answer.cut").all_text_contents() == ["pan", "pan"]
+        assert "Cut short" in page.locator(".status.error").last.inner_text()
+
         run(page, "regex", "(<b>")
         assert "(<b>" in page.locator(".status.error").first.inner_text()
 

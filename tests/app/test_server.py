@@ -1,8 +1,11 @@
 """The server over real sockets, with scripted models."""
 
 import json
+import os
 import re
 import socket
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
@@ -15,7 +18,7 @@ import pytest
 from banister.app.server.compiler import Compiler
 from banister.app.sources import Source
 from benchmarks.common.reciter import reciter
-from tests.app.scripted import serving, wait_until
+from tests.app.scripted import SLIP, chooser, serving, wait_until
 
 SCRIPT = "one, two. three"
 HI = [{"role": "user", "content": "hi"}]
@@ -84,6 +87,10 @@ def tool(name, **properties):
     return {"type": "function", "function": {"name": name, "parameters": parameters}}
 
 
+def function(**fields):
+    return {"type": "function", "function": {"name": "f", **fields}}
+
+
 def test_models_and_health(client, web):
     assert [model.id for model in client.models.list()] == ["test"]
     assert client.models.retrieve("test").id == "test"
@@ -120,9 +127,9 @@ def test_a_stopped_answer_counts_its_prompt(web, path, body):
 def test_requests_for_one_costly_constraint_leave_room_for_others():
     costly, cheap, started = Source("regex", "costly"), Source("regex", "cheap"), []
 
-    async def compile_apart(source):
-        started.append(source)
-        if source == costly:
+    async def compile_apart(order):
+        started.append(order[0])
+        if order[0] == costly:
             await anyio.sleep_forever()
 
     async def ask():
@@ -130,7 +137,7 @@ def test_requests_for_one_costly_constraint_leave_room_for_others():
         compiler._compile_apart = compile_apart
         async with anyio.create_task_group() as requests:
             for source in [costly] * 8 + [cheap]:
-                requests.start_soon(compiler.compile, source)
+                requests.start_soon(compiler.compile, source, None)
             await anyio.wait_all_tasks_blocked()
             requests.cancel_scope.cancel()
 
@@ -149,6 +156,10 @@ def test_requests_for_one_costly_constraint_leave_room_for_others():
         ({"structured_outputs": {"grammar": 'root ::= "g"'}}, "g"),
         ({"structured_outputs": {"grammar": 'start: "l"'}}, "l"),
         ({"response_format": {"type": "json_object"}}, r"(?s)\s*\{.*\}\s*"),
+        ({"response_format": {"type": "json_schema", "schema": {"const": 7}}}, r"\s*7\s*"),
+        ({"guided_regex": "a", "model": "", "cache_prompt": True, "min_tokens": 0}, "a"),
+        ({"guided_regex": "a", "add_generation_prompt": True, "skip_special_tokens": True}, "a"),
+        ({"structured_outputs": {"regex": "a", "json": None, "whitespace_pattern": None}}, "a"),
         ({"guided_regex": "old", "stream_options": {"include_usage": None}}, "old"),
         ({"grammar": 'root ::= "g"', "frequency_penalty": 0, "user": "u", "seed": None}, "g"),
     ],
@@ -159,10 +170,66 @@ def test_each_dialect_constrains(web, fields, pattern):
     assert all(re.fullmatch(pattern, choice["message"]["content"]) for choice in reply["choices"])
 
 
-def test_a_valid_answer_that_was_closed_early_is_not_marked_as_cut_off(web):
-    body = {"messages": HI, "max_tokens": 4, "structured_outputs": {"regex": "[a-z, .]+e"}}
-    (choice,) = web.post(CHAT, json=body).json()["choices"]
-    assert (choice["finish_reason"], choice["banister"]["shortened"]) == ("stop", True)
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        (CHAT, {"messages": HI}),
+        ("/v1/completions", {"prompt": ">"}),
+        ("/v1/completions", {"prompt": "o", "suffix": "e"}),
+        ("/infill", {"input_prefix": "o", "input_suffix": "e"}),
+    ],
+)
+def test_every_route_says_length_of_a_cut_answer(web, path, body, stream):
+    body = {**body, "stream": stream, "structured_outputs": {"regex": "[a-z, .]+e"}}
+    for max_tokens, reason in (4, "length"), (40, "stop"):
+        reply = web.post(path, json={**body, "max_tokens": max_tokens}).text
+        assert re.findall(r'"finish_reason": ?"(\w+)"', reply) == [reason]
+
+
+def test_a_slip_that_the_draft_says_to_ignore_is_reported(web):
+    for _ in "compiled", "remembered":
+        reply = web.post(CHAT, json={"messages": HI, "json_schema": SLIP}).json()
+        (warning,) = reply["choices"][0]["banister"]["warnings"]
+        assert "tpye" in warning
+
+
+def test_rank():
+    model = chooser({"panda": 0.6, "panel": 0.1, "bear": 0.3})
+    with serving(model) as address, httpx.Client(base_url=address, trust_env=False) as web:
+        for asked in {"prompt": "?"}, {"messages": [{"role": "user", "content": "Which?"}]}:
+            reply = web.post("/v1/rank", json={**asked, "choices": ["panel", "bear"]}).json()
+            assert reply["text"] == "bear"
+            assert reply["probabilities"] == pytest.approx({"bear": 0.75, "panel": 0.25}, abs=1e-3)
+        refused = web.post("/v1/rank", json={"prompt": "?", "choices": ["a"], "guided_regex": "b"})
+        assert "guided_regex" in refused.json()["error"]["message"]
+
+
+def test_the_last_message_may_be_the_answers_start(client):
+    request = {
+        "model": "",
+        "messages": [*HI, {"role": "assistant", "content": "one, t"}],
+        "extra_body": {"continue_final_message": True, "add_generation_prompt": False},
+    }
+    assert client.chat.completions.create(**request).choices[0].message.content == "wo. three"
+    chunks = client.chat.completions.create(**request, stream=True)
+    assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == "wo. three"
+
+
+def test_a_script_needs_no_main_guard(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import httpx\n"
+        "from tests.app.scripted import chooser, serving, uniform\n"
+        "with serving(uniform()) as address:\n"
+        "    url, body = address + '/v1/completions', {'prompt': 'a', 'guided_regex': 'b'}\n"
+        "    reply = httpx.post(url, json=body, trust_env=False, timeout=300)\n"
+        "print(reply.json()['choices'][0]['text'])\n"
+    )
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run(
+        [sys.executable, tmp_path / "script.py"], capture_output=True, env=environment, timeout=500
+    )
+    assert done.stdout == b"b\n", done.stderr.decode()
 
 
 def test_text_is_streamed_while_the_model_is_in_its_first_quarter():
@@ -276,6 +343,19 @@ def test_infill_with_one_hole_and_with_several(web):
         ({"structured_outputs": {"regex": "aaa"}, "max_tokens": 2}, ""),
         ({"structured_outputs": {"json": {"type": "colour"}}}, "colour"),
         ({"tool_choice": "required"}, "tools"),
+        ({"response_format": {"type": "json_object", "shema": {}}}, "shema"),
+        ({"response_format": {"type": "text", "regex": "a"}}, "regex"),
+        ({"structured_outputs": {"json_object": {"const": 1}}}, "json_object"),
+        ({"structured_outputs": {"json": {}, "whitespace_pattern": " "}}, "max_blanks"),
+        ({"structured_outputs": {"disable_any_whitespace": True}, "max_blanks": 2}, "contradicts"),
+        ({"language": "json", "max_blanks": 0}, "only under a schema"),
+        ({"json_schema": {}, "max_blanks": "few"}, "natural"),
+        ({"json_schema": {"age": "integer"}}, "dict of types"),
+        ({"tools": [tool("sound"), tool("broken", x={"$ref": "#/gone"})]}, "'broken'"),
+        ({"tools": [function(parameters={"city": 3})]}, "city"),
+        ({"tools": [function(input_schema={"type": "object"})]}, "input_schema"),
+        ({"add_generation_prompt": False}, "continue_final_message"),
+        ({"continue_final_message": True}, "assistant"),
         ({"check": "true"}, "check"),
         ({"api": "json"}, "api"),
     ],

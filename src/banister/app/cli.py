@@ -1,5 +1,6 @@
 """The `banister` command. Only the text goes to standard output."""
 
+import json
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,6 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from banister.app.answers import ranked
 from banister.app.files import (
     STANDARD_STREAM,
     Template,
@@ -24,18 +26,21 @@ from banister.app.options import (
     ModelOptions,
     with_groups,
 )
-from banister.app.progress import Progress, console, watch
+from banister.app.progress import Progress, console, warn, watch
 from banister.app.server.settings import LOOPBACK, Settings
+from banister.app.sources import LAYOUT
 from banister.decoding.constraint import AllOf
 from banister.decoding.model import Model
 from banister.decoding.options import BadArgument
+from banister.decoding.result import Result
 from banister.errors import BanisterError, LimitExceeded, Unsatisfiable
 from banister.extras import require_extra
 
-_INVALID, _BAD_INPUT = 1, 2
+_INVALID, _BAD_INPUT, _CUT = 1, 2, 3
 _HOLE = "<|hole|>"
 
 File = Annotated[str, Argument(metavar="FILE", help="A text file, or - for standard input.")]
+Prompt = Annotated[str, Argument(metavar="PROMPT", help="The prompt, or - for standard input.")]
 Hole = Annotated[str, Option(metavar="TEXT", help="What marks a hole.")]
 Exact = Annotated[
     bool, Option("--exact", help="Count a byte-order mark, CRs and the last line break as text.")
@@ -77,7 +82,7 @@ def _command(function: Callable[..., None]) -> Callable[..., None]:
 
 @_command
 def generate(
-    prompt: Annotated[str, Argument(metavar="PROMPT", help="The prompt, or - for standard input.")],
+    prompt: Prompt,
     model: ModelOptions,
     grammar: GrammarOptions,
     code: CodeOptions,
@@ -87,10 +92,26 @@ def generate(
 ) -> None:
     """Answer a prompt with valid text."""
     constraint = _constraint(grammar, code, prompt)
-    if prompt == STANDARD_STREAM:
-        prompt = read_text(prompt).removesuffix("\n")
-    stream = _load(model, quiet).stream(prompt, constraint, prefix=prefix, **decoding.keywords())
-    write_text(watch(stream, quiet=quiet).text)
+    keywords, prompt = _keywords(decoding, constraint), _prompt(prompt)
+    stream = _load(model, quiet).stream(prompt, constraint, prefix=prefix, **keywords)
+    result = watch(stream, quiet=quiet)
+    write_text(result.text)
+    _require_whole(result)
+
+
+@_command
+def rank(
+    prompt: Prompt,
+    choice: Annotated[list[str], Option(metavar="TEXT", help="A possible answer. Repeat it.")],
+    model: ModelOptions,
+    raw: Annotated[bool, Option("--raw", help="Skip the chat template.")] = False,
+    quiet: Quiet = False,
+) -> None:
+    """Print each choice's probability as a JSON object, the likeliest first."""
+    prompt, loaded = _prompt(prompt), _load(model, quiet)
+    with Progress("ranking", quiet=quiet):
+        probabilities = ranked(loaded, prompt, choice, raw=raw)
+    write_text(json.dumps(probabilities, ensure_ascii=False))
 
 
 @_command
@@ -111,10 +132,13 @@ def infill(
     if len(template.fragments) == 1:
         raise BadArgument(f"{display_name(file)} has no hole; mark each with {hole}")
     _require_valid(file, constraint.grammars, template.fragments)
+    keywords = _keywords(decoding, constraint)
     stream = _load(model, quiet).stream(
-        prompt, constraint, fragments=template.fragments, **decoding.keywords()
+        prompt, constraint, fragments=template.fragments, **keywords
     )
-    write_text(template.filled(watch(stream, quiet=quiet).fills))
+    result = watch(stream, quiet=quiet)
+    write_text(template.filled(result.fills))
+    _require_whole(result)
 
 
 @_command
@@ -134,8 +158,10 @@ def check(
         fragments = template.fragments
         if len(fragments) == 1:
             _require_valid(file, (*constraint.grammars, *constraint.rules), fragments[0])
-        elif constraint.rules:
-            raise BadArgument("--api, --types and --check judge only a text with no holes")
+        elif constraint.rules or len(constraint.grammars) > 1:
+            raise BadArgument(
+                "--api, --types, --database and --check judge only a text with no holes"
+            )
         elif (fills := constraint.grammars[0].complete(fragments, seed=seed)) is None:
             _require_valid(file, constraint.grammars, fragments)
     if len(fragments) > 1:
@@ -153,6 +179,13 @@ def batch(
     grammar: GrammarOptions,
     code: CodeOptions,
     decoding: DecodingOptions,
+    row_constraints: Annotated[
+        bool,
+        Option(
+            "--row-constraints", help="A row's language, choices or passage replaces the job's."
+        ),
+    ] = False,
+    rank: Annotated[bool, Option("--rank", help="Give the probability of each choice.")] = False,
     batch_size: Annotated[int, Option(min=1, help="Rows that share forward passes.")] = 8,
     ray: Annotated[bool, Option("--ray", help="Run on Ray Data.")] = False,
     ray_address: Annotated[
@@ -174,19 +207,29 @@ def batch(
         require_extra("ray")
     source = grammar.source(input_path)
     code.added_to(grammar.compile(source))  # A bad one is the job's fault, not each row's.
-    job = Job(model.model, model.load, source, code, decoding.keywords())
+    job = Job(model.weights, model.load, source, code, decoding.keywords(), row_constraints, rank)
     cluster = Cluster(ray_address, workers, gpus_per_worker) if ray else None
     with Progress("reading", quiet=quiet) as progress:
 
         def report(output: Output, total: int) -> None:
-            progress.status = f"{output.written} of {total} rows done, {output.failed} failed"
+            progress.status = (
+                f"{output.written} of {total} rows done, {output.failed} failed, "
+                f"{output.cut} cut short"
+            )
 
         output = run_batch(
-            job, input_path, output_path, batch_size=batch_size, cluster=cluster, report=report
+            job,
+            input_path,
+            output_path,
+            batch_size=batch_size,
+            cluster=cluster,
+            report=report,
+            warn=warn,
         )
-    if output.failed:
-        console.print(f'{progress.status}: see "error" in their lines')
-        raise typer.Exit(_INVALID)
+    if output.failed or output.cut:
+        field = "error" if output.failed else "shortened"
+        console.print(f'{progress.status}: see "{field}" in their lines')
+        raise typer.Exit(_INVALID if output.failed else _CUT)
     if not quiet:
         console.print(progress.status)
 
@@ -203,7 +246,7 @@ def serve(model: ModelOptions, settings: Settings) -> None:
         settings = replace(settings, served_name=settings.served_name or model.model)
         loaded = _load(model, quiet=False)
         if settings.host not in LOOPBACK and not settings.api_key:
-            console.print("warning: anyone who can reach this address can use it; set --api-key")
+            warn("anyone who can reach this address can use it; set --api-key")
         address = address_of(listener)
         console.print(f"API at {address}/v1 and playground at {address}/")
         serve_on(listener, loaded, settings)
@@ -214,6 +257,28 @@ def _constraint(grammar: GrammarOptions, code: CodeOptions, other_input: str) ->
     if constraint == AllOf():
         raise BadArgument("give a constraint: --schema, --grammar, --regex, --language or --choice")
     return constraint
+
+
+def _prompt(argument: str) -> str:
+    return read_text(argument).removesuffix("\n") if argument == STANDARD_STREAM else argument
+
+
+def _keywords(decoding: DecodingOptions, constraint: AllOf) -> dict[str, Any]:
+    keywords = decoding.keywords()
+    if constraint.schema is None and keywords.keys() & LAYOUT:
+        raise BadArgument("key order, extra keys and blanks can be set only under --schema")
+    return keywords
+
+
+def _require_whole(result: Result) -> None:
+    """The text is valid and has been printed, but a script must not take it for the model's."""
+    if result.shortened:
+        fields = ", ".join(pointer or "the whole value" for pointer in result.cut)
+        warn(
+            f"the answer was cut short, so it may be wrong at {fields or 'its end'}. "
+            "It met --max-tokens, --max-passes, --timeout or the context's end, or went in circles"
+        )
+        raise typer.Exit(_CUT)
 
 
 def _template(file: str, constraint: AllOf, hole: str, exact: bool) -> Template:

@@ -4,21 +4,26 @@ import inspect
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import asdict, dataclass, field, is_dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from typer import Option
 
 import banister
 from banister.app.files import STANDARD_STREAM, display_name, read_text
+from banister.app.progress import warn
 from banister.app.sources import Source, only_source
 from banister.decoding.constraint import AllOf, all_of
 from banister.decoding.options import BadArgument
 from banister.errors import GrammarError, LimitExceeded
 
 _CONSTRAINT, _CODE, _DECODING, _MODEL = "Constraint", "Code", "Decoding", "Model"
+_JSON = "JSON under a schema"
+
+# An option that must not be repeated: of several, Typer would keep the last and drop a constraint.
+Once = Annotated[str | None, "once"]
 
 
 def _option(panel: str, metavar: str | None, text: str, *names: str) -> Any:
@@ -33,36 +38,45 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     }
     members = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
+    parameters = {
+        member.name: member.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for name, each in own.items()
+        for member in members.get(name, {name: each}).values()
+    }
+    once = [name for name, each in parameters.items() if "once" in get_args(each.annotation)]
+    for name in once:
+        option = get_args(parameters[name].annotation)[-1]
+        parameters[name] = parameters[name].replace(annotation=Annotated[list[str] | None, option])
+
     @wraps(command)
     def flat(**values: Any) -> None:
+        for name in once:
+            values[name], *others = values[name] or [None]
+            if others:
+                raise BadArgument(f"give --{name.replace('_', '-')} only once")
         for name, group in groups.items():
             values[name] = group(**{member: values.pop(member) for member in members[name]})
         command(**values)
 
-    parameters = [
-        member.replace(kind=inspect.Parameter.KEYWORD_ONLY)
-        for name, each in own.items()
-        for member in members.get(name, {name: each}).values()
-    ]
-    flat.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    flat.__annotations__ = {each.name: each.annotation for each in parameters}
+    flat.__signature__ = inspect.Signature([*parameters.values()])  # type: ignore[attr-defined]
+    flat.__annotations__ = {name: each.annotation for name, each in parameters.items()}
     return flat
 
 
 @dataclass(frozen=True)
 class GrammarOptions:
-    schema: Annotated[str | None, _option(_CONSTRAINT, "FILE", "A JSON Schema.")] = None
-    grammar: Annotated[str | None, _option(_CONSTRAINT, "FILE", "A .lark or .gbnf grammar.")] = None
-    regex: Annotated[str | None, _option(_CONSTRAINT, "PATTERN", "A Python regex.")] = None
+    schema: Annotated[Once, _option(_CONSTRAINT, "FILE", "A JSON Schema.")] = None
+    grammar: Annotated[Once, _option(_CONSTRAINT, "FILE", "A .lark or .gbnf grammar.")] = None
+    regex: Annotated[Once, _option(_CONSTRAINT, "PATTERN", "A Python regex.")] = None
     language: Annotated[
-        str | None,
+        Once,
         _option(_CONSTRAINT, "NAME", "json, cpp, python, sql, typescript, rust or smiles."),
     ] = None
     choice: Annotated[
         list[str] | None, _option(_CONSTRAINT, "TEXT", "An allowed answer. Repeat it.")
     ] = None
     passage: Annotated[
-        str | None, _option(_CONSTRAINT, "FILE", "The answer is a passage of this document.")
+        Once, _option(_CONSTRAINT, "FILE", "The answer is a passage of this document.")
     ] = None
 
     def source(self, other_input: str) -> Source | None:
@@ -84,22 +98,30 @@ class GrammarOptions:
         return only_source(texts, given)
 
     def compile(self, source: Source | None) -> banister.Grammar | None:
-        """The grammar of `source`. An error names the file at fault."""
+        """The grammar of `source`. An error or a warning names the file at fault."""
+        if source is None:
+            return None
+        path = self.schema or self.grammar or self.passage
+        place = f"{display_name(path)}: " if path else ""
         try:
-            return source.compile() if source else None
+            grammar, warnings = source.compile()
         except (GrammarError, LimitExceeded) as error:
-            path = self.schema or self.grammar or self.passage
-            raise BadArgument(f"{display_name(path)}: {error}" if path else str(error)) from None
+            raise BadArgument(f"{place}{error}") from None
+        for warning in warnings:
+            warn(f"{place}{warning}")
+        return grammar
 
 
 @dataclass(frozen=True)
 class CodeOptions:
+    """A batch's keys hash this class's repr, so a new field stays out of it: see `Job`."""
+
     api: Annotated[
         list[str] | None,
         _option(_CODE, "PACKAGE", "Python that uses only names this package has. Repeat it."),
     ] = None
     api_names: Annotated[
-        str | None, _option(_CODE, "FILE", "Take the names from a list, not from the package.")
+        Once, _option(_CODE, "FILE", "Take the names from a list, not from the package.")
     ] = None
     api_exclude: Annotated[
         list[str] | None, _option(_CODE, "NAME", "A dotted name to leave out. Repeat it.")
@@ -111,7 +133,7 @@ class CodeOptions:
         bool, _option(_CODE, None, "TypeScript that passes strict checking.", "--types")
     ] = False
     check: Annotated[
-        str | None,
+        Once,
         _option(_CODE, "COMMAND", "Must succeed on the finished text. {} stands for its file."),
     ] = None
     check_timeout: Annotated[
@@ -120,6 +142,14 @@ class CodeOptions:
     check_suffix: Annotated[
         str | None, _option(_CODE, "SUFFIX", "How that file's name ends (by the language).")
     ] = None
+    database: Annotated[
+        Once, _option(_CODE, "FILE", "One read-only query on this SQLite database.")
+    ] = field(default=None, repr=False)
+
+    @property
+    def names_language(self) -> bool:
+        """Whether these options say what the text is, and do not merely judge it."""
+        return bool(self.api or self.types or self.database)
 
     def added_to(self, grammar: banister.Grammar | None) -> AllOf:
         """All that these options and `grammar` ask of a text. Each part can `explain` a refusal."""
@@ -138,7 +168,10 @@ class CodeOptions:
                 names=self.api_names,
             )
             constraint = all_of(constraint, api)
-        if grammar and grammar.language not in [each.language for each in constraint.grammars]:
+        if self.database is not None:
+            constraint = all_of(constraint, code.sqlite(self.database))
+        implied = [each.language for each in constraint.grammars if each.language]
+        if grammar and grammar.language not in implied:
             constraint = all_of(grammar, constraint)
         if self.check is None:
             return constraint
@@ -173,27 +206,57 @@ class DecodingOptions:
     hide_schema: Annotated[
         bool, _option(_DECODING, None, "Do not show a chat model the schema.", "--hide-schema")
     ] = False
+    ordered: Annotated[
+        bool | None,
+        _option(_JSON, None, "Write keys in the schema's order.", "--ordered/--any-order"),
+    ] = None
+    extra_keys: Annotated[
+        bool | None, _option(_JSON, None, "Allow keys that are not declared.", "--extra-keys")
+    ] = None
+    max_blanks: Annotated[
+        str | None, _option(_JSON, "N", "Blanks in a row: 0 for compact JSON, natural or any.")
+    ] = None
 
     def keywords(self) -> dict[str, Any]:
+        """Those of a model's calls. A batch's keys hash them, so a new one defaults to None."""
         keywords = asdict(self)
+        if self.max_blanks and self.max_blanks.isdecimal():
+            keywords["max_blanks"] = int(self.max_blanks)
         keywords["show_schema"] = not keywords.pop("hide_schema")
         return {name: value for name, value in keywords.items() if value is not None}
 
 
 @dataclass(frozen=True)
 class ModelOptions:
-    model: Annotated[str, _option(_MODEL, "NAME", "A Hugging Face model, or a folder.")]
+    model: Annotated[
+        str,
+        _option(_MODEL, "NAME", "A Hugging Face model, a folder, a GGUF file or ollama:NAME."),
+    ]
+    revision: Annotated[str | None, _option(_MODEL, "NAME", "A branch, tag or commit.")] = None
     device: Annotated[str | None, _option(_MODEL, "NAME", "cpu, cuda, cuda:1, mps ...")] = None
+    device_map: Annotated[
+        str | None, _option(_MODEL, "NAME", "Spreads a checkpoint over devices: auto ...")
+    ] = None
     dtype: Annotated[str | None, _option(_MODEL, "NAME", "float32, bfloat16 ...")] = None
     trust_remote_code: Annotated[
-        bool, _option(_MODEL, None, "Run the checkpoint's own code.", "--trust-remote-code")
-    ] = False
+        bool | None, _option(_MODEL, None, "Run the checkpoint's own code.", "--trust-remote-code")
+    ] = None
+    gpu_layers: Annotated[int | None, _option(_MODEL, "N", "GGUF: layers on the GPU.")] = None
+    threads: Annotated[int | None, _option(_MODEL, "N", "GGUF: threads on the CPU.")] = None
+    context_length: Annotated[int | None, _option(_MODEL, "N", "GGUF: tokens in the context.")] = (
+        None
+    )
+
+    @property
+    def weights(self) -> str:
+        """Names the weights, apart from how they are run."""
+        return " ".join(filter(None, [self.model, self.revision]))
 
     def load(self) -> banister.Model:
         os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
         os.environ.setdefault("HF_HUB_VERBOSITY", "error")
         if not sys.stderr.isatty():
             os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-        return banister.load(
-            self.model, self.device, self.dtype, trust_remote_code=self.trust_remote_code
-        )
+        # Each back end has keywords of its own, so it gets only those that were given.
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        return banister.load(given.pop("model"), **given)

@@ -23,6 +23,10 @@ _SHOWN_CHARACTERS = 600
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
+def warn(text: str) -> None:
+    console.print(printable(f"warning: {text}"))
+
+
 class Progress:
     """Shows `status`, and on a terminal `view` above it, until the block ends."""
 
@@ -93,11 +97,10 @@ def watch(events: Iterable[Event], *, quiet: bool = False) -> Result:
 
 
 def summary(result: Result, seconds: float) -> str:
-    line = (
+    return (
         f"tokens: {len(result.tokens)}, passes: {result.passes}, "
         f"backtracks: {result.backtracks}, seconds: {seconds:.1f}"
     )
-    return line + ("; closed early to fit --max-tokens or --timeout" if result.shortened else "")
 
 
 def _draft(text: str, last: Added | Withdrawn) -> Text:

@@ -2,12 +2,15 @@
 
 import json
 import re
+import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+from warnings import catch_warnings
 
 from banister.decoding.options import BadArgument, require_text
 from banister.grammar.grammar import Grammar
+from banister.grammar.schema.options import Layout
 
 _COMPILERS: dict[str, Callable[[str], Grammar]] = {
     "schema": Grammar.from_json_schema,
@@ -21,12 +24,31 @@ _COMPILERS: dict[str, Callable[[str], Grammar]] = {
 _ALIASES = {"json": "schema", "json_schema": "schema", "choice": "choices"}
 NOTATIONS = (*_COMPILERS, "grammar", *_ALIASES)
 
+# The keywords of a model's calls that lay out JSON under a schema.
+LAYOUT = ("ordered", "extra_keys", "max_blanks")
+
 _GBNF_START = re.compile(r"^\ufeff?[ \t]*root\s*::=", re.MULTILINE)
+# Python catches warnings for the whole process, so only one thread may at a time.
+_CATCHING = threading.Lock()
+
+
+class Compiled(NamedTuple):
+    grammar: Grammar
+    warnings: list[str]
+    """Likely slips, such as a misspelt keyword that the schema's draft says to ignore."""
+
+
+def layout_of(keywords: Mapping[str, Any]) -> Layout:
+    """Key order, extra keys and blanks, among the keywords of a model's call."""
+    return Layout(*map(keywords.get, LAYOUT))
 
 
 @dataclass(frozen=True)
 class Source:
-    """A constraint's text. It names no file, address, package or command, so anyone may send it."""
+    """A constraint's text. It names no file, address, package or command, so anyone may send it.
+
+    A batch's keys hash its repr: see `Job`.
+    """
 
     notation: str
     text: str
@@ -48,8 +70,15 @@ class Source:
             notation = "gbnf" if _GBNF_START.search(value) else "lark"
         return cls(notation, value)
 
-    def compile(self) -> Grammar:
-        return _COMPILERS[self.notation](self.text)
+    def compile(self, layout: Layout | None = None) -> Compiled:
+        """Given a layout, the grammar that a decoder follows is compiled too, and travels along."""
+        with _CATCHING, catch_warnings(record=True, action="always", category=UserWarning) as slips:
+            grammar = _COMPILERS[self.notation](self.text)
+        if layout is not None:
+            if grammar.language == "json" and layout != Layout():
+                raise BadArgument("key order, extra keys and blanks can be set only under a schema")
+            grammar.for_writing(**vars(layout))
+        return Compiled(grammar, [str(each.message) for each in slips])
 
 
 def only_source(*groups: Mapping[str, Any]) -> Source | None:

@@ -24,6 +24,7 @@ class Output:
     file: BinaryIO
     written: int = 0
     failed: int = 0
+    cut: int = 0
 
     def append(self, line: str) -> None:
         self.file.write(line.encode() + b"\n")
@@ -31,7 +32,9 @@ class Output:
         self.count(line)
 
     def count(self, line: str | bytes) -> None:
-        self.failed += "error" in json.loads(line)
+        answer = json.loads(line)
+        self.failed += "error" in answer
+        self.cut += answer.get("shortened") is True
         self.written += 1
 
 
@@ -66,11 +69,11 @@ def _resume(output: Output, job: Job, rows: Sequence[Row]) -> bool:
     for line in output.file:
         if output.written == len(rows):
             return False
-        stamp = json.dumps(job.stamp(rows[output.written])).encode().removesuffix(b"}")
-        if not line.endswith(b"\n") and stamp.startswith(line[: len(stamp)]):
+        starts = tuple(json.dumps(each).encode()[:-1] for each in job.stamps(rows[output.written]))
+        if not line.endswith(b"\n") and any(each.startswith(line[: len(each)]) for each in starts):
             output.file.truncate(whole)
             break
-        if not line.startswith(stamp):
+        if not line.startswith(starts):
             return False
         try:
             output.count(line)

@@ -1,5 +1,6 @@
 """A whole batch job, from its input file to its output file."""
 
+from collections import Counter
 from collections.abc import Callable
 
 from banister.app.batch.cluster import Cluster, answer_on_ray
@@ -17,9 +18,15 @@ def run_batch(
     batch_size: int = 8,
     cluster: Cluster | None = None,
     report: Callable[[Output, int], None] = lambda output, total: None,
+    warn: Callable[[str], None] = lambda text: None,
 ) -> Output:
     """Answers the rows that the output lacks. `report` hears of the start and of each row."""
     rows = split_rows(read_text(input_path))
+    for name, count in Counter(name for row in rows for name in job.unread(row)).items():
+        warn(
+            f'"{name}" is taken for a column of your own, in {count} of {len(rows)} rows; '
+            "with --row-constraints it replaces the job's constraint"
+        )
     with open_output(output_path, input_path, job, rows) as output:
         report(output, len(rows))
         if remaining := rows[output.written :]:

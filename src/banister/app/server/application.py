@@ -15,7 +15,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
 from banister.app.server import playground
-from banister.app.server.chat import chat_completions
+from banister.app.server.chat import chat_completions, rank
 from banister.app.server.completions import completions, infill
 from banister.app.server.errors import ApiError
 from banister.app.server.guard import Guard
@@ -25,6 +25,7 @@ from banister.app.sources import Source
 from banister.decoding.model import Model
 from banister.decoding.options import BadArgument
 from banister.errors import BanisterError
+from banister.grammar.schema.options import Layout
 
 Handler = Callable[[Request], Awaitable[Response]]
 
@@ -39,10 +40,12 @@ def create_app(model: Model, settings: Settings | None = None) -> FastAPI:
         # Readies the engine, the vocabulary and two compiling processes: one may get a costly job.
         sources = [Source.of("schema", {"type": kind}) for kind in ("object", "array")]
         with suppress(BanisterError):
-            grammar, _ = await asyncio.gather(*map(service.compiler.compile, sources))
-            grammar.matcher(model.vocabulary)
+            compiling = (service.compiler.compile(source, Layout()) for source in sources)
+            compiled, _ = await asyncio.gather(*compiling)
+            compiled.grammar.matcher(model.vocabulary)
         yield
         service.threads.shutdown(wait=False, cancel_futures=True)
+        service.compiler.close()
 
     # FastAPI's own documentation pages load scripts from elsewhere.
     app = FastAPI(openapi_url=None, lifespan=lifespan)
@@ -59,6 +62,7 @@ def create_app(model: Model, settings: Settings | None = None) -> FastAPI:
     handlers: dict[str, Handler] = {
         "/v1/chat/completions": chat_completions,
         "/v1/completions": completions,
+        "/v1/rank": rank,
         "/infill": infill,
         "/playground/events": playground.events,
     }

@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from banister.app.server.errors import ApiError
-from banister.app.sources import Source, only_source
+from banister.app.sources import LAYOUT, Source, only_source
+from banister.decoding.options import BadArgument
 
 MAX_DRAWS = 16
 _ANY_OBJECT = {"type": "object"}
@@ -23,6 +24,17 @@ _NEUTRAL = {
     "echo": False,
     "best_of": 1,
     "modalities": ["text"],
+    "verbosity": "medium",
+    "n_cmpl": 1,
+    "min_tokens": 0,
+    "ignore_eos": False,
+    "use_beam_search": False,
+    "length_penalty": 1,
+    "stop_token_ids": [],
+    "include_stop_str_in_output": False,
+    "skip_special_tokens": True,
+    "spaces_between_special_tokens": True,
+    "chat_template_kwargs": {},
 }
 
 
@@ -30,25 +42,65 @@ class Part(BaseModel):
     model_config = ConfigDict(strict=True)
 
 
-class JsonSchemaFormat(Part):
+class ClosedPart(BaseModel):
+    """A part in which an unknown field may well be a constraint."""
+
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+
+class JsonSchemaFormat(ClosedPart):
     schema_: dict[str, Any] | bool = Field(alias="schema")
+    name: str | None = None
+    description: str | None = None
+    strict: bool | None = None
 
 
-class ResponseFormat(Part):
+class ResponseFormat(ClosedPart):
+    """OpenAI's form, or llama.cpp's with the schema beside the type."""
+
     type: Literal["text", "json_object", "json_schema"]
     json_schema: JsonSchemaFormat | None = None
-    schema_: dict[str, Any] | None = Field(None, alias="schema")
+    schema_: dict[str, Any] | bool | None = Field(None, alias="schema")
+    name: str | None = None
+    description: str | None = None
+    strict: bool | None = None
 
     @model_validator(mode="after")
-    def _matches_type(self) -> "ResponseFormat":
-        if (self.type == "json_schema") != (self.json_schema is not None):
-            raise ValueError('"json_schema" goes with the type "json_schema", which needs it')
+    def _has_one_schema(self) -> "ResponseFormat":
+        if self.type != "json_schema" and self.json_schema is not None:
+            raise ValueError('"json_schema" goes with the type "json_schema"')
+        if self.type == "json_schema" and (self.json_schema is None) == (self.schema_ is None):
+            raise ValueError('the type "json_schema" needs either "json_schema" or "schema"')
         return self
 
     def wanted(self) -> dict[str, Any] | bool | None:
         if self.json_schema is not None:
             return self.json_schema.schema_
-        return self.schema_ or (_ANY_OBJECT if self.type == "json_object" else None)
+        if self.type == "json_object" and self.schema_ in (None, {}, True):
+            return _ANY_OBJECT
+        return self.schema_
+
+
+class StructuredOutputs(BaseModel):
+    """vLLM's. The fields that are not named here are constraints, by notation."""
+
+    model_config = ConfigDict(strict=True, extra="allow")
+
+    json_object: bool | None = None
+    disable_any_whitespace: bool | None = None
+    disable_additional_properties: bool | None = None
+    disable_fallback: bool | None = None
+    whitespace_pattern: str | None = None
+
+    @field_validator("whitespace_pattern")
+    @classmethod
+    def _unsupported(cls, pattern: str | None) -> None:
+        if pattern is not None:
+            raise ValueError('not supported; send "max_blanks" in the request itself')
+
+    def layout(self) -> dict[str, Any]:
+        compact = {"max_blanks": 0} if self.disable_any_whitespace else {}
+        return compact | ({"extra_keys": False} if self.disable_additional_properties else {})
 
 
 class StreamOptions(Part):
@@ -61,7 +113,9 @@ class Body(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid")
     # These bear on billing, caching or logging elsewhere, never on the answer.
     IGNORED: ClassVar[frozenset[str]] = frozenset(
-        {"user", "metadata", "store", "service_tier", "prompt_cache_key", "safety_identifier"}
+        {"user", "metadata", "store", "service_tier", "safety_identifier"}
+        | {"prompt_cache_key", "prompt_cache_retention", "prompt_cache_options"}
+        | {"cache_prompt", "id_slot", "guided_decoding_backend"}
     )
 
     model: str | None = None
@@ -76,7 +130,7 @@ class Body(BaseModel):
     stream_options: StreamOptions = StreamOptions()
 
     response_format: ResponseFormat | None = None
-    structured_outputs: dict[str, Any] = {}
+    structured_outputs: StructuredOutputs = StructuredOutputs()
     guided_json: Any = None
     guided_regex: Any = None
     guided_choice: Any = None
@@ -90,6 +144,9 @@ class Body(BaseModel):
     max_passes: int | None = None
     show_schema: bool | None = None
     timeout: float | None = None
+    ordered: bool | None = None
+    extra_keys: bool | None = None
+    max_blanks: int | str | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -111,12 +168,10 @@ class Body(BaseModel):
 
     def source(self) -> Source | None:
         """The constraint, in whichever server's dialect it came."""
-        structured = dict(self.structured_outputs)
-        any_object = _ANY_OBJECT if structured.pop("json_object", None) else None
         return only_source(
             {"schema": self.response_format and self.response_format.wanted()},
-            {name: value for name, value in structured.items() if not _is_off(name, value)},
-            {"schema": any_object},
+            self.structured_outputs.model_extra or {},
+            {"schema": _ANY_OBJECT if self.structured_outputs.json_object else None},
             {"json": self.guided_json, "regex": self.guided_regex},
             {"choice": self.guided_choice, "grammar": self.guided_grammar},
             {"json": self.json_schema, "grammar": self.grammar or None, "language": self.language},
@@ -125,8 +180,16 @@ class Body(BaseModel):
     def token_limit(self) -> int | None:
         return self.max_tokens
 
+    def layout(self) -> dict[str, Any]:
+        """Key order, extra keys and blanks, in either dialect."""
+        layout = self.model_dump(include={*LAYOUT}, exclude_none=True)
+        for name, value in self.structured_outputs.layout().items():
+            if layout.setdefault(name, value) != value:
+                raise BadArgument(f"{name} contradicts a switch in structured_outputs")
+        return layout
+
     def keywords(self) -> dict[str, Any]:
-        keywords = self.model_dump(include=_DECODING, exclude_none=True)
+        keywords = self.model_dump(include=_DECODING, exclude_none=True) | self.layout()
         if self.n > 1:
             keywords.setdefault("temperature", 1.0)
         # vLLM and llama.cpp switch top-k off with 0 or -1.
@@ -134,19 +197,28 @@ class Body(BaseModel):
         return {**keywords, "n": self.n, "top_k": top_k, "max_tokens": self.token_limit()}
 
 
-def _is_off(name: str, value: Any) -> bool:
-    return name.startswith("disable_") and value is False
+class Function(BaseModel):
+    model_config = ConfigDict(strict=True, extra="allow")
 
-
-class Function(Part):
     name: str = Field(min_length=1, max_length=128)
     description: str | None = None
     parameters: dict[str, Any] | None = None
 
 
-class Tool(Part):
+class Tool(BaseModel):
+    model_config = ConfigDict(strict=True, extra="allow")
+
     type: Literal["function"]
     function: Function
+
+    @model_validator(mode="after")
+    def _has_no_misplaced_schema(self) -> "Tool":
+        """Without "parameters" the function would get no arguments."""
+        unknown = (self.model_extra or {}) | (self.function.model_extra or {})
+        objects = [name for name, value in unknown.items() if isinstance(value, dict)]
+        if self.function.parameters is None and (names := {*objects} - {"cache_control"}):
+            raise ValueError(f'"{min(names)}" is not read; a schema goes in function.parameters')
+        return self
 
 
 class ToolChoice(Part):
@@ -176,8 +248,8 @@ class ToolCall(Part):
 
 
 class TextPart(Part):
-    type: Literal["text"]
-    text: str
+    type: Literal["text", "refusal"]
+    text: str = Field(validation_alias=AliasChoices("text", "refusal"))
 
 
 class Message(Part):
@@ -201,6 +273,17 @@ class ChatBody(Body):
     tools: list[Tool] = Field([], max_length=128)
     tool_choice: ToolChoice = ToolChoice.model_validate("auto")
     prefix: str = ""
+    continue_final_message: bool = False
+    """vLLM's: the last message is the start of the answer, and is not sent back."""
+    add_generation_prompt: bool | None = None
+
+    @model_validator(mode="after")
+    def _has_one_start(self) -> "ChatBody":
+        if self.add_generation_prompt == self.continue_final_message:
+            raise ValueError("add_generation_prompt must differ from continue_final_message")
+        if self.continue_final_message and (self.prefix or self.messages[-1].role != "assistant"):
+            raise ValueError("continue_final_message needs an assistant's message last, no prefix")
+        return self
 
     def token_limit(self) -> int | None:
         return self.max_tokens if self.max_completion_tokens is None else self.max_completion_tokens
@@ -223,8 +306,7 @@ class Excerpt(Part):
 
 class InfillBody(FillBody):
     IGNORED = Body.IGNORED | {
-        *("cache_prompt", "id_slot", "n_indent", "response_fields", "samplers"),
-        *("t_max_prompt_ms", "t_max_predict_ms"),
+        *("n_indent", "response_fields", "samplers", "t_max_prompt_ms", "t_max_predict_ms")
     }
 
     input_prefix: str | None = None
@@ -238,6 +320,20 @@ class InfillBody(FillBody):
 
     def token_limit(self) -> int | None:
         return self.max_tokens if self.n_predict == -1 else self.n_predict
+
+
+class RankBody(Body):
+    prompt: str | None = None
+    messages: list[Message] | None = Field(None, min_length=1)
+    choices: list[str] = Field(min_length=1, max_length=1024)
+
+    @model_validator(mode="after")
+    def _asks_only_for_a_ranking(self) -> "RankBody":
+        if (self.prompt is None) == (self.messages is None):
+            raise ValueError("give either prompt or messages")
+        if others := self.model_fields_set - {"model", "prompt", "messages", "choices", "timeout"}:
+            raise ValueError(f"{min(others)} has no part in a ranking; leave it out")
+        return self
 
 
 class PlaygroundBody(Body):

@@ -1,16 +1,18 @@
-"""/v1/chat/completions."""
+"""/v1/chat/completions, and /v1/rank."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fastapi import Request
-from fastapi.responses import Response
+from fastapi.responses import JSONResponse, Response
 
+from banister.app.answers import ranked
 from banister.app.server import tools
-from banister.app.server.bodies import ChatBody, Function
+from banister.app.server.bodies import ChatBody, Function, RankBody
 from banister.app.server.replies import Json, Reply, finish_reason, new_id
 from banister.app.server.service import Call, admit
 from banister.decoding.result import Done, Event, Settled
+from banister.errors import LimitExceeded
 from banister.grammar.grammar import Grammar
 
 
@@ -18,12 +20,24 @@ async def chat_completions(request: Request) -> Response:
     call = admit(request, ChatBody)
     functions = tools.offered_functions(call.body)
     arguments = {
-        name: await call.service.compiler.compile(tools.arguments_source(function))
-        for name, function in functions.items()
+        name: await tools.arguments_grammar(function, call) for name, function in functions.items()
     }
     reply = Reply(call, "chatcmpl-", "chat.completion", "chat.completion.chunk")
     return await reply.send(
         _Chat(call, reply, await call.grammar(), functions, arguments).choices()
+    )
+
+
+async def rank(request: Request) -> Response:
+    call = admit(request, RankBody)
+    body, model = call.body, call.service.model
+    prompt = tools.plain_messages(body.messages) if body.messages else body.prompt or ""
+    raw = body.messages is None
+    shares = await call.run(
+        lambda: ranked(model, prompt, body.choices, raw=raw, timeout=call.timeout)
+    )
+    return JSONResponse(
+        {"model": call.service.name, "text": next(iter(shares)), "probabilities": shares}
     )
 
 
@@ -38,12 +52,16 @@ class _Chat:
     def choices(self) -> Iterator[Json]:
         body = self.call.body
         messages = tools.plain_messages(body.messages)
+        prefix, unsent = body.prefix, 0
+        if body.continue_final_message:
+            prefix = messages.pop()["content"]
+            unsent = len(prefix)
         names = self._pick_functions(messages)
         for name in dict.fromkeys(names):
             n = names.count(name)
             if name == tools.NO_FUNCTION:
-                events = self.call.decode(messages, self.grammar, n=n, prefix=body.prefix)
-                yield from self._format(events, None)
+                events = self.call.decode(messages, self.grammar, n=n, prefix=prefix)
+                yield from self._format(_without_start(events, unsent), None)
             else:
                 prompt = tools.ask_for_arguments(messages, self.functions[name])
                 yield from self._format(self.call.decode(prompt, self.arguments[name], n=n), name)
@@ -57,7 +75,10 @@ class _Chat:
         prompt = tools.ask_for_name(messages, [*self.functions.values()], optional)
         room = max(len(self.call.service.model.prompter.encode_text(name)) for name in names) + 2
         events = self.call.decode(prompt, Grammar.from_choices(names), max_tokens=room)
-        return [event.result.text for event in events if isinstance(event, Done)]
+        results = [event.result for event in events if isinstance(event, Done)]
+        if any(result.shortened for result in results):
+            raise LimitExceeded("timeout or max_passes ran out before the model picked a function")
+        return [result.text for result in results]
 
     def _format(self, events: Iterator[Event], function: str | None) -> Iterator[Json]:
         streaming, opened = self.call.body.stream, False
@@ -69,14 +90,26 @@ class _Chat:
                 yield self.reply.part(delta=_delta(event, function))
             elif isinstance(event, Done):
                 result, opened = event.result, False
-                reason = (
-                    "tool_calls" if function else finish_reason(result, self.grammar is not None)
-                )
+                reason = finish_reason(result, "tool_calls" if function else "stop")
                 if streaming:
                     yield self.reply.finish(result, reason, delta={})
                 else:
                     message = _message(result.text, result.reasoning, function)
                     yield self.reply.finish(result, reason, message=message)
+
+
+def _without_start(events: Iterator[Event], length: int) -> Iterator[Event]:
+    """The events of each draw without the first `length` characters of its text."""
+    left = length
+    for event in events:
+        if isinstance(event, Done):
+            left = length
+            yield Done(replace(event.result, text=event.result.text[length:]))
+        elif isinstance(event, Settled) and not event.reasoning:
+            yield Settled(event.text[left:])
+            left = max(0, left - len(event.text))
+        else:
+            yield event
 
 
 def _without_blank_start(events: Iterator[Event]) -> Iterator[Event]:

@@ -5,62 +5,94 @@ could not be stopped. A process can be killed when its time is up or its client 
 """
 
 import os
+import pickle
+import subprocess
+import sys
 from collections import OrderedDict
-from functools import cache
+from contextlib import ExitStack, suppress
 from weakref import WeakValueDictionary
 
 import anyio
-import anyio.to_process
+import anyio.to_thread
 
-from banister.app.sources import Source
+from banister.app.sources import Compiled, Source
 from banister.errors import LimitExceeded
-from banister.grammar.grammar import Grammar
+from banister.grammar.schema.options import Layout
 
 _REMEMBERED = 32
 _PROCESSES = 4
 
-
-def _compile_politely(source: Source) -> Grammar:
-    _give_way_to_the_model()
-    return source.compile()
+Order = tuple[Source, Layout]
 
 
-@cache
-def _give_way_to_the_model() -> None:
-    if hasattr(os, "nice"):
-        os.nice(5)
+class _Process:
+    """Runs `compile_worker`. The usual pools would run the user's main script in it too."""
+
+    def __init__(self) -> None:
+        self._popen = subprocess.Popen(
+            [sys.executable, "-P", "-m", "banister.app.server.compile_worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            start_new_session=True,  # Ctrl-C is for the server.
+        )
+
+    def ask(self, order: Order) -> Compiled | Exception:
+        assert self._popen.stdin and self._popen.stdout
+        try:
+            pickle.dump(order, self._popen.stdin)
+            self._popen.stdin.flush()
+            answer: Compiled | Exception = pickle.load(self._popen.stdout)
+        except (EOFError, OSError, pickle.UnpicklingError, RecursionError):
+            raise LimitExceeded("the constraint is too large or deep to compile") from None
+        return answer
+
+    def kill(self) -> None:
+        with suppress(BrokenPipeError), self._popen:
+            self._popen.kill()
 
 
 class Compiler:
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
-        self._recent: OrderedDict[Source, Grammar] = OrderedDict()
+        self._recent: OrderedDict[Order, Compiled] = OrderedDict()
         # Requests for one costly constraint must not take every process.
-        self._under_way: WeakValueDictionary[Source, anyio.Lock] = WeakValueDictionary()
+        self._under_way: WeakValueDictionary[Order, anyio.Lock] = WeakValueDictionary()
         # Waiting for a turn does not count towards the timeout.
         self._turns = anyio.Semaphore(_PROCESSES)
-        self._processes = anyio.CapacityLimiter(_PROCESSES)
+        self._idle: list[_Process] = []
 
-    async def compile(self, source: Source) -> Grammar:
-        async with self._under_way.setdefault(source, anyio.Lock()):
-            if source not in self._recent:
+    async def compile(self, source: Source, layout: Layout) -> Compiled:
+        order = source, layout
+        async with self._under_way.setdefault(order, anyio.Lock()):
+            if order not in self._recent:
                 async with self._turns:
-                    self._recent[source] = await self._compile_apart(source)
+                    self._recent[order] = await self._compile_apart(order)
                 if len(self._recent) > _REMEMBERED:
                     self._recent.popitem(last=False)
-            self._recent.move_to_end(source)
-            return self._recent[source]
+            self._recent.move_to_end(order)
+            return self._recent[order]
 
-    async def _compile_apart(self, source: Source) -> Grammar:
-        try:
-            with anyio.fail_after(self._timeout):
-                return await anyio.to_process.run_sync(
-                    _compile_politely, source, cancellable=True, limiter=self._processes
-                )
-        except TimeoutError:
-            raise LimitExceeded(
-                f"the constraint took over {self._timeout:g} seconds to compile; "
-                "raise that with --compile-timeout"
-            ) from None
-        except (anyio.BrokenWorkerProcess, MemoryError, RecursionError):
-            raise LimitExceeded("the constraint is too large or deep to compile") from None
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().kill()
+
+    async def _compile_apart(self, order: Order) -> Compiled:
+        process = self._idle.pop() if self._idle else _Process()
+        with ExitStack() as unless_answered:
+            unless_answered.callback(process.kill)
+            try:
+                with anyio.fail_after(self._timeout):
+                    answer = await anyio.to_thread.run_sync(
+                        process.ask, order, abandon_on_cancel=True
+                    )
+            except TimeoutError:
+                raise LimitExceeded(
+                    f"the constraint took over {self._timeout:g} seconds to compile; "
+                    "raise that with --compile-timeout"
+                ) from None
+            unless_answered.pop_all()
+        self._idle.append(process)
+        if isinstance(answer, Exception):
+            raise answer
+        return answer

@@ -43,8 +43,7 @@ async def completions(request: Request) -> Response:
             elif isinstance(event, Done):
                 result = event.result
                 text = result.text if body.suffix is None else result.fills[0]
-                reason = finish_reason(result, grammar is not None)
-                yield reply.finish(result, reason, text="" if body.stream else text)
+                yield reply.finish(result, finish_reason(result), text="" if body.stream else text)
 
     return await reply.send(choice for prompt in prompts for choice in choices(prompt))
 
@@ -64,10 +63,11 @@ async def infill(request: Request) -> Response:
             "text": interleave(fragments, result.fills),
             "stop": True,
             "stop_type": "limit" if result.shortened else "eos",
+            "finish_reason": finish_reason(result),
             "model": call.service.name,
             "tokens_predicted": len(result.tokens),
             "tokens_evaluated": result.prompt_tokens,
-            "banister": details(result),
+            "banister": details(result, call),
         }
 
     def parts() -> Iterator[Json]:
@@ -102,7 +102,7 @@ def _fill(
     if grammar is not None and call.body.scope == "fill":
         if len(fragments) != 2:
             raise BadArgument('the scope "fill" goes with one hole only')
-        grammar = _Framed(grammar, *fragments).whole()
+        grammar = _Framed(grammar.for_writing(**call.body.layout()), *fragments).whole()
     try:
         yield from call.decode(instruction, grammar, fragments=fragments)
     except Unsatisfiable as error:

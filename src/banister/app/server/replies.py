@@ -19,9 +19,9 @@ def new_id(kind: str) -> str:
     return kind + uuid.uuid4().hex[:24]
 
 
-def details(result: Result) -> Json:
-    names = ("passes", "backtracks", "exact", "shortened", "confidence")
-    return {name: getattr(result, name) for name in names}
+def details(result: Result, call: Call[Any]) -> Json:
+    names = ("passes", "backtracks", "exact", "shortened", "cut", "confidence")
+    return {name: getattr(result, name) for name in names} | {"warnings": sorted(call.warnings)}
 
 
 class Reply:
@@ -44,7 +44,8 @@ class Reply:
 
     def finish(self, result: Result, reason: str, **fields: Any) -> Json:
         """The last, or only, part of the present choice."""
-        choice = self.part(**fields) | {"finish_reason": reason, "banister": details(result)}
+        choice = self.part(**fields) | {"finish_reason": reason}
+        choice["banister"] = details(result, self._call)
         if self.index % self._call.body.n == 0:
             self._read += result.prompt_tokens
         self._written += len(result.tokens)
@@ -71,9 +72,9 @@ class Reply:
         }
 
 
-def finish_reason(result: Result, constrained: bool) -> str:
-    """Clients throw away an answer marked "length", but one closed in time is whole and valid."""
-    return "length" if result.shortened and not constrained else "stop"
+def finish_reason(result: Result, whole: str = "stop") -> str:
+    """A cut answer is valid all the same, so only "length" keeps a client from trusting it."""
+    return "length" if result.shortened else whole
 
 
 async def event_stream(call: Call[Any], items: Iterator[Json], last: str | None = None) -> Response:

@@ -15,9 +15,11 @@ from banister.app.server.errors import ApiError
 from banister.app.server.metrics import Metrics
 from banister.app.server.settings import Settings
 from banister.app.server.stops import cut_at_stops
+from banister.app.sources import Source, layout_of
 from banister.decoding.model import Model, Stream
 from banister.decoding.options import BadArgument
 from banister.decoding.result import Done, Event
+from banister.errors import BanisterError
 from banister.grammar.grammar import Grammar
 
 BodyT = TypeVar("BodyT", bound=Body)
@@ -38,7 +40,7 @@ class Service:
     def admit(self, request: Request, kind: type[BodyT]) -> "Call[BodyT]":
         """Reads the request, and holds its place until the response is over."""
         body = kind.model_validate_json(request.state.body.removeprefix(b"\xef\xbb\xbf"))
-        if body.model is not None:
+        if body.model:
             self.require_model(body.model)
         for name, asked in {"max_tokens": body.token_limit(), "steps": body.steps}.items():
             if (asked or 0) > (limit := self.settings.max_tokens):
@@ -70,9 +72,15 @@ class Call(Generic[BodyT]):
     def __init__(self, service: Service, body: BodyT, exits: ExitStack) -> None:
         self.service = service
         self.body = body
+        self.warnings: set[str] = set()
         self._over = threading.Event()
         self._stream: Stream | None = None
         exits.callback(self._cancel)
+
+    @property
+    def timeout(self) -> float:
+        limit = self.service.settings.timeout
+        return limit if self.body.timeout is None else min(self.body.timeout, limit)
 
     async def grammar(self) -> Grammar | None:
         source = self.body.source()
@@ -80,13 +88,24 @@ class Call(Generic[BodyT]):
             raise BadArgument(
                 "stop could cut a valid text short, so it cannot go with a constraint"
             )
-        return await self.service.compiler.compile(source) if source else None
+        return await self.compile(source) if source else None
+
+    async def compile(self, source: Source, place: str = "") -> Grammar:
+        """`place` opens any error or warning."""
+        layout = layout_of(self.body.layout())
+        try:
+            grammar, warnings = await self.service.compiler.compile(source, layout)
+        except BanisterError as error:
+            error.args = (f"{place}{error}",)
+            raise
+        self.warnings |= {place + each for each in warnings}
+        return grammar
 
     def decode(self, prompt: Any, grammar: Grammar | None, **own: Any) -> Iterator[Event]:
         """The model's events, under the request's options and `own`. For the request's thread."""
-        model, limit = self.service.model, self.service.settings.timeout
-        timeout = limit if self.body.timeout is None else min(self.body.timeout, limit)
-        keywords = {**self.body.keywords(), "timeout": timeout, **own}
+        model = self.service.model
+        limits = {"timeout": self.timeout, "token_limit": self.service.settings.max_tokens}
+        keywords = {**self.body.keywords(), **limits, **own}
         with closing(model.stream(prompt, grammar, **keywords)) as stream:
             self._stream = stream
             if self._over.is_set():

@@ -8,12 +8,15 @@ import json
 from collections.abc import Sequence
 
 from banister.app.server.bodies import ChatBody, Function, Message
+from banister.app.server.service import Call
 from banister.app.sources import Source
 from banister.decoding.options import BadArgument
+from banister.grammar.grammar import Grammar
 
 Messages = list[dict[str, str]]
 
 _NO_PARAMETERS = {"type": "object", "properties": {}, "additionalProperties": False}
+_PLAIN = {"$schema", "title", "description", "type", "properties", "required"}
 _ROLES = {"developer": "system", "tool": "user"}
 NO_FUNCTION = "no function"
 
@@ -55,8 +58,15 @@ def offered_functions(body: ChatBody) -> dict[str, Function]:
     return {} if choice.mode == "none" else functions
 
 
-def arguments_source(function: Function) -> Source:
-    return Source.of("schema", {"type": "object", **(function.parameters or _NO_PARAMETERS)})
+async def arguments_grammar(function: Function, call: Call[ChatBody]) -> Grammar:
+    schema, place = function.parameters or _NO_PARAMETERS, f"the tool {function.name!r}: "
+    # This is how clients describe a function that takes nothing.
+    if schema.get("properties") == {} and schema.keys() <= _PLAIN and not call.body.extra_keys:
+        schema = {**schema, "additionalProperties": False}
+    if "type" not in schema:
+        # First as it came: with a "type", any dict would pass for a schema.
+        await call.compile(Source.of("schema", schema), place)
+    return await call.compile(Source.of("schema", {"type": "object", **schema}), place)
 
 
 def ask_for_name(messages: Messages, functions: Sequence[Function], optional: bool) -> Messages:

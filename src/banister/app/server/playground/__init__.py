@@ -38,7 +38,8 @@ async def events(request: Request) -> Response:
         for event in call.decode(call.body.prompt, grammar, fragments=call.body.fragments):
             if isinstance(event, Done):
                 result = event.result
-                fields = {"text": result.text, "tokens": len(result.tokens), **details(result)}
+                fields: Json = {"text": result.text, "tokens": len(result.tokens)}
+                fields |= details(result, call)
             elif isinstance(event, Snapshot):
                 fields = {"slots": event.slots, "given": [*event.given], "fresh": [*event.fresh]}
             else:

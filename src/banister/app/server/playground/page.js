@@ -43,6 +43,7 @@ class Panel {
     let frame = 0;
     const draw = () => this.search.replaceChildren(...search.draw());
     this.answer.textContent = "";
+    this.answer.classList.remove("cut");
     this.say("Running…");
     draw();
     try {
@@ -62,11 +63,14 @@ class Panel {
     draw();
   }
 
-  finish({ text, tokens, passes, backtracks, exact, shortened }, seconds) {
+  finish({ text, tokens, passes, backtracks, exact, shortened, cut, warnings }, seconds) {
     this.answer.textContent = text;
+    this.answer.classList.toggle("cut", shortened);
     const notes = [`tokens ${tokens}`, `passes ${passes}`, `backtracks ${backtracks}`];
-    notes.push(`${seconds.toFixed(1)} s`, exact && "exact", shortened && "closed early");
-    this.say(notes.filter(Boolean).join(" · "));
+    notes.push(`${seconds.toFixed(1)} s`, exact && "exact");
+    const fields = cut.map((pointer) => pointer || "the whole value").join(", ") || "its end";
+    const faults = shortened ? [`Cut short, so it may be wrong at ${fields}`, ...warnings] : warnings;
+    this.say([...faults, notes.filter(Boolean).join(" · ")].join("\n"), faults.length > 0);
   }
 }
 
