@@ -1,5 +1,7 @@
 """The `banister` command. Only the text goes to standard output."""
 
+import atexit
+import gc
 import json
 import sys
 from collections.abc import Callable, Sequence
@@ -51,6 +53,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    atexit.register(gc.freeze)  # Python's last collections would only rescan the libraries.
     try:
         app(arguments, prog_name="banister")
     except (BanisterError, OSError) as error:
