@@ -12,7 +12,6 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from banister.app.answers import ranked
 from banister.app.files import (
     STANDARD_STREAM,
     Template,
@@ -29,6 +28,7 @@ from banister.app.options import (
     with_groups,
 )
 from banister.app.progress import Progress, console, warn, watch
+from banister.app.ranking import ranked
 from banister.app.server.settings import LOOPBACK, Settings
 from banister.app.sources import LAYOUT
 from banister.decoding.constraint import AllOf

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
-from banister.app.answers import ranked
 from banister.app.options import CodeOptions
+from banister.app.ranking import ranked
 from banister.app.sources import LAYOUT, NOTATIONS, Source, layout_of, only_source
 from banister.code import ToolError
 from banister.decoding.constraint import AllOf

@@ -177,7 +177,7 @@ class Body(BaseModel):
             {"json": self.json_schema, "grammar": self.grammar or None, "language": self.language},
         )
 
-    def token_limit(self) -> int | None:
+    def asked_tokens(self) -> int | None:
         return self.max_tokens
 
     def layout(self) -> dict[str, Any]:
@@ -194,7 +194,7 @@ class Body(BaseModel):
             keywords.setdefault("temperature", 1.0)
         # vLLM and llama.cpp switch top-k off with 0 or -1.
         top_k = None if self.top_k in (0, -1) else self.top_k
-        return {**keywords, "n": self.n, "top_k": top_k, "max_tokens": self.token_limit()}
+        return {**keywords, "n": self.n, "top_k": top_k, "max_tokens": self.asked_tokens()}
 
 
 class Function(BaseModel):
@@ -285,7 +285,7 @@ class ChatBody(Body):
             raise ValueError("continue_final_message needs an assistant's message last, no prefix")
         return self
 
-    def token_limit(self) -> int | None:
+    def asked_tokens(self) -> int | None:
         return self.max_tokens if self.max_completion_tokens is None else self.max_completion_tokens
 
 
@@ -318,7 +318,7 @@ class InfillBody(FillBody):
     n_predict: int = -1
     n: Literal[1] = 1
 
-    def token_limit(self) -> int | None:
+    def asked_tokens(self) -> int | None:
         return self.max_tokens if self.n_predict == -1 else self.n_predict
 
 

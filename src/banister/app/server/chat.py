@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from fastapi import Request
 from fastapi.responses import JSONResponse, Response
 
-from banister.app.answers import ranked
+from banister.app.ranking import ranked
 from banister.app.server import tools
 from banister.app.server.bodies import ChatBody, Function, RankBody
 from banister.app.server.replies import Json, Reply, finish_reason, new_id

@@ -42,7 +42,7 @@ class Service:
         body = kind.model_validate_json(request.state.body.removeprefix(b"\xef\xbb\xbf"))
         if body.model:
             self.require_model(body.model)
-        for name, asked in {"max_tokens": body.token_limit(), "steps": body.steps}.items():
+        for name, asked in {"max_tokens": body.asked_tokens(), "steps": body.steps}.items():
             if (asked or 0) > (limit := self.settings.max_tokens):
                 message = f"{name} may be at most {limit}; raise that with --max-tokens"
                 raise ApiError(400, message, "limit_exceeded", name)

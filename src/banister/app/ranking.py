@@ -1,4 +1,4 @@
-"""What the command line, batches and the server all report of an answer."""
+"""A ranking as the command line, batches and the server give it."""
 
 from collections.abc import Iterable
 from typing import Any
