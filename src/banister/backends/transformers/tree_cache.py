@@ -22,7 +22,7 @@ SPARE_SLOTS = 1024
 Layers = list[tuple[torch.Tensor, torch.Tensor]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Reach:
     """How far back a layer attends: transformers' own rule, such as a window or a chunk."""
 
