@@ -93,6 +93,8 @@ def decode(grammar, tokens, wrong_tokens, keeps, rng, clock):
             is_feasible = token == tokens[position] and not keeps
             assert placed or canvas.undecided or not is_feasible, "a feasible token was refused"
             undecided += canvas.undecided
+            if is_feasible and not placed:
+                canvas.clear(position)  # A wrong token may still stand there.
     if not keeps:
         start = clock()
         finished = canvas.finish()

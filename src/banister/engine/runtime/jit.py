@@ -1,32 +1,26 @@
-"""The decorators that compile the engine with Numba.
+"""Kernels: plain Python functions that Numba compiles to machine code.
 
-A kernel has one signature, read from its annotations, and allocates nothing itself: its only
-compound type is a bare pointer, so it pays for no reference counts or wrapped indices. With
+A kernel has one signature, read from its annotations, and allocates nothing itself: it reaches
+memory through bare pointers, so it pays for no reference counts or wrapped indices. With
 NUMBA_DISABLE_JIT=1 the same code runs as Python on memory views, which check every index.
 """
 
-import contextlib
 import functools
 import hashlib
 import inspect
 import operator
+import pickle
 import sys
 import threading
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, Protocol, TypeVar, cast
 
 import numba
 import numpy as np
-import platformdirs
 from llvmlite import ir
-from numba import types
-from numba.core import caching, compiler
-from numba.core.codegen import JITCodeLibrary
-from numba.core.cpu_options import FastMathOptions
-from numba.core.registry import cpu_target
-from numba.core.typing.templates import AbstractTemplate, infer_global, make_concrete_template
-from numba.extending import NativeValue, lower_builtin, models, register_model, unbox
+from numba import extending, types
+
+from banister.engine.runtime import numba_internals
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -38,41 +32,34 @@ class Words(Protocol):
     def __setitem__(self, index: int, value: int, /) -> None: ...
 
 
+class _Namespace(type):
+    """Numba reads such a class as it does a module: each attribute becomes a constant."""
+
+
+class Constants(metaclass=_Namespace):
+    """Named integers for kernels: the offsets of a record's fields, or the values of one field."""
+
+
 def kernel(function: Function) -> Function:
     """Compile `function` for use by other kernels."""
     signature = _signature(function)
-
-    @functools.cache
-    def compiled() -> Any:
-        flags = compiler.Flags()
-        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-        flags.nrt, flags.error_model = False, "numpy"
-        flags.fastmath = FastMathOptions({"reassoc", "contract"})  # To vectorise sums in kernels.
-        typing, target = cpu_target.typing_context, cpu_target.target_context
-        library = _LinkedOnly(target.codegen(), function.__name__)
-        arguments, result = signature.args, signature.return_type
-        return compiler.compile_extra(
-            typing, target, function, arguments, result, flags, {}, library
-        )
-
-    def call(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        context.add_linking_libs([compiled().library])
-        return context.call_internal(builder, compiled().fndesc, signature, arguments)
-
-    template = make_concrete_template(function.__name__, function, [signature])
-    infer_global(function, types.Function(template))
-    lower_builtin(function, *signature.args)(call)
+    typer = functools.wraps(function)(lambda *_: signature)
+    extending.type_callable(function)(lambda _: typer)
+    extending.lower_builtin(function, *signature.args)(numba_internals.caller(function, signature))
     return function
 
 
-def entry(function: Function) -> Function:
+def entry(function: Function, nogil: bool = False) -> Function:
     """Compile `function` for use from Python alone, once `prepare` has been called."""
-    return _enter(function, nogil=False)
+    if numba.config.DISABLE_JIT:
+        return function
+    _unprepared.append((functools.partial(function), nogil))
+    return cast(Function, _unprepared[-1][0])
 
 
 def long_entry(function: Function) -> Function:
     """An entry that runs long enough to be worth releasing the interpreter lock."""
-    return _enter(function, nogil=True)
+    return entry(function, nogil=True)
 
 
 def prepare() -> None:
@@ -82,7 +69,11 @@ def prepare() -> None:
         notice.start()
         try:
             while _unprepared:
-                _unprepared[0].load()
+                stub, nogil = _unprepared[0]
+                key = _fingerprint(stub.func)
+                code = numba_internals.load_entry(stub.func, _signature(stub.func), nogil, key)
+                # Modules hold the stub by now, and a partial forwards a call at almost no cost.
+                stub.__setstate__((code, (), None, None))
                 del _unprepared[0]
         finally:
             notice.cancel()
@@ -90,6 +81,29 @@ def prepare() -> None:
 
 _COMPILING = "banister: compiling the engine for this machine; later runs start at once"
 _preparing = threading.Lock()
+_unprepared: list[tuple[Any, bool]] = []
+
+
+@functools.cache
+def _fingerprint(function: Any) -> str:
+    """A hash of a kernel, and of each kernel and constant that it uses, wherever they come from."""
+    code, scopes = function.__code__, [function.__globals__]
+    own = code.co_code, code.co_consts, code.co_names, function.__annotations__
+    digest = hashlib.sha256(_compiler_source() + repr(own).encode())
+    for scope in scopes:
+        for value in (scope[name] for name in code.co_names if name in scope):
+            if inspect.isfunction(value):
+                digest.update(_fingerprint(value).encode())
+            elif not (inspect.ismodule(value) or isinstance(value, _Namespace)):
+                digest.update(pickle.dumps(value))
+            elif vars(value) not in scopes:
+                scopes.append(vars(value))
+    return digest.hexdigest()[:16]
+
+
+@functools.cache
+def _compiler_source() -> bytes:
+    return "".join(map(inspect.getsource, (sys.modules[__name__], numba_internals))).encode()
 
 
 class _Pointer(types.Type):  # type: ignore[misc]
@@ -98,8 +112,8 @@ class _Pointer(types.Type):  # type: ignore[misc]
         super().__init__(f"banister.pointer{bits}")
 
 
-@register_model(_Pointer)
-class _PointerModel(models.PrimitiveModel):  # type: ignore[misc]
+@extending.register_model(_Pointer)
+class _PointerModel(extending.models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, pointer: _Pointer) -> None:
         super().__init__(manager, pointer, ir.IntType(pointer.bits).as_pointer())
 
@@ -107,21 +121,19 @@ class _PointerModel(models.PrimitiveModel):  # type: ignore[misc]
 def _unbox_pointer(pointer: _Pointer, buffer_object: Any, c: Any) -> Any:
     # The caller's reference keeps the memory alive, so the buffer can be released at once.
     buffer = c.pyapi.alloca_buffer()
-    failed = c.builder.icmp_signed(
-        "!=", c.pyapi.get_buffer(buffer_object, buffer), ir.IntType(32)(0)
-    )
+    status = c.pyapi.get_buffer(buffer_object, buffer)
     first_field = c.builder.bitcast(buffer, c.context.get_value_type(pointer).as_pointer())
     address = c.builder.load(first_field)
     c.pyapi.release_buffer(buffer)
-    return NativeValue(address, is_error=failed)
+    return extending.NativeValue(address, c.builder.icmp_signed("!=", status, status.type(0)))
 
 
-class _Indexing(AbstractTemplate):  # type: ignore[misc]
-    def generic(self, arguments: Any, _: Any) -> Any:
-        if not isinstance(arguments[0], _Pointer):
-            return None
-        result = types.int64 if len(arguments) == 2 else types.none
-        return result(arguments[0], *[types.int64] * (len(arguments) - 1))
+def _type_get_item(pointer: Any, index: Any) -> Any:
+    return types.int64(pointer, types.int64) if isinstance(pointer, _Pointer) else None
+
+
+def _type_set_item(pointer: Any, index: Any, value: Any) -> Any:
+    return types.none(pointer, types.int64, types.int64) if isinstance(pointer, _Pointer) else None
 
 
 def _get_item(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -136,11 +148,12 @@ def _set_item(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
     return context.get_dummy_value()
 
 
-unbox(_Pointer)(_unbox_pointer)
-infer_global(operator.getitem)(_Indexing)
-infer_global(operator.setitem)(_Indexing)
-lower_builtin(operator.getitem, _Pointer, types.int64)(_get_item)
-lower_builtin(operator.setitem, _Pointer, types.int64, types.int64)(_set_item)
+extending.typeof_impl.register(_Namespace)(lambda constants, _: types.Module(constants))
+extending.unbox(_Pointer)(_unbox_pointer)
+extending.type_callable(operator.getitem)(lambda _: _type_get_item)
+extending.type_callable(operator.setitem)(lambda _: _type_set_item)
+extending.lower_builtin(operator.getitem, _Pointer, types.int64)(_get_item)
+extending.lower_builtin(operator.setitem, _Pointer, types.int64, types.int64)(_set_item)
 
 _TYPES = {
     int: types.int64,
@@ -150,73 +163,11 @@ _TYPES = {
     None: types.none,
     Words: _Pointer(32),
     bytes: _Pointer(8),
+    range: types.range_state64_type,
     tuple[int, int]: types.UniTuple(types.int64, 2),
 }
 
 
 def _signature(function: Callable[..., Any]) -> Any:
-    declared = inspect.signature(function)
-    arguments = [_TYPES[parameter.annotation] for parameter in declared.parameters.values()]
-    return _TYPES[declared.return_annotation](*arguments)
-
-
-class _LinkedOnly(JITCodeLibrary):  # type: ignore[misc]
-    """Code that is optimised and emitted only as part of an entry.
-
-    Numba would do both again at every level of the call graph, which doubles the compile time.
-    """
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-
-@functools.cache
-def _source_hash() -> str:
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    compiled = b"".join(source for source in sources if b"runtime.jit import" in source)
-    return hashlib.sha256(compiled + Path(__file__).read_bytes()).hexdigest()[:16]
-
-
-class _Locator(caching.UserWideCacheLocator):  # type: ignore[misc]
-    """Keys the cache on every kernel's source: Numba alone misses a change in a callee."""
-
-    def get_cache_path(self) -> str:
-        root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("banister")
-        return str(Path(root, f"engine-{_source_hash()}-numba-{numba.__version__}"))
-
-    def get_source_stamp(self) -> str:
-        return _source_hash()
-
-
-class _CacheFiles(caching.CompileResultCacheImpl):  # type: ignore[misc]
-    _locator_classes = (_Locator,)
-
-
-class _Cache(caching.FunctionCache):  # type: ignore[misc]
-    _impl_class = _CacheFiles
-
-
-class _Entry(functools.partial[Any]):
-    """Calls the machine code directly, past Numba's type dispatch."""
-
-    def load(self) -> None:
-        compiled: Any = self.func
-        # Where no folder is writable there is no locator, and each process compiles.
-        with contextlib.suppress(RuntimeError):
-            compiled._cache = _Cache(compiled.py_func)
-        machine_code = compiled.compile(_signature(compiled.py_func))
-        self.__setstate__((machine_code, (), None, None))  # type: ignore[attr-defined]
-
-
-_unprepared: list[_Entry] = []
-
-
-def _enter(function: Function, nogil: bool) -> Function:
-    if numba.config.DISABLE_JIT:
-        return function
-    jit = numba.njit(nogil=nogil, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)
-    _unprepared.append(_Entry(jit(function)))
-    return cast(Function, _unprepared[-1])
+    *arguments, result = (_TYPES[each] for each in function.__annotations__.values())
+    return result(*arguments)
