@@ -57,7 +57,9 @@ def test_no_kernel_hides_a_value_from_the_cache_key():
     """The key follows global names, which a closure or a nested function would get around."""
     names = [found.name for found in pkgutil.walk_packages(engine.__path__, "banister.engine.")]
     values = [value for name in names for value in vars(importlib.import_module(name)).values()]
-    kernels = [each for each in values if getattr(each, "__annotations__", {}).get("m") is jit.Words]
+    kernels = [
+        each for each in values if getattr(each, "__annotations__", {}).get("m") is jit.Words
+    ]
     assert len(kernels) > 100
     for function in kernels:
         assert function.__closure__ is None and function.__defaults__ is None, function

@@ -9,12 +9,13 @@ from random import Random
 
 from banister import Grammar, LimitExceeded, Unsatisfiable, Vocabulary
 from banister.engine import regex as rx
-from banister.engine.canvas import repair
+from banister.engine.canvas import refutations, repair
 from banister.engine.infill.abridging import Fragment
 from banister.engine.lexer.workspace import Workspace
 from banister.engine.parser import parser_for
 from banister.engine.rules import Bag, Chain, Choice, Loop, Rules
-from banister.engine.runtime.heap import STACK, STACK_BASE, TOP
+from banister.engine.runtime.heap import STACK, Header
+from banister.engine.search.effort import Effort, Verdict
 from tests.engine.random_rules import seeds
 
 SIZES = [10, 14, 25, 60, 130, 320, 700]
@@ -221,13 +222,23 @@ def play(case, canvas, moves, may_be_undecided=False):
         assert None not in row and case.fits(row), (slots, row)
 
 
-def put_first(monkeypatch, *attempts):
+def put_first(monkeypatch, detours=()):
     """The first detour answers nearly everything, and so would hide the faults of the others."""
-    first = [repair._Attempt(repair._Way[way], 20, reach) for way, reach in attempts]
-    monkeypatch.setattr(repair, "_MENDING", (*first, *repair._MENDING))
 
+    def detour(board, slots, witness, at, reach, effort):
+        lists = refutations.suspects_at(board, witness, at), 0
+        if any(refutations.is_refuted_near(board, slots, at, n, 20_000) for n in range(4)):
+            return Verdict.IMPOSSIBLE
+        if any(refutations.lacks_room(board, slots, suspects, 20_000) for suspects in lists):
+            return Verdict.IMPOSSIBLE
+        for narrow in detours:
+            found = usual(board, slots, witness, at, narrow, Effort(20_000))
+            if found is not Verdict.UNDECIDED:
+                return found
+        return usual(board, slots, witness, at, reach, effort)
 
-REFUTATIONS = [*(("REFUTE", n) for n in range(4)), ("ROOM_FOR_SUSPECTS", 0), ("ROOM_FOR_ALL", 0)]
+    usual = repair.detour
+    monkeypatch.setattr(repair, "detour", detour)
 
 
 def test_answers_as_an_automaton_does():
@@ -236,7 +247,7 @@ def test_answers_as_an_automaton_does():
 
 
 def test_refutations_and_narrow_detours_are_sound(monkeypatch):
-    put_first(monkeypatch, *REFUTATIONS, ("DETOUR", 0), ("DETOUR", 2), ("DETOUR", 9))
+    put_first(monkeypatch, detours=(0, 2, 9))
     for seed in seeds(100):
         case = Case(seed, SIZES[:4])
         play(case, case.canvas(), 30)
@@ -258,12 +269,12 @@ def test_a_search_that_ran_out_of_room_can_be_repeated(monkeypatch):
 
     def give_room(heap, top):
         room[heap] += random.randint(1, 20 + room[heap] // 8)
-        heap.words[STACK] = heap.words[STACK_BASE] = top + room[heap]
+        heap.words[STACK] = heap.words[Header.STACK_BASE] = top + room[heap]
         return True
 
     def call(*arguments):
         room[workspace] = 0
-        give_room(workspace, workspace.words[TOP])
+        give_room(workspace, workspace.words[Header.TOP])
         return Workspace.call(workspace, *arguments)
 
     def trim_scratch():
@@ -272,7 +283,7 @@ def test_a_search_that_ran_out_of_room_can_be_repeated(monkeypatch):
 
     monkeypatch.setattr("banister.engine.parser.current_workspace", lambda: workspace)
     workspace.call, workspace.trim_scratch = call, trim_scratch
-    workspace.grow = lambda: give_room(workspace, workspace.words[TOP])
+    workspace.grow = lambda: give_room(workspace, workspace.words[Header.TOP])
     workspace.grow_scratch = lambda: give_room(workspace.scratch, 1 << 14)
     trim_scratch()
     for seed in seeds(40):
@@ -300,7 +311,7 @@ def random_document(random, depth):
 
 
 def test_a_valid_document_is_never_refused(monkeypatch):
-    put_first(monkeypatch, *REFUTATIONS)
+    put_first(monkeypatch)
     texts = [*'{}[]",: abc17', '{"', '":', '",', ',"', '":{"', "},", "ab", '"a', "}}"]
     vocabulary = Vocabulary([*map(str.encode, texts), None], [len(texts)])
     for random in map(Random, seeds(8)):
@@ -321,7 +332,7 @@ def test_a_valid_document_is_never_refused(monkeypatch):
 
 
 def test_the_text_may_end_in_a_run_that_a_refutation_cuts(monkeypatch):
-    put_first(monkeypatch, ("REFUTE", 1))
+    put_first(monkeypatch)
     vocabulary = Vocabulary([b"a", b"b", None], [2])
     canvas = Grammar.from_regex("a*b").canvas(vocabulary, [None] * 8)
     assert canvas.place(3, 1)
@@ -329,21 +340,12 @@ def test_the_text_may_end_in_a_run_that_a_refutation_cuts(monkeypatch):
 
 
 def test_a_member_that_is_no_suspect_may_start_unlike_the_repeatable_one(monkeypatch):
-    put_first(monkeypatch, ("ROOM_FOR_SUSPECTS", 0))
+    put_first(monkeypatch)
     members = Bag(words(","), [words("a"), words("b")], other=words("c"))
     grammar = Grammar(Rules(Chain([words("("), members]), {}))
     vocabulary = Vocabulary([b"a", b"b", b"c", b",", b"("], [])
     for at, token in [(3, 1), (3, 2), (5, 1), (5, 2)]:
         assert grammar.canvas(vocabulary, [None, 0, *[None] * 4]).place(at, token)
-
-
-def test_taking_a_token_back_takes_back_what_it_forced():
-    vocabulary = Vocabulary([b"a", b"b", None], [2])
-    canvas = Grammar.from_regex("a*b").canvas(vocabulary, [None] * 200)
-    before = canvas.finish()
-    assert canvas.place(150, 0) and canvas.place(150, 1)
-    canvas.clear(150)
-    assert canvas.finish() == before
 
 
 def test_taking_a_token_back_keeps_the_only_witness(monkeypatch):

@@ -10,9 +10,9 @@ import pytest
 from banister import Grammar, LimitExceeded, Unsatisfiable, Vocabulary
 from banister.engine.lexer import workspace
 from banister.engine.parser import parser_for
-from banister.engine.runtime.heap import STACK, STACK_BASE, TOP, Full
-from banister.engine.search.agenda import COARSE, FORGETFUL
-from banister.engine.search.templates import Effort, Relaxation, Slots, Verdict, refutes, search
+from banister.engine.runtime.heap import STACK, Full, Header
+from banister.engine.search.effort import Effort, Verdict
+from banister.engine.search.templates import SlotRun, refutes, search
 
 BYTES = Vocabulary([bytes([byte]) for byte in range(256)] + [b"ab", b'":', None], [258])
 SCHEMA = {"properties": {"a": {"maxLength": 9}, "b": {"items": {"minimum": 3}}}, "required": ["b"]}
@@ -43,17 +43,20 @@ def answers():
 
 
 def test_running_out_of_room_anywhere_changes_no_answer(fresh_workspace, monkeypatch):
-    cramped, real_end, stops = fresh_workspace, fresh_workspace.words[STACK_BASE], []
+    cramped, real_end, stops = fresh_workspace, fresh_workspace.words[Header.STACK_BASE], []
 
     def call(function, *arguments):
         for room in (7 * round_**3 for round_ in range(100)):
-            cramped.words[STACK], cramped.words[STACK_BASE] = real_end, cramped.words[TOP] + room
+            cramped.words[STACK], cramped.words[Header.STACK_BASE] = (
+                real_end,
+                cramped.words[Header.TOP] + room,
+            )
             try:
                 return function(cramped.words, *arguments)
             except Full:
-                stops.append(cramped.words[TOP])
+                stops.append(cramped.words[Header.TOP])
             finally:  # Matchers first try without `call`, and are to find no room.
-                cramped.words[STACK_BASE] = cramped.words[TOP]
+                cramped.words[Header.STACK_BASE] = cramped.words[Header.TOP]
         raise AssertionError("the call never had enough room")
 
     Grammar.from_regex("a").matcher(BYTES)
@@ -169,8 +172,8 @@ def test_one_mask_where_five_tokens_are_needed_is_refused():
         grammar.canvas(BYTES, [ord("["), None, ord("]")])
 
 
-@pytest.mark.parametrize("how", [FORGETFUL, COARSE])
-def test_a_relaxed_search_refutes_only_what_the_exact_one_does(how):
+@pytest.mark.parametrize("suspects", [-1, 0], ids=["forgetful", "coarse"])
+def test_a_relaxed_search_refutes_only_what_the_exact_one_does(suspects):
     letters = Vocabulary([*(char.encode() for char in '{}[]":,1ab'), b'":', b'"a', None], [12])
     schema = {"properties": {"a": {"type": "array"}, "b": {"const": 1}}, "required": ["a"]}
     parser, rng = (
@@ -180,9 +183,9 @@ def test_a_relaxed_search_refutes_only_what_the_exact_one_does(how):
     trie, refuted = parser.trie(letters), 0
     for _ in range(150):
         given = [bytes(rng.choices(b'{}[]":,1ab', k=rng.randint(1, 2))) for _ in range(2)]
-        gaps = [Slots(rng.randint(1, 6)) for _ in range(3)]
+        gaps = [SlotRun(rng.randint(1, 6)) for _ in range(3)]
         template = [gaps[0], given[0], gaps[1], given[1], gaps[2]]
-        if refutes(parser, parser.start, template, 10**6, trie, Relaxation(how)):
+        if refutes(parser, parser.start, template, 10**6, trie, suspects):
             refuted += 1
             assert search(parser, parser.start, template, Effort(10**7), trie) is Verdict.IMPOSSIBLE
     assert 0 < refuted < 150

@@ -20,17 +20,8 @@ from banister.engine.masks.token_sets import signed_bit
 from banister.engine.matcher import Matcher
 from banister.engine.parser import Parser
 from banister.engine.runtime.heap import FAR
-from banister.engine.search.templates import (
-    HOLE,
-    Effort,
-    Slots,
-    Template,
-    Verdict,
-    out_of_work,
-    refutes,
-    shortest_ending,
-    work_limit,
-)
+from banister.engine.search.effort import Effort, Verdict, out_of_work, work_limit
+from banister.engine.search.templates import HOLE, SlotRun, Template, refutes, shortest_ending
 from banister.engine.vocabulary import Vocabulary
 from banister.errors import Unsatisfiable
 
@@ -41,6 +32,8 @@ _WINDOW = 24  # Bytes of the next fragment that a local search sees.
 
 
 class Infiller:
+    """Writes one hole after another. Forks are independent, and share what they have learnt."""
+
     def __init__(
         self,
         parser: Parser,
@@ -224,11 +217,10 @@ class Infiller:
         if found is Verdict.UNDECIDED and not only_tidy:
             if refutes(parser, state, [HOLE, fragments[0], *[HOLE][: len(fragments) - 1]], work):
                 return Verdict.IMPOSSIBLE
-            found = fill_slots(
-                parser, self._trie, state, template, Effort(most_work or work_limit() // 8)
-            )
+            effort = Effort(most_work or work_limit() // 8)
+            found = fill_slots(parser, self._trie, state, template, effort)
         return found if isinstance(found, Verdict) else tuple(found)
 
 
-def _gap(room: int) -> Slots | None:
-    return HOLE if room > FAR // 2 else Slots(room, optional=True)
+def _gap(room: int) -> SlotRun | None:
+    return HOLE if room > FAR // 2 else SlotRun(room, optional=True)

@@ -46,7 +46,6 @@ class Matcher:
         self._parser = parser
         self._checked_mask: Any = None  # Callers mostly pass the same array each time.
         self._trie = parser.trie(vocabulary)
-        parser.workspace.touch_ahead()
         self._state, self._ended = self._if_live(parser.start), False
         # The watch's position is None if there is nothing to watch.
         self._position: Any = parser.watch and parser.watch.start
@@ -163,7 +162,7 @@ class Matcher:
         return self._parser.is_accepting(self._state) and self._passes_check()
 
     def forced(self) -> bytes:
-        """The bytes that every valid continuation starts with."""
+        """The bytes that every valid completion starts with."""
         return b"" if self._ended else self._parser.forced(self.state)
 
     def closing(self, budget: int | None = None) -> list[int] | None:
@@ -235,11 +234,11 @@ class Matcher:
     def _live_mask(self, mask: NDArray[np.int32]) -> TokenSet:
         """The mask without the tokens after which lookaheads leave no way to end."""
         key = (Matcher._live_mask, self._trie, self.state)
-        if key not in self._parser.memory:
+        if key not in self._parser.cache:
             states = self._successors(mask)
             live = [state for state in np.unique(states).tolist() if self._if_live(state)]
-            self._parser.memory[key] = TokenSet.from_flags(np.isin(states, live))
-        return cast(TokenSet, self._parser.memory[key])
+            self._parser.cache[key] = TokenSet.from_flags(np.isin(states, live))
+        return cast(TokenSet, self._parser.cache[key])
 
 
 def fill_masks(matchers: Sequence[Matcher], out: NDArray[np.int32]) -> None:

@@ -2,7 +2,7 @@
 
 from array import array
 from itertools import accumulate
-from typing import cast
+from typing import Any, cast
 
 from banister.engine.earley.linking import ROOT_RULE
 from banister.engine.earley.network import Network, load_network
@@ -10,13 +10,13 @@ from banister.engine.earley.states import NO_STATE
 from banister.engine.lexer.terminals import load_terminals
 from banister.engine.lexer.workspace import Workspace, current_workspace
 from banister.engine.masks import reading, slices
-from banister.engine.masks.trie import SPELLINGS, build_trie, tokenise
+from banister.engine.masks.trie import Trie, build_trie, tokenise
 from banister.engine.rules import Rules
 from banister.engine.runtime.heap import FAR
 from banister.engine.vocabulary import Vocabulary
 
 _LONGEST_FORCED = 4096
-_SHARING_POINTS = 12_000
+_LARGEST_SHARING = 12_000  # Dotted rules.
 
 
 class Parser:
@@ -25,7 +25,7 @@ class Parser:
     def __init__(self, rules: Rules, shared: Workspace) -> None:
         network = Network(rules)
         # One question about a huge grammar can hold a workspace for long, so it gets its own.
-        self.workspace = workspace = Workspace() if len(network) > _SHARING_POINTS else shared
+        self.workspace = workspace = Workspace() if len(network) > _LARGEST_SHARING else shared
         self.check, self.watch = rules.check, rules.watch
         self.has_hints = rules.hints is not None
         self._hints = rules.hints
@@ -35,7 +35,7 @@ class Parser:
         self.has_dead_ends = looks and not rules.separable
         self.start = workspace.call(reading.begin, workspace.words[self.grammar + ROOT_RULE])
         # Answers about its states, and the last few long texts without their loops.
-        self.memory: dict[object, object] = {}
+        self.cache: dict[object, Any] = {}
         self.abridged: dict[bytes, bytes | None] = {}
 
     def read(self, state: int, text: bytes) -> int:
@@ -59,13 +59,13 @@ class Parser:
         return {byte: after for byte, after in enumerate(found) if after != NO_STATE}
 
     def forced(self, state: int) -> bytes:
-        """The bytes that every continuation starts with."""
+        """The bytes that every completion starts with."""
         key = (Parser.forced, state)
-        if key not in self.memory and state != NO_STATE:
+        if key not in self.cache and state != NO_STATE:
             text = array("i", bytes(4 * _LONGEST_FORCED))
             count = self.workspace.call(reading.forced, state, text, _LONGEST_FORCED)
-            self.memory[key] = bytes(text[:count].tolist())
-        return cast(bytes, self.memory.get(key, b""))
+            self.cache[key] = bytes(text[:count].tolist())
+        return bytes(self.cache.get(key, b""))
 
     def objection(self, text: bytes) -> str | None:
         """What the late check has against a text that the rules derive."""
@@ -86,14 +86,14 @@ class Parser:
                     build_trie, b"".join(spellings), ends, len(spellings), spelled, len(spelled)
                 )
                 load_terminals(workspace, [slices.CHARACTER])
-                workspace.call(slices.mark_prose, trie, workspace.nodes[slices.CHARACTER])
+                workspace.call(slices.mark_slice, trie, workspace.nodes[slices.CHARACTER])
                 workspace.loaded[vocabulary] = trie
             return cast(int, workspace.loaded[vocabulary])
 
     def spell(self, trie: int, tokens: list[int]) -> bytes:
         m = self.workspace.words
-        spans = [range(m[at], m[at + 1]) for at in (m[trie + SPELLINGS] + t for t in tokens)]
-        return bytes(m[letter] for span in spans for letter in span)
+        spans = [range(m[at], m[at + 1]) for at in (m[trie + Trie.SPELLINGS] + t for t in tokens)]
+        return bytes(m[at] for span in spans for at in span)
 
     def tokenise(self, trie: int, text: bytes) -> list[int] | None:
         """The fewest tokens that spell `text`, or None if none do."""

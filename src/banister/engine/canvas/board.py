@@ -6,37 +6,37 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby, islice
 from typing import NamedTuple
 
-from banister.engine.canvas.codes import MASK, code_of_text, splice
+from banister.engine.canvas.splicing import MASK, id_of_text, splice
 from banister.engine.earley.states import NO_STATE
 from banister.engine.parser import Parser
 from banister.engine.runtime.heap import FAR
-from banister.engine.search.templates import Slots, Template
+from banister.engine.search.templates import SlotRun, Template
 from banister.engine.vocabulary import Vocabulary
 
 Slot = int | bytes | None
 
 
-class Row(list[Slot]):
-    """Slots and their `codes`.
+class SlotList(list[Slot]):
+    """A canvas's slots, and the same as `ids` for kernels.
 
     `length` counts the slots before a token that stops the text, and `written` those of them up to
     the last that is no mask.
     """
 
-    def __init__(self, slots: Iterable[Slot], codes: "array[int]", stops: tuple[int, ...]) -> None:
+    def __init__(self, slots: Iterable[Slot], ids: "array[int]", stops: tuple[int, ...]) -> None:
         super().__init__(slots)
-        self.codes = codes
+        self.ids = ids
         self._stops = stops
         self.length = self._next_stop(0)
         self.written = self._after_last_token(self.length)
 
-    def copy(self) -> "Row":
-        twin = Row((), self.codes[:], self._stops)
+    def copy(self) -> "SlotList":
+        twin = SlotList((), self.ids[:], self._stops)
         twin[:], twin.length, twin.written = self, self.length, self.written
         return twin
 
     def put(self, position: int, token: int | None) -> None:
-        self[position], self.codes[position] = token, _code(token)
+        self[position], self.ids[position] = token, _id(token)
         if position == self.length or (position < self.length and token in self._stops):
             self.length = self._next_stop(position)
             self.written = self._after_last_token(self.length)
@@ -56,16 +56,16 @@ class Row(list[Slot]):
         return next(stops, len(self))
 
 
-def _code(token: int | None) -> int:
-    # Slots that are not well formed never reach a kernel, so any code does for them.
+def _id(token: int | None) -> int:
+    # Slots that are not well formed never reach a kernel, so any id does for them.
     return token if token is not None and 0 <= token < FAR else MASK
 
 
 class Witness(NamedTuple):
     """One full filling that the rules accept, which proves that the slots can be completed."""
 
-    codes: "array[int]"
-    states: "array[int]"  # Before each code, and after the last.
+    ids: "array[int]"
+    states: "array[int]"  # Before each id, and after the last.
     length: int  # The slots before the end tokens.
 
 
@@ -87,25 +87,25 @@ class Board:
         self._optional = optional
         self._given: dict[int, bytes] = {}
 
-    def row(self, slots: Sequence[Slot]) -> Row:
-        codes = [
-            self._code_of_text(slot) if isinstance(slot, bytes) else _code(slot)
+    def slot_list(self, slots: Sequence[Slot]) -> SlotList:
+        ids = [
+            self._id_of_text(slot) if isinstance(slot, bytes) else _id(slot)
             for slot in (*slots, self.suffix)
         ]
-        return Row(slots, array("i", codes), self.stops)
+        return SlotList(slots, array("i", ids), self.stops)
 
-    def _code_of_text(self, text: bytes) -> int:
-        code = self.parser.workspace.call(code_of_text, text, len(text))
-        self._given[code] = text
-        return code
+    def _id_of_text(self, text: bytes) -> int:
+        id_ = self.parser.workspace.call(id_of_text, text, len(text))
+        self._given[id_] = text
+        return id_
 
     def filled(self, witness: Witness) -> list[int | bytes]:
-        return [self._given[code] if code < 0 else code for code in witness.codes[:-1]]
+        return [self._given[id_] if id_ < 0 else id_ for id_ in witness.ids[:-1]]
 
     def spell(self, slot: int | bytes) -> bytes:
         return slot if isinstance(slot, bytes) else self._vocabulary.tokens[slot] or b""
 
-    def is_well_formed(self, slots: Row, changed: Iterable[int]) -> bool:
+    def is_well_formed(self, slots: SlotList, changed: Iterable[int]) -> bool:
         """Whether the changed slots spell something or are ends, and no text follows its end."""
         tokens, ends = self._vocabulary.tokens, self._vocabulary.end_tokens
         for position in changed:
@@ -126,19 +126,19 @@ class Board:
 
     def text(self, witness: Witness) -> bytes:
         tokens, given = self._vocabulary.tokens, self._given
-        pieces = [given[code] if code < 0 else tokens[code] or b"" for code in witness.codes]
+        pieces = [given[id_] if id_ < 0 else tokens[id_] or b"" for id_ in witness.ids]
         return self._prefix + b"".join(pieces)
 
-    def template(self, slots: Row, start: int, stop: int) -> list[bytes | Slots]:
+    def template(self, slots: SlotList, start: int, stop: int) -> list[bytes | SlotRun]:
         length, spare = slots.length, self.first_spare(slots)
-        pieces: list[bytes | Slots] = []
+        pieces: list[bytes | SlotRun] = []
         position = start
         for masked, group in groupby(slots[start : min(stop, length)], lambda slot: slot is None):
             run = list(group)
             position += len(run)
             if masked:
                 # The text may end in the last run, even in a part of it that `stop` has cut off.
-                pieces.append(Slots(len(run), optional=position > spare))
+                pieces.append(SlotRun(len(run), optional=position > spare))
             else:
                 pieces.append(b"".join([self.spell(slot) for slot in run if slot is not None]))
         return pieces
@@ -150,27 +150,27 @@ class Board:
             return self.parser.read(self.start, head), template[1:]
         return self.start, template
 
-    def whole_past_head(self, slots: Row) -> tuple[int, Template]:
+    def whole_past_head(self, slots: SlotList) -> tuple[int, Template]:
         return self.past_head([*self.template(slots, 0, len(slots)), self.suffix])
 
-    def first_spare(self, slots: Row) -> int:
+    def first_spare(self, slots: SlotList) -> int:
         """The slot from which on a mask may take an end token."""
         if self._optional:
             return 0
         return slots.written if self.stops else slots.length
 
-    def witness(self, codes: "array[int]", states: "array[int]") -> Witness:
-        length = bisect_left(codes, True, hi=len(codes) - 1, key=self.stops.__contains__)
-        return Witness(codes, states, length)
+    def witness(self, ids: "array[int]", states: "array[int]") -> Witness:
+        length = bisect_left(ids, True, hi=len(ids) - 1, key=self.stops.__contains__)
+        return Witness(ids, states, length)
 
-    def blank_witness(self, slots: Row) -> Witness:
+    def blank_witness(self, slots: SlotList) -> Witness:
         """Something to splice a whole first filling into."""
-        return Witness(slots.codes, array("i", [self.start, *[NO_STATE] * len(slots.codes)]), 0)
+        return Witness(slots.ids, array("i", [self.start, *[NO_STATE] * len(slots.ids)]), 0)
 
     def splice(self, witness: Witness, start: int, new: Sequence[int]) -> Witness | None:
-        """The witness with the codes `new` from `start` on, if that is valid too."""
-        codes, states, stop = witness.codes[:], witness.states[:], start + len(new)
-        codes[start:stop] = array("i", new)
-        if self.parser.workspace.call(splice, self.trie, codes, states, len(codes), start, stop):
-            return self.witness(codes, states)
+        """The witness with the ids `new` from `start` on, if that is valid too."""
+        ids, states, stop = witness.ids[:], witness.states[:], start + len(new)
+        ids[start:stop] = array("i", new)
+        if self.parser.workspace.call(splice, self.trie, ids, states, len(ids), start, stop):
+            return self.witness(ids, states)
         return None

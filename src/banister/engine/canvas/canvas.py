@@ -9,11 +9,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from banister.engine.canvas.board import Board, Slot, Witness
-from banister.engine.canvas.repair import hinted, mend, solve
+from banister.engine.canvas.repair import hinted, repair, solve
 from banister.engine.earley.states import NO_STATE
 from banister.engine.matcher import Matcher
 from banister.engine.parser import Parser
-from banister.engine.search.templates import Verdict, out_of_work, work_limit
+from banister.engine.search.effort import Verdict, out_of_work, work_limit
 from banister.engine.vocabulary import Vocabulary
 from banister.errors import LimitExceeded, Unsatisfiable
 
@@ -44,16 +44,13 @@ class Canvas:
         self.vocabulary = vocabulary
         self._board = Board(parser, vocabulary, prefix, suffix, optional)
         plain = [slot if isinstance(slot, bytes | None) else operator.index(slot) for slot in slots]
-        self._slots = self._board.row(plain)
+        self._slots = self._board.slot_list(plain)
         found = solve(self._board, self._slots, work_limit() // 8)
         if found is Verdict.IMPOSSIBLE or self._fails_check(found):
             raise Unsatisfiable(f"no valid text fits these {len(slots)} slots")
         # A filling of the slots. It is None only while the given slots have proved too hard.
         self._witness = None if isinstance(found, Verdict) else found
         self._gave_up = False
-        # The slot placed last, and the witness from before. If that token is taken back, so is
-        # whatever it forced into the witness.
-        self._undo: tuple[int, Witness] | None = None
 
     @property
     def slots(self) -> list[Slot]:
@@ -80,15 +77,12 @@ class Canvas:
         """Put each token at its position, or none of them."""
         slots, placed = self._slots, False
         before = {position: self._token_at(position) for position in tokens}
-        changed = sorted(tokens)
-        known = self._witness_without(changed[0]) if len(changed) == 1 else self._witness
         try:
             for position, token in tokens.items():
                 slots.put(position, operator.index(token))
-            found = self._prove(known, changed)
+            found = self._prove(self._witness, sorted(tokens))
             self._gave_up = found is Verdict.UNDECIDED
             if isinstance(found, Witness) and not self._fails_check(found):
-                self._undo = (changed[0], known) if len(changed) == 1 and known else None
                 self._witness, placed = found, True
         finally:
             for position in () if placed else before:
@@ -99,7 +93,7 @@ class Canvas:
         """Make the slot a mask again."""
         self._token_at(position)
         self._slots.put(position, None)
-        self._witness, self._undo, self._gave_up = self._witness_without(position), None, False
+        self._gave_up = False
 
     def finish(self) -> list[int] | None:
         """A token for every slot, spelling a valid text; None if there is none.
@@ -126,11 +120,8 @@ class Canvas:
             raise ValueError(f"slot {position} holds given text, which cannot change")
         return slot
 
-    def _witness_without(self, position: int) -> Witness | None:
-        return self._undo[1] if self._undo and self._undo[0] == position else self._witness
-
     def _prove(self, witness: Witness | None, changed: list[int]) -> Witness | Verdict:
-        """A witness for the slots, mended from the old one a changed slot at a time."""
+        """A witness for the slots, repaired from the old one a changed slot at a time."""
         board, slots = self._board, self._slots
         work = work_limit() // min(max(len(slots) // 4, _SHORT_SHARE), _LONG_SHARE)
         if witness is None:
@@ -138,13 +129,13 @@ class Canvas:
         if not board.is_well_formed(slots, changed):
             return Verdict.IMPOSSIBLE
         if len(changed) == 1:
-            return mend(board, slots, witness, changed[0], work)
+            return repair(board, slots, witness, changed[0], work)
         proved = slots.copy()
         for position in changed:
             proved.put(position, None)
         for position in changed:
-            proved.put(position, slots.codes[position])
-            found = mend(board, proved, witness, position, work)
+            proved.put(position, slots.ids[position])
+            found = repair(board, proved, witness, position, work)
             if isinstance(found, Verdict):
                 # Tokens that are hard to fit one by one may be easy together.
                 return found if found is Verdict.IMPOSSIBLE else solve(board, slots, work)
@@ -180,17 +171,17 @@ class Canvas:
 
     def _reworded(self, witness: Witness, masks: list[int], rng: random.Random) -> Witness:
         """The witness with random tokens in the masks, wherever they lead to the same state."""
-        tokens, states, read = witness.codes[:], witness.states, self._board.parser.read
+        tokens, states, read = witness.ids[:], witness.states, self._board.parser.read
         for at in masks[: bisect_left(masks, witness.length)]:
             for token in rng.choices(range(len(self.vocabulary)), k=8):
                 text = self._board.spell(token)
                 if text and text.isascii() and read(states[at], text) == states[at + 1]:
                     tokens[at] = token
                     break
-        return witness._replace(codes=tokens)
+        return witness._replace(ids=tokens)
 
     def _restructured(self, witness: Witness, masks: list[int], rng: random.Random) -> Witness:
-        """The witness, mended around a mask's token that leads to another state."""
+        """The witness, repaired around a mask's token that leads to another state."""
         board, slots = self._board, self._slots.copy()
         at = rng.choice(masks[: bisect_right(masks, witness.length)] or masks)
         after = Matcher(board.parser, self.vocabulary).moved_to(witness.states[at]).successors()
@@ -199,5 +190,5 @@ class Canvas:
         if not options:
             return witness
         slots.put(at, rng.choice(options))
-        found = mend(board, slots, witness, at, work_limit() // 100)
+        found = repair(board, slots, witness, at, work_limit() // 100)
         return witness if isinstance(found, Verdict) else found

@@ -1,189 +1,203 @@
 """Earley's columns (1970), interned, so that the parser becomes an automaton built on demand.
 
-A column keeps only the items that still wait for a symbol. Its shape, the points of those items,
-fixes all that they predict and is worked out once (Aycock and Horspool, 2002). An item's origin is
-a sequel: a symbol awaited in an earlier column, standing for all that happens once it is read.
+A column keeps only the items that still wait for a symbol. Its shape, the dotted rules of those
+items, fixes all that they predict and is worked out once (Aycock and Horspool, 2002). An item's
+origin is a continuation, `cont` for short: a symbol awaited in an earlier column, which stands for
+all that happens once it is read.
 """
 
 from banister.engine.earley.dotted_rules import (
-    EDGE_SIZE,
-    OWNER,
-    RULE_STAMP,
-    START,
-    SYMBOL,
+    Dotted,
+    Edge,
+    Rule,
+    advance,
     edges_of,
+    is_complete,
     is_rule,
-    point_after,
 )
-from banister.engine.lexer.nodes import FIRST, SHORTEST
+from banister.engine.lexer.nodes import FIRST, SHORTEST, first_of, shortest_of
 from banister.engine.runtime.bytesets import NO_BYTES, join_sets
-from banister.engine.runtime.heap import (
-    COLUMN,
-    FAR,
-    LIST,
-    MISSING,
-    SHAPE,
-    STACK,
-    allocate,
-    copy,
-    end_of,
-    intern,
-    keep,
-    new_stamp,
-    push,
-    push_pair,
-    recall,
-    remember,
-    sort_rows,
-)
-from banister.engine.runtime.jit import Words, kernel
+from banister.engine.runtime.heap import FAR, STACK, allocate, copy, new_stamp, push, push_pair
+from banister.engine.runtime.jit import Constants, Words, kernel
+from banister.engine.runtime.lists import end_of, keep, rows_of, sort_rows
+from banister.engine.runtime.tables import MISSING, Family, intern, recall, remember
 
-# A shape has a FIRST, and lists of its rows, sorted, and of the first row of each terminal.
-ROWS = -2
-TERMINALS = -3
-# A row is an edge that waits: of the item in that slot of the column, or of a PREDICTED one.
-AWAITED, SLOT, POINT, EDGE, ROW_SIZE = range(5)
-PREDICTED = -1
+_PREDICTED = -1  # As a waiter's item: it belongs to none of the column's own.
 
-# A column.
-SHAPE_OF = 1
-ACCEPTS = 2
-ORIGINS = 3
 
-# A sequel. Its rows are the run of its column's rows that wait for its symbol. The sequel of the
-# whole text has no column.
-IN_COLUMN, FIRST_ROW, END_ROW, AFTER, STAMP, DEBT, ESTIMATE, SEQUEL_SIZE = range(8)
+class Waiter(Constants):
+    """An edge that waits for its symbol, with the dotted rule and the item that it starts from."""
 
-_SEQUEL = 0
+    SYMBOL, ITEM, DOTTED, EDGE, SIZE = range(5)
+
+
+class Shape(Constants):
+    """Beside its FIRST: its waiters, sorted, and the terminals among their symbols."""
+
+    WAITERS, TERMINALS = -2, -3
+
+
+class Column(Constants):
+    SHAPE, ACCEPTS, ORIGINS = range(1, 4)
+
+
+class Cont(Constants):
+    """The run of a column's waiters for one symbol. That of the whole text has no column."""
+
+    COLUMN, FIRST_WAITER, END_WAITER, AFTER, STAMP, DISTANCE, ESTIMATE, SIZE = range(8)
 
 
 @kernel
-def _add_rows(m: Words, point: int, slot: int) -> None:
-    edges = edges_of(m, point)
-    for edge in range(edges + 1, end_of(m, edges), EDGE_SIZE):
-        push_pair(m, m[edge + SYMBOL], slot)
-        push_pair(m, point, edge)
+def waiters_of(m: Words, cont: int) -> range:
+    return range(m[cont + Cont.FIRST_WAITER], m[cont + Cont.END_WAITER], Waiter.SIZE)
+
+
+@kernel
+def advanced(m: Words, waiter: int) -> int:
+    """The waiter's dotted rule once its symbol has been read."""
+    return advance(m, m[waiter + Waiter.DOTTED], m[waiter + Waiter.EDGE])
+
+
+@kernel
+def next_bytes(m: Words, column: int) -> int:
+    """The set of the bytes that can come next."""
+    return first_of(m, m[column + Column.SHAPE])
+
+
+@kernel
+def expected(m: Words, column: int) -> range:
+    """The addresses of the terminals that can come next."""
+    shape = m[column + Column.SHAPE]
+    return rows_of(m, m[shape + Shape.TERMINALS], 1)
+
+
+@kernel
+def _add_waiters(m: Words, dotted: int, item: int) -> None:
+    for edge in edges_of(m, dotted):
+        push_pair(m, m[edge + Edge.SYMBOL], item)
+        push_pair(m, dotted, edge)
 
 
 @kernel
 def _predict(m: Words, shape: int) -> None:
     stamp, base = new_stamp(m), m[STACK]
-    for slot in range(m[shape]):
-        _add_rows(m, m[shape + 1 + slot], slot)
-    # The rows are their own work list: those before `row` have had their consequences added.
-    row = base
-    while row < m[STACK]:
-        symbol, slot = m[row + AWAITED], m[row + SLOT]
+    for item in range(m[shape]):
+        _add_waiters(m, m[shape + 1 + item], item)
+    # The waiters are their own work list: those before `waiter` have had their consequences added.
+    waiter = base
+    while waiter < m[STACK]:
+        symbol, item = m[waiter + Waiter.SYMBOL], m[waiter + Waiter.ITEM]
         if is_rule(m, symbol):
-            if m[symbol + RULE_STAMP] != stamp:
-                m[symbol + RULE_STAMP] = stamp
-                _add_rows(m, m[symbol + START], PREDICTED)
+            if m[symbol + Rule.STAMP] != stamp:
+                m[symbol + Rule.STAMP] = stamp
+                _add_waiters(m, m[symbol + Rule.START], _PREDICTED)
             if m[symbol + SHORTEST] == 0:
-                after = point_after(m, m[row + POINT], m[row + EDGE])
-                if recall(m, shape, after, slot) != stamp:
-                    remember(m, shape, after, slot, stamp)
-                    _add_rows(m, after, slot)
-        row += ROW_SIZE
-    sort_rows(m, base, ROW_SIZE)
-    rows = keep(m, base, 0)
+                after = advanced(m, waiter)
+                if recall(m, shape, after, item) != stamp:
+                    remember(m, shape, after, item, stamp)
+                    _add_waiters(m, after, item)
+        waiter += Waiter.SIZE
+    sort_rows(m, base, Waiter.SIZE)
+    waiters = keep(m, base, 0)
     first, previous = NO_BYTES, 0
-    for row in range(rows + 1, end_of(m, rows), ROW_SIZE):
-        if m[row + AWAITED] != previous and not is_rule(m, m[row + AWAITED]):
-            first = join_sets(m, first, m[m[row + AWAITED] + FIRST])
-            push(m, row)
-        previous = m[row + AWAITED]
-    m[shape + TERMINALS] = keep(m, base, 0)
-    m[shape + FIRST], m[shape + ROWS] = first, rows
+    for waiter in rows_of(m, waiters, Waiter.SIZE):
+        symbol = m[waiter + Waiter.SYMBOL]
+        if symbol != previous and not is_rule(m, symbol):
+            first = join_sets(m, first, first_of(m, symbol))
+            push(m, symbol)
+        previous = symbol
+    m[shape + Shape.TERMINALS] = keep(m, base, 0)
+    m[shape + FIRST], m[shape + Shape.WAITERS] = first, waiters
 
 
 @kernel
 def make_column(m: Words, base: int, accepts: bool) -> int:
-    """The column of the (point, origin) items on the stack above `base`, which are popped."""
+    """The column of the (dotted rule, origin) items on the stack above `base`, which are popped."""
     sort_rows(m, base, 2)
     top = m[STACK]
     for item in range(base, top, 2):
         push(m, m[item])
-    shape = intern(m, top, SHAPE, 3)
-    if m[shape + ROWS] == 0:
+    shape = intern(m, top, Family.SHAPE, 3)
+    if m[shape + Shape.WAITERS] == 0:
         _predict(m, shape)
     push_pair(m, shape, int(accepts))
     for item in range(base, top, 2):
         push(m, m[item + 1])
-    column = intern(m, top, COLUMN, 0)
+    column = intern(m, top, Family.COLUMN, 0)
     m[STACK] = base
     return column
 
 
 @kernel
-def _first_row(m: Words, rows: int, symbol: int) -> int:
-    low, high = 0, m[rows] // ROW_SIZE
+def _first_waiter(m: Words, waiters: int, symbol: int) -> int:
+    low, high = 0, m[waiters] // Waiter.SIZE
     while low < high:
         middle = (low + high) >> 1
-        if m[rows + 1 + ROW_SIZE * middle + AWAITED] < symbol:
+        if m[waiters + 1 + Waiter.SIZE * middle + Waiter.SYMBOL] < symbol:
             low = middle + 1
         else:
             high = middle
-    return rows + 1 + ROW_SIZE * low
+    return waiters + 1 + Waiter.SIZE * low
 
 
 @kernel
-def sequel_of(m: Words, column: int, symbol: int) -> int:
-    """The sequel of a symbol that the column awaits.
+def cont_of(m: Words, column: int, symbol: int) -> int:
+    """The continuation of a symbol that the column awaits.
 
-    Where all that the symbol does is end its caller, that is the caller's sequel. So right
+    Where all that the symbol does is end its caller, that is the caller's continuation. So right
     recursion takes constant space (Leo, 1991), and equal futures get equal states.
     """
-    sequel = recall(m, column, symbol, _SEQUEL)
-    if sequel != MISSING:
-        return sequel
-    rows, awaited = m[m[column + SHAPE_OF] + ROWS], symbol
-    while sequel == MISSING:
-        first = end = _first_row(m, rows, awaited)
-        while end < end_of(m, rows) and m[end + AWAITED] == awaited:
-            end += ROW_SIZE
-        alone = end == first + ROW_SIZE
-        if not alone or m[edges_of(m, point_after(m, m[first + POINT], m[first + EDGE]))] != 0:
-            sequel = allocate(m, SEQUEL_SIZE)
-            m[sequel + IN_COLUMN], m[sequel + FIRST_ROW], m[sequel + END_ROW] = column, first, end
-            remember(m, column, awaited, _SEQUEL, sequel)
-        elif m[first + SLOT] != PREDICTED:
-            sequel = m[column + ORIGINS + m[first + SLOT]]
+    cont = recall(m, column, symbol, 0)
+    if cont != MISSING:
+        return cont
+    shape = m[column + Column.SHAPE]
+    waiters, awaited = m[shape + Shape.WAITERS], symbol
+    while cont == MISSING:
+        first = end = _first_waiter(m, waiters, awaited)
+        while end < end_of(m, waiters) and m[end + Waiter.SYMBOL] == awaited:
+            end += Waiter.SIZE
+        item, dotted = m[first + Waiter.ITEM], m[first + Waiter.DOTTED]
+        if end != first + Waiter.SIZE or not is_complete(m, advanced(m, first)):
+            cont = allocate(m, Cont.SIZE)
+            m[cont + Cont.COLUMN] = column
+            m[cont + Cont.FIRST_WAITER], m[cont + Cont.END_WAITER] = first, end
+            remember(m, column, awaited, 0, cont)
+        elif item != _PREDICTED:
+            cont = m[column + Column.ORIGINS + item]
         else:
-            awaited = m[m[first + POINT] + OWNER]
-            sequel = recall(m, column, awaited, _SEQUEL)
-    return remember(m, column, symbol, _SEQUEL, sequel)
+            awaited = m[dotted + Dotted.RULE]
+            cont = recall(m, column, awaited, 0)
+    return remember(m, column, symbol, 0, cont)
 
 
 @kernel
-def origin_of(m: Words, sequel: int, row: int) -> int:
-    """The origin of the item that waits in one of the sequel's rows."""
-    column = m[sequel + IN_COLUMN]
-    if m[row + SLOT] == PREDICTED:
-        return sequel_of(m, column, m[m[row + POINT] + OWNER])
-    return m[column + ORIGINS + m[row + SLOT]]
+def origin_of(m: Words, cont: int, waiter: int) -> int:
+    """The origin of the item behind one of the continuation's waiters."""
+    column, item, dotted = m[cont + Cont.COLUMN], m[waiter + Waiter.ITEM], m[waiter + Waiter.DOTTED]
+    if item == _PREDICTED:
+        return cont_of(m, column, m[dotted + Dotted.RULE])
+    return m[column + Column.ORIGINS + item]
 
 
 @kernel
 def _complete(m: Words, ended: int, count: int) -> int:
-    """The column after the `count` sequels at address `ended` have had their symbols read."""
+    """The column after the `count` continuations at address `ended` have had their symbols read."""
     stamp, base = new_stamp(m), m[STACK]
     for index in range(ended, ended + count):
         push_pair(m, 0, m[index])
     accepts, at = False, base
-    # The (point, origin) items are their own work list. Point 0 stands for a rule that has ended.
+    # The (dotted rule, origin) items are their own work list. 0 stands for a rule that has ended.
     while at < m[STACK]:
-        point, sequel = m[at], m[at + 1]
+        dotted, cont = m[at], m[at + 1]
         at += 2
-        if (point == 0 or m[point + SHORTEST] == 0) and m[sequel + STAMP] != stamp:
-            m[sequel + STAMP] = stamp
-            accepts |= m[sequel + IN_COLUMN] == 0
-            for row in range(m[sequel + FIRST_ROW], m[sequel + END_ROW], ROW_SIZE):
-                push_pair(
-                    m, point_after(m, m[row + POINT], m[row + EDGE]), origin_of(m, sequel, row)
-                )
+        if (dotted == 0 or m[dotted + SHORTEST] == 0) and m[cont + Cont.STAMP] != stamp:
+            m[cont + Cont.STAMP] = stamp
+            accepts |= m[cont + Cont.COLUMN] == 0
+            for waiter in waiters_of(m, cont):
+                push_pair(m, advanced(m, waiter), origin_of(m, cont, waiter))
     kept = base
     for item in range(base, m[STACK], 2):
-        if m[item] != 0 and m[edges_of(m, m[item])] != 0:
+        if m[item] != 0 and not is_complete(m, m[item]):
             copy(m, item, kept, 2)
             kept += 2
     m[STACK] = kept
@@ -191,55 +205,56 @@ def _complete(m: Words, ended: int, count: int) -> int:
 
 
 @kernel
-def column_after(m: Words, sequel: int) -> int:
-    if m[sequel + AFTER] == 0:
-        push(m, sequel)
-        m[sequel + AFTER] = _complete(m, m[STACK] - 1, 1)
+def column_after(m: Words, cont: int) -> int:
+    if m[cont + Cont.AFTER] == 0:
+        push(m, cont)
+        m[cont + Cont.AFTER] = _complete(m, m[STACK] - 1, 1)
         m[STACK] -= 1
-    return m[sequel + AFTER]
+    return m[cont + Cont.AFTER]
 
 
 @kernel
 def column_after_all(m: Words, base: int) -> int:
-    """The one column after all the sorted sequels on the stack above `base`, which are popped."""
+    """The column after all the sorted continuations above `base` on the stack, which it pops."""
     if m[STACK] == base + 1:
         m[STACK] = base
         return column_after(m, m[base])
-    ended = intern(m, base, LIST, 1)
+    ended = intern(m, base, Family.LIST, 1)
     if m[ended - 1] == 0:
         m[ended - 1] = _complete(m, ended + 1, m[ended])
     return m[ended - 1]
 
 
 @kernel
-def debt_of(m: Words, start: int) -> int:
-    """A lower bound on the bytes between the sequel's symbol and the end of the text."""
-    # DEBT holds one more than the debt, so that zero can mean unknown.
-    if m[start + DEBT] != 0:
-        return m[start + DEBT] - 1
+def distance_of(m: Words, start: int) -> int:
+    """A lower bound on the bytes between the continuation's symbol and the end of the text."""
+    # The field holds one more than the distance, so that zero can mean unknown.
+    if m[start + Cont.DISTANCE] != 0:
+        return m[start + Cont.DISTANCE] - 1
     stamp, base = new_stamp(m), m[STACK]
     push(m, start)
-    m[start + STAMP], at = stamp, base
+    m[start + Cont.STAMP], at = stamp, base
     while at < m[STACK]:
-        sequel = m[at]
+        cont = m[at]
         at += 1
-        m[sequel + ESTIMATE] = 0 if m[sequel + IN_COLUMN] == 0 else FAR
-        for row in range(m[sequel + FIRST_ROW], m[sequel + END_ROW], ROW_SIZE):
-            origin = origin_of(m, sequel, row)
-            if m[origin + DEBT] == 0 and m[origin + STAMP] != stamp:
-                m[origin + STAMP] = stamp
+        m[cont + Cont.ESTIMATE] = 0 if m[cont + Cont.COLUMN] == 0 else FAR
+        for waiter in waiters_of(m, cont):
+            origin = origin_of(m, cont, waiter)
+            if m[origin + Cont.DISTANCE] == 0 and m[origin + Cont.STAMP] != stamp:
+                m[origin + Cont.STAMP] = stamp
                 push(m, origin)
     changed = True
     while changed:
         changed = False
         for at in range(m[STACK] - 1, base - 1, -1):
-            sequel = m[at]
-            for row in range(m[sequel + FIRST_ROW], m[sequel + END_ROW], ROW_SIZE):
-                debt = m[point_after(m, m[row + POINT], m[row + EDGE]) + SHORTEST]
-                debt += m[origin_of(m, sequel, row) + ESTIMATE]
-                if debt < m[sequel + ESTIMATE]:
-                    m[sequel + ESTIMATE], changed = debt, True
+            cont = m[at]
+            for waiter in waiters_of(m, cont):
+                origin = origin_of(m, cont, waiter)
+                distance = shortest_of(m, advanced(m, waiter)) + m[origin + Cont.ESTIMATE]
+                if distance < m[cont + Cont.ESTIMATE]:
+                    m[cont + Cont.ESTIMATE], changed = distance, True
     for at in range(base, m[STACK]):
-        m[m[at] + DEBT] = m[m[at] + ESTIMATE] + 1
+        cont = m[at]
+        m[cont + Cont.DISTANCE] = m[cont + Cont.ESTIMATE] + 1
     m[STACK] = base
-    return m[start + DEBT] - 1
+    return m[start + Cont.DISTANCE] - 1

@@ -1,13 +1,13 @@
-"""Turns rules into a network of points, and loads it into a workspace."""
+"""Turns rules into a recursive transition network, whose states are dotted rules, and loads it."""
 
 from array import array
 from collections import defaultdict
 from collections.abc import Hashable
 from itertools import chain
 
-from banister.engine.earley.dotted_rules import ORDINARY, RECURSIVE_TAIL
+from banister.engine.earley.dotted_rules import Role
 from banister.engine.earley.linking import link
-from banister.engine.lexer.nodes import FLAGS, LOOKS, NULLABLE
+from banister.engine.lexer.nodes import Flag, Node
 from banister.engine.lexer.terminals import load_terminals
 from banister.engine.lexer.workspace import Workspace
 from banister.engine.regex import NOTHING, Regex
@@ -17,7 +17,6 @@ from banister.engine.runtime.jit import Words
 from banister.errors import GrammarError
 
 Symbol = Regex | int  # A terminal, or a rule by its number.
-_UNROLLED_ROUNDS = 8
 _TRIMMING_ROUNDS = 16  # Taking a rule for right-recursive costs some sharing, never correctness.
 
 
@@ -26,13 +25,13 @@ def load_network(workspace: Workspace, network: "Network") -> tuple[int, bool]:
     with workspace.lock:
         load_terminals(workspace, network.terminals)
         nodes = {terminal: workspace.nodes[terminal] for terminal in network.terminals}
-        looks = any(workspace.words[node + FLAGS] & LOOKS for node in nodes.values())
+        looks = any(workspace.words[node + Node.FLAGS] & Flag.LOOKS for node in nodes.values())
         image = network.image(nodes, workspace.words)
         return workspace.call(link, image), looks
 
 
 class Network:
-    """Rules and points by number. Rule 0 is the start, and points mostly lead to later ones."""
+    """Rules and dotted rules by number. Rule 0 is the start, and edges mostly lead forward."""
 
     def __init__(self, rules: Rules) -> None:
         self._bodies = rules.bodies
@@ -58,7 +57,7 @@ class Network:
         self._queue.append(body)
         return len(self._queue) - 1
 
-    def _new_point(self, rule: int) -> int:
+    def _new_dotted(self, rule: int) -> int:
         self._owners.append(rule)
         self._edges.append([])
         return len(self._edges) - 1
@@ -83,8 +82,8 @@ class Network:
             self.bags.append((rule, body, [self._symbol(part) for part in parts]))
             self._starts.append(-1)
             return
-        start = self._new_point(rule)
-        end = self._new_point(rule)
+        start = self._new_dotted(rule)
+        end = self._new_dotted(rule)
         self._starts.append(start)
         self._ends.add(end)
         self._placed.discard(body)
@@ -102,7 +101,7 @@ class Network:
             elif isinstance(part, Loop):
                 tasks += self._loop(part, source, target)
             elif part.parts:
-                stops = [source, *[self._new_point(rule) for _ in part.parts[1:]], target]
+                stops = [source, *[self._new_dotted(rule) for _ in part.parts[1:]], target]
                 tasks += zip(part.parts, stops, stops[1:], strict=False)
             else:
                 self._skips[source].append(target)
@@ -112,7 +111,7 @@ class Network:
         if most is not None and most < least:
             return []
         if most is None and least <= 1:
-            before, after = (self._new_point(self._owners[source]) for _ in range(2))
+            before, after = (self._new_dotted(self._owners[source]) for _ in range(2))
             self._skips[source] += [before] if least else [before, target]
             self._skips[after] += [before, target]
             return [(body, before, after)]
@@ -123,36 +122,37 @@ class Network:
 
     def image(self, nodes: dict[Regex, int], m: Words) -> "array[int]":
         """The network as `link` reads it."""
-        codes: dict[Symbol, int] = {rule: -1 - rule for rule in range(len(self._queue))}
-        codes.update(nodes.items())
-        nullable = {terminal for terminal, node in nodes.items() if m[node + FLAGS] & NULLABLE}
+        references: dict[Symbol, int] = {rule: -1 - rule for rule in range(len(self._queue))}
+        references.update(nodes.items())
+        nullable = {each for each, node in nodes.items() if m[node + Node.FLAGS] & Flag.NULLABLE}
         if nullable:
-            for point, edges in enumerate(self._edges):
+            for dotted, edges in enumerate(self._edges):
                 for symbol, target in edges:
                     if symbol in nullable:
-                        self._skips[point].append(target)
+                        self._skips[dotted].append(target)
         finals, all_edges = set(self._ends), list(self._edges)
-        for point in self._skips:
-            reached = self._reached_by_skipping(point)
-            all_edges[point] = [edge for other in reached for edge in self._edges[other]]
+        for dotted in self._skips:
+            reached = self._reached_by_skipping(dotted)
+            all_edges[dotted] = [edge for other in reached for edge in self._edges[other]]
             if not self._ends.isdisjoint(reached):
-                finals.add(point)
+                finals.add(dotted)
         recursive = self._right_recursive(finals, all_edges)
         words = [len(self._starts), len(all_edges), len(self.bags), *self._starts]
-        for point, edges in enumerate(all_edges):
-            owner = self._owners[point]
-            words += (owner, point in finals, len(edges))
+        for dotted, edges in enumerate(all_edges):
+            owner = self._owners[dotted]
+            words += (owner, dotted in finals, len(edges))
             for symbol, target in edges:
                 tail = owner in recursive and symbol in recursive and not all_edges[target]
-                words += (codes[symbol], target, RECURSIVE_TAIL if tail else ORDINARY)
+                role = Role.RECURSIVE_TAIL if tail else Role.ORDINARY
+                words += (references[symbol], target, role)
         for rule, bag, (separator, *members) in self.bags:
             most = FAR if bag.most is None else min(bag.most, FAR)
-            words += (rule, codes[separator], min(bag.least, FAR - 1), most, len(bag.required))
-            words += (len(members), *[codes[member] for member in members])
+            words += (rule, references[separator], min(bag.least, FAR - 1), most, len(bag.required))
+            words += (len(members), *[references[member] for member in members])
         return array("i", words)
 
-    def _reached_by_skipping(self, point: int) -> list[int]:
-        reached, seen = [point], {point}
+    def _reached_by_skipping(self, dotted: int) -> list[int]:
+        reached, seen = [dotted], {dotted}
         for source in reached:
             for target in self._skips.get(source, ()):
                 if target not in seen:
@@ -163,8 +163,8 @@ class Network:
     def _right_recursive(self, finals: set[int], edges: list[list[tuple[Symbol, int]]]) -> set[int]:
         """The rules on or between cycles of calls that are the last thing their caller does."""
         calls = {
-            (self._owners[point], symbol)
-            for point, outgoing in enumerate(edges)
+            (self._owners[dotted], symbol)
+            for dotted, outgoing in enumerate(edges)
             for symbol, target in outgoing
             if type(symbol) is int and target in finals and not edges[target]
         }
@@ -184,20 +184,13 @@ def _big(part: Chain | Choice | Loop) -> bool:
 
 def _counted(body: Body, least: int, most: int | None) -> Body:
     """From `least` to `most` rounds, without ambiguity and in a size logarithmic in the counts."""
-    if least > _UNROLLED_ROUNDS:
-        required: list[Body] = [Loop(Chain((body, body)), least // 2, least // 2)]
-        required += [body] * (least % 2)
-    else:
-        required = [body] * least
+    pair, alone = Chain((body, body)), Loop(body, 0, 1)
+    parts: list[Body] = [Loop(pair, least // 2, least // 2)] if least > 1 else []
+    parts += [body] * (least % 2)
     if most is None:
-        return Chain((*required, Loop(body)))
-    spare = most - least
-    if spare <= _UNROLLED_ROUNDS:
-        more: Body = Chain(())
-        for _ in range(spare):
-            more = Loop(Chain((body, more)), 0, 1)
-    elif spare % 2:
-        more = Chain((Loop(Chain((body, body)), 0, spare // 2), Loop(body, 0, 1)))
-    else:
-        more = Loop(Chain((body, Loop(body, 0, spare - 1))), 0, 1)
-    return Chain((*required, more))
+        parts.append(Loop(body))
+    elif (most - least) % 2:
+        parts += Loop(pair, 0, (most - least) // 2), alone
+    elif most > least:
+        parts.append(Loop(Chain((body, Loop(body, 0, most - least - 1))), 0, 1))
+    return Chain(parts)

@@ -11,7 +11,8 @@ from typing import cast
 from banister.engine.earley.states import NO_STATE
 from banister.engine.parser import Parser
 from banister.engine.runtime.heap import FAR
-from banister.engine.search.templates import HOLE, Effort, Filling, Template, Verdict, search
+from banister.engine.search.effort import Effort, Verdict
+from banister.engine.search.templates import HOLE, Filling, Template, search
 
 _LONG = 1000  # Bytes in a piece of given text.
 _CONTEXT = 200  # The bytes from which a context for a piece is guessed, and that are never cut.

@@ -1,19 +1,11 @@
 """The tokens that end a text within a budget."""
 
 from itertools import islice
-from typing import cast
 
 from banister.engine.infill.holes import checked_fillings
 from banister.engine.parser import Parser
-from banister.engine.search.templates import (
-    Effort,
-    Slots,
-    Verdict,
-    out_of_work,
-    search,
-    shortest_ending,
-    work_limit,
-)
+from banister.engine.search.effort import Effort, Verdict, out_of_work, work_limit
+from banister.engine.search.templates import SlotRun, search, shortest_ending
 from banister.errors import LimitExceeded
 
 _CHECKED_ENDINGS = 20
@@ -26,22 +18,21 @@ def closing_by_rules(parser: Parser, trie: int, state: int, budget: int | None) 
         return None
     # The fewest tokens known to do it, the largest budget too small, and the last one too hard.
     key = (closing_by_rules, trie, state)
-    known = parser.memory.get(key) or (parser.tokenise(trie, ending), -1, -1)
-    tokens, too_few, too_hard = cast(tuple[list[int] | None, int, int], known)
+    tokens, too_few, too_hard = parser.cache.get(key) or (parser.tokenise(trie, ending), -1, -1)
     room = 4 * len(ending) + 64 if budget is None else budget
     # A far smaller budget than one that was too hard may well be easy to rule out.
     is_open = room > too_few and not too_hard // 2 < room <= too_hard
     if is_open and (tokens is None or len(tokens) > room):
         # Decoders ask this of token after token, but of the empty text only once.
         work = work_limit() // (8 if state == parser.start else 100)
-        found = search(parser, state, [Slots(room, optional=True)], Effort(work), trie)
+        found = search(parser, state, [SlotRun(room, optional=True)], Effort(work), trie)
         if found is Verdict.UNDECIDED:
             too_hard = room
         elif found is Verdict.IMPOSSIBLE:
             too_few = room
         else:
             tokens = found[0]
-    parser.memory[key] = tokens, too_few, too_hard
+    parser.cache[key] = tokens, too_few, too_hard
     if tokens is not None and len(tokens) <= room:
         return list(tokens)
     if budget is None or room > too_few:

@@ -54,9 +54,8 @@ def hinted_fills(
             for offset in range(len(fill), -1, -1):
                 longer = fill[:offset] + hint + fill[offset:]
                 moved = [*fills[:hole], longer, *fills[hole + 1 :]]
-                if parser.is_accepting(parser.read(state, joined(moved, fragments))) and fits(
-                    hole, longer
-                ):
+                end = parser.read(state, joined(moved, fragments))
+                if parser.is_accepting(end) and fits(hole, longer):
                     yield moved
 
     return descend(fills, lambda fills: parser.hints(head + joined(fills, fragments)), moves)

@@ -6,15 +6,8 @@ from collections.abc import Iterator, Sequence
 from banister.engine.infill.abridging import search_abridged
 from banister.engine.infill.hints import hinted_fills, joined
 from banister.engine.parser import Parser
-from banister.engine.search.templates import (
-    HOLE,
-    Effort,
-    Template,
-    Verdict,
-    out_of_work,
-    refutes,
-    work_limit,
-)
+from banister.engine.search.effort import Effort, Verdict, out_of_work, work_limit
+from banister.engine.search.templates import HOLE, Filling, Template, refutes
 from banister.errors import LimitExceeded
 
 _RANDOM_ATTEMPTS = 200
@@ -44,15 +37,11 @@ def fill_holes(
         return [] if parser.is_accepting(state) else None
     template = [piece for fragment in fragments for piece in (HOLE, fragment)]
     work = quick_work(template)
-    found = (
-        search_abridged(parser, state, template, tidily(4 * work)) if tidy else Verdict.UNDECIDED
-    )
+    found: Filling | Verdict = Verdict.UNDECIDED
+    if tidy:
+        found = search_abridged(parser, state, template, tidily(4 * work))
     if found is Verdict.UNDECIDED:
         found = search_abridged(parser, state, template, Effort(work, swallow_price=0))
-    if found is Verdict.UNDECIDED and len(fragments) > 1:
-        fills = _one_by_one(parser, state, fragments, tidy)
-        if fills is not None:
-            return fills
     if found is Verdict.UNDECIDED:
         if any(refutes(parser, state, part, work_limit() // 8) for part in _looser(template)):
             return None
@@ -60,23 +49,6 @@ def fill_holes(
     if found is Verdict.UNDECIDED:
         raise out_of_work("whether the text can be completed")
     return None if isinstance(found, Verdict) else [bytes(fill) for fill in found]
-
-
-def _one_by_one(
-    parser: Parser, state: int, fragments: Sequence[bytes], tidy: bool
-) -> list[bytes] | None:
-    """Settle each hole by the next fragment alone. In code, a later hole can mend anything."""
-    fills = []
-    for count, fragment in enumerate(fragments, 1):
-        template = [HOLE, fragment, HOLE][: 2 if count == len(fragments) else 3]
-        efforts = [tidily(quick_work(template))] * tidy + [Effort(work_limit() // 4)]
-        searches = (search_abridged(parser, state, template, effort) for effort in efforts)
-        found = next((found for found in searches if not isinstance(found, Verdict)), None)
-        if found is None:
-            return None
-        fills.append(bytes(found[0]))
-        state = parser.read(state, fills[-1] + fragment)
-    return fills
 
 
 def _looser(template: Template) -> Iterator[Template]:

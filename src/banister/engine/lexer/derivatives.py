@@ -1,4 +1,4 @@
-"""The lexer: derivatives of regexes, computed when first needed.
+"""A lazy DFA: its transitions are derivatives of regexes, computed when first needed.
 
 The derivative by a byte matches what may follow that byte. The guard of a regex is what the rest of
 the text must match for the regex to end here: ALL, DEAD, or what is left of its lookaheads and of
@@ -6,92 +6,70 @@ its rival's longer matches (Miyazaki and Minamide, 2019). The loose form matches
 without the counts and exclusions of the part being read, so that many states share one.
 """
 
-from banister.engine.lexer.nodes import (
-    ALL,
-    AUTOMATON,
-    BODY,
-    BOTH,
-    CONCAT,
-    CUTS,
-    DEAD,
-    EDGE_WORDS,
-    EDGES_AT,
-    EPSILON,
-    EXCEPTIONS,
-    FIRST,
-    GUARD,
-    HIGH,
-    KIND,
-    LEAST,
-    LIFELESS,
-    LIVE,
-    LIVENESS,
-    LONGEST,
-    LOOKS,
-    LOOSE,
-    LOW,
-    MARK,
-    MOST,
-    NOT,
-    ONE_BYTE,
-    POSITION,
-    REPEAT,
-    REST,
-    RIVAL,
-    ROW,
-    SHORTEST,
-    STATE_WORDS,
-    TAIL,
-    TARGET,
-    UNION,
+from banister.engine.lexer.builders import (
     add_part,
     automaton_state,
     close_group,
     combine,
     complement,
     concat,
-    has,
     longest,
     open_group,
     repeat,
     rest,
 )
+from banister.engine.lexer.nodes import (
+    ALL,
+    DEAD,
+    EPSILON,
+    LIFELESS,
+    LIVE,
+    SHORTEST,
+    DfaEdge,
+    DfaState,
+    Flag,
+    Kind,
+    Node,
+    can_start,
+    has,
+    operands_of,
+)
 from banister.engine.runtime.bytesets import ALL_BYTES, has_byte
-from banister.engine.runtime.heap import (
-    FAR,
+from banister.engine.runtime.heap import FAR, STACK, allocate, new_stamp, push_pair
+from banister.engine.runtime.jit import Words, kernel
+from banister.engine.runtime.lists import keep, sort_rows
+from banister.engine.runtime.tables import (
     MISSING,
     PASSING,
-    STACK,
-    allocate,
     empty_if_crowded,
-    end_of,
-    keep,
     look_up,
-    new_stamp,
-    push_pair,
     recall,
     remember,
-    sort_rows,
     store,
 )
-from banister.engine.runtime.jit import Words, kernel
 
 # An operation is a byte, for the derivative by it, or the field that keeps the result.
 
 
 @kernel
+def _starts_with_one_byte(m: Words, node: int) -> bool:
+    head = m[node + Node.BODY]
+    return m[node + Node.KIND] == Kind.CONCAT and m[head + Node.KIND] == Kind.ONE_BYTE
+
+
+@kernel
 def _known(m: Words, node: int, operation: int) -> int:
     """The result if it is at hand. Otherwise MISSING, with the task put on the stack."""
-    kind = m[node + KIND]
+    kind = m[node + Node.KIND]
     if operation < 0:
         result = m[node + operation] if m[node + operation] != 0 else MISSING
-    elif not has_byte(m, m[node + FIRST], operation):
+    elif not can_start(m, node, operation):
         result = DEAD
-    elif kind == ONE_BYTE:
+    elif kind == Kind.ONE_BYTE:
         result = EPSILON
-    elif kind == CONCAT and m[m[node + BODY] + KIND] == ONE_BYTE:
-        result = m[node + TAIL]
-    elif kind == NOT and not has_byte(m, m[m[node + BODY] + FIRST], operation):
+    elif _starts_with_one_byte(m, node):
+        result = m[node + Node.TAIL]
+    elif kind == Kind.COMPLEMENT and not can_start(m, m[node + Node.BODY], operation):
         result = ALL
     else:
         result = look_up(m, PASSING, node, operation, 0)
@@ -103,27 +81,28 @@ def _known(m: Words, node: int, operation: int) -> int:
 @kernel
 def _of_group(m: Words, node: int, operation: int) -> int:
     waiting = False
-    for operand in range(node + BODY, end_of(m, node)):
+    for operand in operands_of(m, node):
         waiting |= _known(m, m[operand], operation) == MISSING
     if waiting:
         return MISSING
-    group = open_group(m, m[node + KIND])
-    for operand in range(node + BODY, end_of(m, node)):
-        excludes = m[node + KIND] == BOTH and m[m[operand] + KIND] == NOT
-        if not (operation == LOOSE and excludes):
-            add_part(m, group, _known(m, m[operand], operation))
+    group = open_group(m, m[node + Node.KIND])
+    drops_exclusions = operation == Node.LOOSE and m[node + Node.KIND] == Kind.INTERSECTION
+    for operand in operands_of(m, node):
+        part = m[operand]
+        if not (drops_exclusions and m[part + Node.KIND] == Kind.COMPLEMENT):
+            add_part(m, group, _known(m, part, operation))
     return close_group(m, group)
 
 
 @kernel
 def _of_concat(m: Words, node: int, operation: int, of_head: int) -> int:
-    tail = m[node + TAIL]
-    if operation == LOOSE:
+    tail = m[node + Node.TAIL]
+    if operation == Node.LOOSE:
         return concat(m, of_head, tail)
-    if operation == GUARD:
+    if operation == Node.GUARD:
         of_tail = _known(m, tail, operation)
-        return MISSING if of_tail == MISSING else combine(m, BOTH, of_head, of_tail)
-    between = _known(m, m[node + BODY], GUARD)
+        return MISSING if of_tail == MISSING else combine(m, Kind.INTERSECTION, of_head, of_tail)
+    between = _known(m, m[node + Node.BODY], Node.GUARD)
     if between != MISSING:
         between = _known(m, between, operation)
     of_tail = between if between == MISSING or between == DEAD else _known(m, tail, operation)
@@ -131,16 +110,16 @@ def _of_concat(m: Words, node: int, operation: int, of_head: int) -> int:
         return MISSING
     if of_tail == DEAD:
         return concat(m, of_head, tail)
-    return combine(m, UNION, concat(m, of_head, tail), concat(m, rest(m, between), of_tail))
+    return combine(m, Kind.UNION, concat(m, of_head, tail), concat(m, rest(m, between), of_tail))
 
 
 @kernel
 def _of_longest(m: Words, node: int, operation: int, of_body: int) -> int:
-    rival = m[node + RIVAL]
-    if operation == GUARD:
-        longer = concat(m, combine(m, BOTH, rival, complement(m, EPSILON)), ALL)
-        return combine(m, BOTH, of_body, complement(m, longer))
-    if operation != LOOSE:
+    rival = m[node + Node.RIVAL]
+    if operation == Node.GUARD:
+        longer = concat(m, combine(m, Kind.INTERSECTION, rival, complement(m, EPSILON)), ALL)
+        return combine(m, Kind.INTERSECTION, of_body, complement(m, longer))
+    if operation != Node.LOOSE:
         rival = _known(m, rival, operation)
     return MISSING if rival == MISSING else longest(m, of_body, rival)
 
@@ -148,30 +127,31 @@ def _of_longest(m: Words, node: int, operation: int, of_body: int) -> int:
 @kernel
 def _attempt(m: Words, node: int, operation: int) -> int:
     """The result from those of the operands; or MISSING, having asked for theirs."""
-    kind, body = m[node + KIND], m[node + BODY]
-    if operation == LOOSE and not (CONCAT <= kind <= BOTH or kind == LONGEST):
-        return repeat(m, body, 0, FAR) if kind == REPEAT else node
-    if kind == UNION or kind == BOTH:
+    kind, body = m[node + Node.KIND], m[node + Node.BODY]
+    if kind == Kind.UNION or kind == Kind.INTERSECTION:
         return _of_group(m, node, operation)
-    if kind == REST:
+    if operation == Node.LOOSE and kind != Kind.CONCAT and kind != Kind.LONGEST:
+        return repeat(m, body, 0, FAR) if kind == Kind.REPEAT else node
+    if kind == Kind.REST:
         return body
-    if kind == AUTOMATON:
-        edge = m[body + STATE_WORDS * m[node + POSITION] + EDGES_AT]
-        while not m[edge + LOW] <= operation <= m[edge + HIGH]:
-            edge += EDGE_WORDS
-        return automaton_state(m, body, m[edge + TARGET])
+    if kind == Kind.AUTOMATON:
+        state = body + DfaState.SIZE * m[node + Node.POSITION]
+        edge = m[state + DfaState.EDGES]
+        while not m[edge + DfaEdge.LOW] <= operation <= m[edge + DfaEdge.HIGH]:
+            edge += DfaEdge.SIZE
+        return automaton_state(m, body, m[edge + DfaEdge.TARGET])
     of_body = _known(m, body, operation)
     if of_body == MISSING:
         return MISSING
-    if kind == CONCAT:
+    if kind == Kind.CONCAT:
         return _of_concat(m, node, operation, of_body)
-    if kind == LONGEST:
+    if kind == Kind.LONGEST:
         return _of_longest(m, node, operation, of_body)
-    if kind == NOT:
+    if kind == Kind.COMPLEMENT:
         return complement(m, of_body)
-    if operation == GUARD:
+    if operation == Node.GUARD:
         return of_body
-    least, most = m[node + LEAST], m[node + MOST]
+    least, most = m[node + Node.LEAST], m[node + Node.MOST]
     if least > 0 or most < FAR:
         node = repeat(m, body, max(least - 1, 0), most if most == FAR else most - 1)
     return concat(m, of_body, node)
@@ -184,7 +164,8 @@ def evaluate(m: Words, node: int, operation: int) -> int:
     result = _known(m, node, operation)
     # Each task on the stack waits only for tasks above it; the first one is finished last.
     while m[STACK] > base:
-        task, task_operation = m[m[STACK] - 2], m[m[STACK] - 1]
+        top = m[STACK]
+        task, task_operation = m[top - 2], m[top - 1]
         result = _attempt(m, task, task_operation)
         if result != MISSING:
             m[STACK] -= 2
@@ -197,14 +178,14 @@ def evaluate(m: Words, node: int, operation: int) -> int:
 
 @kernel
 def guard_of(m: Words, node: int) -> int:
-    guard = m[node + GUARD]
-    return guard if guard != 0 else evaluate(m, node, GUARD)
+    guard = m[node + Node.GUARD]
+    return guard if guard != 0 else evaluate(m, node, Node.GUARD)
 
 
 @kernel
 def class_end(m: Words, node: int, byte: int) -> int:
     """The first byte above `byte` that may have another derivative, or 256."""
-    cuts = m[node + CUTS]
+    cuts = m[node + Node.CUTS]
     byte += 1
     while byte < 256 and not has_byte(m, cuts, byte):
         rest_of_word = m[cuts + 1 + (byte >> 5)] >> (byte & 31)
@@ -221,20 +202,21 @@ def _leads_to_a_match(m: Words, start: int) -> bool:
     while m[STACK] > base:
         top = m[STACK]
         node = m[top - 1]
-        if m[top - 2] == 1 or m[node + LIVENESS] == stamp:
+        if m[top - 2] == 1 or m[node + Node.LIVENESS] == stamp:
             m[STACK] -= 2
             continue
-        m[top - 2], m[node + LIVENESS] = 1, stamp
+        m[top - 2], m[node + Node.LIVENESS] = 1, stamp
         byte = 0
         while byte < 256:
             after = evaluate(m, node, byte)
-            if m[after + LIVENESS] == LIVE:
+            if m[after + Node.LIVENESS] == LIVE:
                 for row in range(base, top, 2):
-                    if m[row] == 1:
-                        m[m[row + 1] + LIVENESS] = LIVE
+                    is_on_path, ancestor = m[row] == 1, m[row + 1]
+                    if is_on_path:
+                        m[ancestor + Node.LIVENESS] = LIVE
                 m[STACK] = base
                 return True
-            if m[after + LIVENESS] != LIFELESS:
+            if m[after + Node.LIVENESS] != LIFELESS:
                 push_pair(m, -m[after + SHORTEST], after)
             byte = class_end(m, node, byte)
         sort_rows(m, top, 2)
@@ -244,39 +226,37 @@ def _leads_to_a_match(m: Words, start: int) -> bool:
 @kernel
 def if_live(m: Words, node: int) -> int:
     """The node if it matches anything at all, else DEAD."""
-    if m[node + LIVENESS] != LIVE and m[node + LIVENESS] != LIFELESS:
-        whole = concat(m, node, ALL) if has(m, node, LOOKS) else node
-        live = m[whole + LIVENESS] == LIVE or _leads_to_a_match(m, whole)
-        m[node + LIVENESS] = LIVE if live else LIFELESS
-    return node if m[node + LIVENESS] == LIVE else DEAD
+    if m[node + Node.LIVENESS] != LIVE and m[node + Node.LIVENESS] != LIFELESS:
+        whole = concat(m, node, ALL) if has(m, node, Flag.LOOKS) else node
+        live = m[whole + Node.LIVENESS] == LIVE or _leads_to_a_match(m, whole)
+        m[node + Node.LIVENESS] = LIVE if live else LIFELESS
+    return node if m[node + Node.LIVENESS] == LIVE else DEAD
 
 
 @kernel
 def _first_step(m: Words, node: int, byte: int) -> int:
-    if m[node + EXCEPTIONS] != ALL_BYTES:
-        evaluate(m, node, LOOSE)
+    if m[node + Node.EXCEPTIONS] != ALL_BYTES:
+        evaluate(m, node, Node.LOOSE)
     after = if_live(m, evaluate(m, node, byte))
-    # The states of literals and exclusions are many and have few ways of their own: no rows.
-    literal = m[node + KIND] == CONCAT and m[m[node + BODY] + KIND] == ONE_BYTE
-    if not literal and m[node + EXCEPTIONS] == ALL_BYTES:
-        if m[node + ROW] == 0:
-            m[node + ROW] = allocate(m, 256)
-        row = m[node + ROW]
-        for same in range(row + byte, row + class_end(m, node, byte)):
-            m[same] = after
+    # The states of literals and exclusions are many and have few transitions of their own.
+    if not _starts_with_one_byte(m, node) and m[node + Node.EXCEPTIONS] == ALL_BYTES:
+        if m[node + Node.TABLE] == 0:
+            m[node + Node.TABLE] = allocate(m, 256)
+        table = m[node + Node.TABLE]
+        for same in range(byte, class_end(m, node, byte)):
+            m[table + same] = after
     return after
 
 
 @kernel
 def step(m: Words, node: int, byte: int) -> int:
     """The state after `byte`; DEAD unless it can still reach a match."""
-    row = m[node + ROW]
-    if row == 0 and m[node + LOOSE] != 0 and not has_byte(m, m[node + EXCEPTIONS], byte):
-        node = m[node + LOOSE]
-        row = m[node + ROW]
-    if row != 0 and m[row + byte] != 0:
-        return m[row + byte]
-    return _first_step(m, node, byte) if has_byte(m, m[node + FIRST], byte) else DEAD
+    table, loose = m[node + Node.TABLE], m[node + Node.LOOSE]
+    if table == 0 and loose != 0 and not has_byte(m, m[node + Node.EXCEPTIONS], byte):
+        node, table = loose, m[loose + Node.TABLE]
+    if table != 0 and m[table + byte] != 0:
+        return m[table + byte]
+    return _first_step(m, node, byte) if can_start(m, node, byte) else DEAD
 
 
 @kernel
@@ -307,8 +287,8 @@ def moves(m: Words, node: int) -> int:
         # Lower-case letters come first, then the rest of ASCII from the blank up, then all else.
         byte = 97 + rank if rank < 26 else rank + 6 if rank < 91 else (rank + 32) & 255
         after = step(m, node, byte)
-        if after != DEAD and m[after + MARK] != stamp:
-            m[after + MARK] = stamp
+        if after != DEAD and m[after + Node.MARK] != stamp:
+            m[after + Node.MARK] = stamp
             push_pair(m, after, byte)
     return remember(m, node, 0, 0, keep(m, base, 0))
 
@@ -316,6 +296,7 @@ def moves(m: Words, node: int) -> int:
 @kernel
 def spare_rounds(m: Words, state: int) -> int:
     """n if the state is "up to n more of this, then that", where n alone sets it apart; else 0."""
-    while m[state + KIND] == CONCAT:
-        state = m[state + BODY]
-    return m[state + MOST] if m[state + KIND] == REPEAT and m[state + LEAST] == 0 else 0
+    while m[state + Node.KIND] == Kind.CONCAT:
+        state = m[state + Node.BODY]
+    is_optional = m[state + Node.KIND] == Kind.REPEAT and m[state + Node.LEAST] == 0
+    return m[state + Node.MOST] if is_optional else 0

@@ -6,26 +6,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from banister.engine import regex
-from banister.engine.lexer import nodes
-from banister.engine.lexer.nodes import (
-    AUTOMATON,
-    BOTH,
-    CONCAT,
-    DISTANCE,
-    EDGE_WORDS,
-    EDGES_AT,
-    EPSILON,
-    HIGH,
-    LONGEST,
-    LOW,
-    NOT,
-    ONE_BYTE,
-    REPEAT,
-    REST,
-    STATE_WORDS,
-    TARGET,
-    UNION,
-)
+from banister.engine.lexer import builders
+from banister.engine.lexer.nodes import EPSILON, DfaEdge, DfaState, Kind, dfa_edges
 from banister.engine.lexer.workspace import Workspace
 from banister.engine.runtime.bytesets import add_bytes, close_set, open_set
 from banister.engine.runtime.heap import FAR, STACK, allocate, push
@@ -36,11 +18,11 @@ from banister.engine.runtime.jit import Words, entry, kernel
 # concatenation, a byte b is written as _BYTE + b, which is neither.
 _BYTE = -(1 << 31)
 _KINDS = {
-    regex.Union: UNION,
-    regex.Intersection: BOTH,
-    regex.Complement: NOT,
-    regex.Rest: REST,
-    regex.Longest: LONGEST,
+    regex.Union: Kind.UNION,
+    regex.Intersection: Kind.INTERSECTION,
+    regex.Complement: Kind.COMPLEMENT,
+    regex.Rest: Kind.REST,
+    regex.Longest: Kind.LONGEST,
 }
 
 
@@ -88,7 +70,7 @@ def _instruction(
 ) -> tuple[int, Sequence[int]]:
     match pattern:
         case regex.Literal():
-            return CONCAT, [_BYTE + byte for byte in pattern.data]
+            return Kind.CONCAT, [_BYTE + byte for byte in pattern.data]
         case regex.Concat():
             operands = []
             for part in pattern.parts:
@@ -96,16 +78,16 @@ def _instruction(
                     operands += [_BYTE + byte for byte in part.data]
                 else:
                     operands.append(loaded.get(part) or written[part])
-            return CONCAT, operands
+            return Kind.CONCAT, operands
         case regex.ByteSet():
-            return ONE_BYTE, np.frombuffer(pattern.bits.to_bytes(32, "little"), "<i4").tolist()
+            return Kind.ONE_BYTE, np.frombuffer(pattern.bits.to_bytes(32, "little"), "<i4").tolist()
         case regex.Repeat():
             body = loaded.get(pattern.body) or written[pattern.body]
             most = FAR if pattern.most is None else min(pattern.most, FAR)
-            return REPEAT, (body, min(pattern.least, FAR - 1), most)
+            return Kind.REPEAT, (body, min(pattern.least, FAR - 1), most)
         case regex.Automaton():
             table = np.concatenate(([len(pattern.final)], pattern.final, pattern.edges.ravel()))
-            return AUTOMATON, array("i", table.astype(np.int32).tobytes())
+            return Kind.AUTOMATON, array("i", table.astype(np.int32).tobytes())
     return _KINDS[type(pattern)], [loaded.get(part) or written[part] for part in _parts(pattern)]
 
 
@@ -115,7 +97,7 @@ def _operand(m: Words, operand: int, results: Words) -> int:
         return operand if operand > 0 else results[-1 - operand]
     draft = open_set(m)
     add_bytes(m, draft, operand - _BYTE, operand - _BYTE)
-    return nodes.one_byte(m, close_set(m, draft))
+    return builders.one_byte(m, close_set(m, draft))
 
 
 @kernel
@@ -123,51 +105,52 @@ def _automaton(m: Words, program: Words, start: int, end: int) -> int:
     """Lay out the automaton given as its size, its final flags and its edges."""
     size = program[start]
     row = start + 1 + size
-    automaton = allocate(m, STATE_WORDS * (size + 1))
-    edge = allocate(m, EDGE_WORDS * ((end - row) // 4))
+    automaton = allocate(m, DfaState.SIZE * (size + 1))
+    edge = allocate(m, DfaEdge.SIZE * ((end - row) // 4))
     for position in range(size + 1):
-        state = automaton + STATE_WORDS * position
-        m[state + EDGES_AT] = edge
-        m[state + DISTANCE] = 0 if position < size and program[start + 1 + position] else FAR
+        state = automaton + DfaState.SIZE * position
+        m[state + DfaState.EDGES] = edge
+        is_final = position < size and program[start + 1 + position] != 0
+        m[state + DfaState.DISTANCE] = 0 if is_final else FAR
         while row < end and program[row] == position:
-            m[edge + LOW], m[edge + HIGH] = program[row + 1], program[row + 2]
-            m[edge + TARGET] = program[row + 3]
-            row, edge = row + 4, edge + EDGE_WORDS
+            m[edge + DfaEdge.LOW], m[edge + DfaEdge.HIGH] = program[row + 1], program[row + 2]
+            m[edge + DfaEdge.TARGET] = program[row + 3]
+            row, edge = row + 4, edge + DfaEdge.SIZE
     changed = True
     while changed:
         changed = False
-        for state in range(automaton + STATE_WORDS * (size - 1), automaton - 1, -STATE_WORDS):
-            for edge in range(m[state + EDGES_AT], m[state + STATE_WORDS + EDGES_AT], EDGE_WORDS):
-                distance = m[automaton + STATE_WORDS * m[edge + TARGET] + DISTANCE] + 1
-                if distance < m[state + DISTANCE]:
-                    m[state + DISTANCE], changed = distance, True
-    return nodes.automaton_state(m, automaton, 0)
+        for state in range(automaton + DfaState.SIZE * (size - 1), automaton - 1, -DfaState.SIZE):
+            for edge in dfa_edges(m, state):
+                target = automaton + DfaState.SIZE * m[edge + DfaEdge.TARGET]
+                if m[target + DfaState.DISTANCE] + 1 < m[state + DfaState.DISTANCE]:
+                    m[state + DfaState.DISTANCE], changed = m[target + DfaState.DISTANCE] + 1, True
+    return builders.automaton_state(m, automaton, 0)
 
 
 @kernel
 def _execute(m: Words, kind: int, program: Words, start: int, end: int, results: Words) -> int:
-    if kind == CONCAT:
+    if kind == Kind.CONCAT:
         node = EPSILON
         for at in range(end - 1, start - 1, -1):
-            node = nodes.concat(m, _operand(m, program[at], results), node)
+            node = builders.concat(m, _operand(m, program[at], results), node)
         return node
-    if kind == UNION or kind == BOTH:
-        group = nodes.open_group(m, kind)
+    if kind == Kind.UNION or kind == Kind.INTERSECTION:
+        group = builders.open_group(m, kind)
         for at in range(start, end):
-            nodes.add_part(m, group, _operand(m, program[at], results))
-        return nodes.close_group(m, group)
-    if kind == ONE_BYTE:
+            builders.add_part(m, group, _operand(m, program[at], results))
+        return builders.close_group(m, group)
+    if kind == Kind.ONE_BYTE:
         for at in range(start, end):
             push(m, program[at])
-        return nodes.one_byte(m, close_set(m, m[STACK] - 8))
-    if kind == AUTOMATON:
+        return builders.one_byte(m, close_set(m, m[STACK] - 8))
+    if kind == Kind.AUTOMATON:
         return _automaton(m, program, start, end)
     body = _operand(m, program[start], results)
-    if kind == REPEAT:
-        return nodes.repeat(m, body, program[start + 1], program[start + 2])
-    if kind == LONGEST:
-        return nodes.longest(m, body, _operand(m, program[start + 1], results))
-    return nodes.complement(m, body) if kind == NOT else nodes.rest(m, body)
+    if kind == Kind.REPEAT:
+        return builders.repeat(m, body, program[start + 1], program[start + 2])
+    if kind == Kind.LONGEST:
+        return builders.longest(m, body, _operand(m, program[start + 1], results))
+    return builders.complement(m, body) if kind == Kind.COMPLEMENT else builders.rest(m, body)
 
 
 @entry

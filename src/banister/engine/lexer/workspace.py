@@ -1,8 +1,7 @@
-"""The heap that all grammars share, so that what one has worked out serves the next."""
+"""The workspace: one heap that all grammars share, so that each builds on the others' work."""
 
 import mmap
 import os
-import sys
 import threading
 from array import array
 from collections.abc import Callable
@@ -10,11 +9,12 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
-from banister.engine.lexer.nodes import make_constants
+from banister.engine.lexer.builders import make_constants
 from banister.engine.regex import Regex
-from banister.engine.runtime import heap, jit
-from banister.engine.runtime.heap import EXHAUSTED, HEADER_WORDS, SIZE, STACK, STACK_BASE, TOP, Full
+from banister.engine.runtime import jit
+from banister.engine.runtime.heap import HEADER_WORDS, STACK, Full, Header
 from banister.engine.runtime.jit import Words, entry
+from banister.engine.runtime.tables import LASTING, PASSING, start_table
 from banister.errors import LimitExceeded
 
 Result = TypeVar("Result")
@@ -23,7 +23,6 @@ _WORDS_PER_MB = 1 << 18
 # Past this size new work moves to a new workspace; the old one goes with its last user.
 _RETIRING_WORDS = 192 * _WORDS_PER_MB
 _TABLE_SLOTS = 1 << 20
-_WORDS_AHEAD, _PAGE_WORDS = _WORDS_PER_MB, mmap.PAGESIZE // 4
 _FIRST_MB = 256
 _SCRATCH_MB = 64
 _DEFAULT_LIMIT_MB = 512
@@ -41,7 +40,7 @@ class Heap:
 
     def __init__(self, megabytes: int) -> None:
         self.words: Any = memoryview(array("i", [0] * HEADER_WORDS))
-        self.words[TOP] = HEADER_WORDS
+        self.words[Header.TOP] = HEADER_WORDS
         self._resize(megabytes * _WORDS_PER_MB)
 
     def _resize(self, size: int) -> None:
@@ -51,14 +50,14 @@ class Heap:
         except OSError as error:
             wanted = f"the engine needs {size // _WORDS_PER_MB} MB more memory"
             raise LimitExceeded(f"{wanted}, which the system refuses: {error.strerror}") from None
-        words[: self.words[TOP]] = self.words[: self.words[TOP]]
-        words[SIZE] = size
-        words[STACK] = words[STACK_BASE] = size - size // 8
+        words[: self.words[Header.TOP]] = self.words[: self.words[Header.TOP]]
+        words[Header.SIZE] = size
+        words[STACK] = words[Header.STACK_BASE] = size - size // 8
         self.words = words  # Last, so that an interrupt leaves the old array whole.
 
     @property
     def megabytes_used(self) -> float:
-        return cast(int, self.words[TOP]) / _WORDS_PER_MB
+        return cast(int, self.words[Header.TOP]) / _WORDS_PER_MB
 
     def grow(self) -> None:
         limit = _limit_mb()
@@ -71,7 +70,7 @@ class Heap:
 
     def read(self, record: int) -> list[int]:
         """The words of a list."""
-        return list(self.words[record + 1 : record + 1 + self.words[record]])
+        return list(self.words[record + 1 :][: self.words[record]])
 
 
 class Workspace(Heap):
@@ -80,12 +79,7 @@ class Workspace(Heap):
     def __init__(self) -> None:
         jit.prepare()
         super().__init__(min(_FIRST_MB, _limit_mb()))
-        # Only the hash table gets huge pages: it is all touched at once, and then read at random.
-        if sys.platform == "linux":
-            with suppress(OSError):  # Some kernels have none.
-                self.words.obj.madvise(mmap.MADV_HUGEPAGE, 0, 16 * _TABLE_SLOTS)
         self.lock = threading.RLock()
-        self._touched = 0
         self.scratch = Heap(_SCRATCH_MB)
         self.nodes: dict[Regex, int] = {}
         self.loaded: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
@@ -102,27 +96,17 @@ class Workspace(Heap):
     def retry(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Run an entry again that has just raised `Full`, while the lock is still held."""
         while True:
-            self.words[STACK] = self.words[STACK_BASE]
-            if not self.words[EXHAUSTED]:
+            self.words[STACK] = self.words[Header.STACK_BASE]
+            if not self.words[Header.EXHAUSTED]:
                 raise Full  # It was the scratch heap.
-            self.words[EXHAUSTED] = 0
+            self.words[Header.EXHAUSTED] = 0
             self.grow()
             with suppress(Full):
                 return function(self.words, *arguments)
 
-    def touch_ahead(self) -> None:
-        """Take the page faults of the next allocations now, so that masks are spared them."""
-        with self.lock:
-            top, end = self.words[TOP], self.words[STACK_BASE]
-            for address in range(
-                max(top, self._touched), min(top + _WORDS_AHEAD, end), _PAGE_WORDS
-            ):
-                self.words[address] = 0
-                self._touched = address + _PAGE_WORDS
-
     def grow_scratch(self) -> bool:
         """Start the scratch heap again with more room, if the limit allows that."""
-        self.scratch.words[TOP] = HEADER_WORDS  # Nothing in it is worth copying.
+        self.scratch.words[Header.TOP] = HEADER_WORDS  # Nothing in it is worth copying.
         try:
             self.scratch.grow()
         except LimitExceeded:
@@ -143,8 +127,8 @@ def current_workspace() -> Workspace:
     global _current
     with _switching:
         # A regex held in `nodes` takes about as much memory as 64 words.
-        used = 0 if _current is None else _current.words[TOP] + 64 * len(_current.nodes)
-        if _current is None or used > min(_RETIRING_WORDS, _current.words[SIZE] * 3 // 4):
+        used = 0 if _current is None else _current.words[Header.TOP] + 64 * len(_current.nodes)
+        if _current is None or used > min(_RETIRING_WORDS, _current.words[Header.SIZE] * 3 // 4):
             _current = Workspace()
         return _current
 
@@ -152,10 +136,10 @@ def current_workspace() -> Workspace:
 @entry
 def _start(m: Words) -> None:
     # The constants need fixed addresses and a table to be interned in, so the table comes second.
-    m[TOP] = HEADER_WORDS + 256
+    m[Header.TOP] = HEADER_WORDS + 256
     # Growing it would stall one mask for tens of milliseconds, so it starts large.
-    heap.start_table(m, heap.LASTING, _TABLE_SLOTS)
-    heap.start_table(m, heap.PASSING, 1 << 14)
-    after_table, m[TOP] = m[TOP], HEADER_WORDS
+    start_table(m, LASTING, _TABLE_SLOTS)
+    start_table(m, PASSING, 1 << 14)
+    after_table, m[Header.TOP] = m[Header.TOP], HEADER_WORDS
     make_constants(m)
-    m[TOP] = after_table
+    m[Header.TOP] = after_table

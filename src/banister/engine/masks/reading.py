@@ -4,38 +4,31 @@ from banister.engine.earley.states import (
     NO_STATE,
     close_state,
     is_accepting,
-    least_debt,
-    open_state,
+    least_distance,
     read_byte,
-    read_letters,
+    read_bytes,
     start_state,
 )
 from banister.engine.lexer.derivatives import step
 from banister.engine.lexer.nodes import ALL
-from banister.engine.masks.trie import TOKEN_COUNT, letters_of
+from banister.engine.masks.trie import Trie, bytes_of
 from banister.engine.masks.union import write_mask
-from banister.engine.runtime.heap import STACK, STATE, bit, clear, is_interned
+from banister.engine.runtime.heap import STACK, bit, clear
 from banister.engine.runtime.jit import Words, entry, kernel
+from banister.engine.runtime.lists import push_words
+from banister.engine.runtime.tables import Family, is_interned
 
-
-@entry
-def begin(m: Words, symbol: int) -> int:
-    return start_state(m, symbol)
+begin, accepting = entry(start_state), entry(is_accepting)
 
 
 @entry
 def is_state(m: Words, number: int) -> bool:
-    return number == NO_STATE or is_interned(m, number, STATE)
-
-
-@entry
-def accepting(m: Words, state: int) -> bool:
-    return is_accepting(m, state)
+    return number == NO_STATE or is_interned(m, number, Family.STATE)
 
 
 @kernel
 def _read(m: Words, state: int, text: bytes, start: int, end: int) -> int:
-    base = open_state(m, state)
+    base = push_words(m, state)
     for index in range(start, end):
         if not read_byte(m, base, text[index]):
             return -index
@@ -51,19 +44,19 @@ def read(m: Words, state: int, text: bytes, length: int) -> int:
 @entry
 def shortest_tail(m: Words, state: int, text: bytes, length: int) -> int:
     """Where an end of the text starts that surely is a shortest ending for the state; else -1."""
-    start = length - least_debt(m, state)
+    start = length - least_distance(m, state)
     after = _read(m, state, text, start, length) if start >= 0 else NO_STATE
     return start if after > 0 and is_accepting(m, after) else -1
 
 
 @entry
 def forced(m: Words, state: int, out: Words, most: int) -> int:
-    """Write the bytes, at most `most`, that every continuation starts with, and count them."""
+    """Write the bytes, at most `most`, that every completion starts with, and count them."""
     count = 0
     while count < most and not is_accepting(m, state):
         after = NO_STATE
         for byte in range(256):
-            base = open_state(m, state)
+            base = push_words(m, state)
             if read_byte(m, base, byte):
                 if after != NO_STATE:
                     m[STACK] = base
@@ -84,7 +77,7 @@ def passes(m: Words, guard: int, byte: int) -> bool:
 def next_states(m: Words, state: int, out: Words) -> None:
     """Write the state after each of the 256 bytes."""
     for byte in range(256):
-        base = open_state(m, state)
+        base = push_words(m, state)
         read_byte(m, base, byte)
         out[byte] = close_state(m, base)
 
@@ -92,10 +85,10 @@ def next_states(m: Words, state: int, out: Words) -> None:
 @entry
 def successors(m: Words, trie: int, state: int, mask: Words, out: Words) -> None:
     """Write the state after each token of the mask."""
-    for token in range(m[trie + TOKEN_COUNT]):
+    for token in range(m[trie + Trie.TOKEN_COUNT]):
         if mask[token >> 5] & bit(token):
-            start, end = letters_of(m, trie, token)
-            out[token] = read_letters(m, state, start, end) if start < end else NO_STATE
+            start, end = bytes_of(m, trie, token)
+            out[token] = read_bytes(m, state, start, end) if start < end else NO_STATE
 
 
 @kernel

@@ -1,44 +1,17 @@
-"""Prose tokens: those made of ordinary characters, which are nine in ten.
+"""The slice, as llguidance calls it: the tokens made of ordinary characters, nine in ten.
 
-Many lexer states take any prose, or any up to some length. Proving that is far cheaper than
-walking those tokens, and their mask is ready made. (llguidance calls such token sets slices.)
+Many lexer states take the whole slice, or all of it up to some length. Proving that is far cheaper
+than walking those tokens, and their mask is ready made.
 """
 
 from banister.engine.lexer.derivatives import class_end, guard_of, step
 from banister.engine.lexer.nodes import DEAD, EPSILON
-from banister.engine.masks.trie import (
-    BYTE,
-    DEPTH,
-    LONGEST_TOKEN,
-    MASK_WORDS,
-    NO_TOKEN,
-    PROSE_CHARACTER,
-    PROSE_LENGTH,
-    PROSE_MASKS,
-    ROOT_FAN,
-    SKIP,
-    TOKEN,
-    TRIE_NODE_SIZE,
-    TWINS,
-)
+from banister.engine.masks.trie import NO_TOKEN, Trie, TrieNode, nodes_of, twin_of
 from banister.engine.regex import MAX_CODE_POINT, characters
-from banister.engine.runtime.heap import (
-    FAR,
-    LIST,
-    MISSING,
-    STACK,
-    allocate,
-    bit,
-    end_of,
-    intern,
-    keep,
-    push,
-    push_pair,
-    recall,
-    remember,
-    sort_rows,
-)
+from banister.engine.runtime.heap import FAR, STACK, allocate, bit, push, push_pair, push_triple
 from banister.engine.runtime.jit import Words, entry, kernel
+from banister.engine.runtime.lists import keep, push_words, rows_of, sort_rows
+from banister.engine.runtime.tables import MISSING, Family, intern, recall, remember
 
 # All but controls, line separators, the quote and the backslash.
 CHARACTER = characters(
@@ -48,51 +21,50 @@ CHARACTER = characters(
 LONGEST_COUNTED = 20
 ANY_LENGTH = FAR - 1
 
-# What `prose_taken` found, beside a length.
-NO_LONGER = 1  # The state takes no prose that is longer.
-MAY_STOP = 2  # The terminal may end within that prose.
+# What `slice_taken` found, beside a length.
+NO_LONGER = 1  # The state takes none of the slice that is longer.
+MAY_STOP = 2  # The terminal may end within those tokens.
 _SOME_REFUSED = 4
 _FINDINGS = -1
-_MOST_STATES = 32
+_MOST_STATES = 32  # Bounds the proof where a regex's states multiply with each character.
 
 
 @kernel
-def prose_mask(m: Words, trie: int, length: int) -> int:
-    return m[trie + PROSE_MASKS] + m[trie + MASK_WORDS] * min(length, LONGEST_COUNTED + 1)
+def slice_mask(m: Words, trie: int, length: int) -> int:
+    return m[trie + Trie.SLICE_MASKS] + m[trie + Trie.MASK_WORDS] * min(length, LONGEST_COUNTED + 1)
 
 
 @entry
-def mark_prose(m: Words, trie: int, character: int) -> None:
-    """Fill in the prose masks and each node's PROSE_LENGTH."""
-    words, roots, path = m[trie + MASK_WORDS], m[trie + ROOT_FAN], m[STACK]
-    m[trie + PROSE_CHARACTER] = character
-    m[trie + PROSE_MASKS] = allocate(m, words * (LONGEST_COUNTED + 2))
+def mark_slice(m: Words, trie: int, character: int) -> None:
+    """Fill in the slice's masks, and each trie node's length in it."""
+    words, path = m[trie + Trie.MASK_WORDS], m[STACK]
+    m[trie + Trie.SLICE_CHARACTER] = character
+    m[trie + Trie.SLICE_MASKS] = allocate(m, words * (LONGEST_COUNTED + 2))
     # For each depth: the state within a character, the characters begun, and the trie node.
-    for _ in range(m[trie + LONGEST_TOKEN] + 1):
-        push_pair(m, EPSILON, 0)
-        push(m, 0)
-    end = m[m[end_of(m, roots) - 1] + SKIP] if m[roots] else 0
-    for node in range(m[roots + 2] if m[roots] else 0, end, TRIE_NODE_SIZE):
-        row = path + 3 * m[node + DEPTH]
+    for _ in range(m[trie + Trie.LONGEST_TOKEN] + 1):
+        push_triple(m, EPSILON, 0, 0)
+    first, end = nodes_of(m, trie)
+    for node in range(first, end, TrieNode.SIZE):
+        row = path + 3 * m[node + TrieNode.DEPTH]
         begins = m[row] == EPSILON
-        m[row + 3] = step(m, character if begins else m[row], m[node + BYTE])
+        m[row + 3] = step(m, character if begins else m[row], m[node + TrieNode.BYTE])
         length = m[row + 1] + begins
         m[row + 4], m[row + 5] = length, node
-        token = m[node + TOKEN] if m[row + 3] != DEAD else NO_TOKEN
+        token = m[node + TrieNode.TOKEN] if m[row + 3] != DEAD else NO_TOKEN
         while token != NO_TOKEN:
-            m[prose_mask(m, trie, length) + (token >> 5)] |= bit(token)
-            token = m[m[trie + TWINS] + token]
+            m[slice_mask(m, trie, length) + (token >> 5)] |= bit(token)
+            token = twin_of(m, trie, token)
         for above in range(row + 5, path + 2, -3):
-            longest = length if m[row + 3] != DEAD else FAR
-            m[m[above] + PROSE_LENGTH] = max(m[m[above] + PROSE_LENGTH], longest)
-    for word in range(prose_mask(m, trie, 1), prose_mask(m, trie, ANY_LENGTH) + words):
+            ancestor, longest = m[above], length if m[row + 3] != DEAD else FAR
+            m[ancestor + TrieNode.SLICE_LENGTH] = max(m[ancestor + TrieNode.SLICE_LENGTH], longest)
+    for word in range(slice_mask(m, trie, 1), slice_mask(m, trie, ANY_LENGTH) + words):
         m[word] |= m[word - words]
     m[STACK] = path
 
 
 @kernel
 def _after_character(m: Words, start: int, character: int) -> int:
-    """A list of the states one prose character on, with the findings on the way."""
+    """A list of the states one character of the slice on, with the findings on the way."""
     found = recall(m, start, character, 1)
     if found != MISSING:
         return found
@@ -123,20 +95,19 @@ def _after_character(m: Words, start: int, character: int) -> int:
 
 
 @kernel
-def prose_taken(m: Words, trie: int, state: int) -> tuple[int, int]:
-    """A length up to which the state takes all prose, and what else was found."""
+def slice_taken(m: Words, trie: int, state: int) -> tuple[int, int]:
+    """A length up to which the state takes the whole slice, and what else was found."""
     base, findings, length = m[STACK], 0, 0
     push(m, state)
-    # The states that prose of exactly `length` characters leads to.
-    level = intern(m, base, LIST, 1)
+    # The states that exactly `length` characters lead to.
+    level = intern(m, base, Family.LIST, 1)
     while length < LONGEST_COUNTED and m[level] < _MOST_STATES:
-        for at in range(level + 1, end_of(m, level)):
-            after = _after_character(m, m[at], m[trie + PROSE_CHARACTER])
+        for at in rows_of(m, level, 1):
+            after = _after_character(m, m[at], m[trie + Trie.SLICE_CHARACTER])
             findings |= m[after + _FINDINGS]
-            for reached in range(after + 1, end_of(m, after)):
-                push(m, m[reached])
+            push_words(m, after)
         sort_rows(m, base, 1)
-        previous, level = level, intern(m, base, LIST, 1)
+        previous, level = level, intern(m, base, Family.LIST, 1)
         if findings & _SOME_REFUSED:
             return length, findings | (NO_LONGER if m[level] == 0 else 0)
         if level == previous:

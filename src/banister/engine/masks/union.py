@@ -1,88 +1,79 @@
-"""Token masks: the union of the scans that a parser state reaches."""
+"""Token masks: the union of the splits that a parser state reaches."""
 
-from banister.engine.earley.columns import AWAITED, SHAPE_OF, TERMINALS, column_after, sequel_of
+from banister.engine.earley.columns import column_after, cont_of, expected, next_bytes
 from banister.engine.lexer.derivatives import under_guard
 from banister.engine.lexer.nodes import FIRST
-from banister.engine.masks.scans import EXITS, MASK, SCAN_STAMP, TOKENS, exits_of, scan_of
-from banister.engine.masks.trie import MASK_WORDS, ROOT_FAN
+from banister.engine.masks.splits import Split, exits_of, split_of
+from banister.engine.masks.trie import Trie
 from banister.engine.runtime.bytesets import overlap
-from banister.engine.runtime.heap import (
-    MISSING,
-    STACK,
-    bit,
-    clear,
-    end_of,
-    keep,
-    new_stamp,
-    push,
-    push_pair,
-    recall,
-    remember,
-)
+from banister.engine.runtime.heap import STACK, bit, clear, new_stamp, push_pair
 from banister.engine.runtime.jit import Words, kernel
+from banister.engine.runtime.lists import keep, push_words, rows_of
+from banister.engine.runtime.tables import MISSING, recall, remember
 
-_RECIPE = 0
 _STAMP = -1
 
 
 @kernel
-def _scans_after(m: Words, trie: int, column: int, guard: int, fan: int) -> int:
-    """A list of (scan, sequel) for the terminals of `column` that get somewhere in `fan`."""
-    found = recall(m, column, fan, guard)
+def _splits_after(m: Words, trie: int, column: int, guard: int, frontier: int) -> int:
+    """A list of (split, continuation) for the column's terminals that can start in `frontier`."""
+    found = recall(m, column, frontier, guard)
     if found != MISSING:
         return found
-    base, terminals = m[STACK], m[m[column + SHAPE_OF] + TERMINALS]
-    for index in range(terminals + 1, end_of(m, terminals)):
-        terminal = m[m[index] + AWAITED]
-        if overlap(m, m[terminal + FIRST], m[fan + FIRST]):
-            scan = scan_of(m, trie, fan, under_guard(m, guard, terminal), False)
-            stays = m[scan + EXITS] != 0 and m[m[scan + EXITS]] == 0
-            push_pair(m, scan, 0 if stays else sequel_of(m, column, terminal))
-    return remember(m, column, fan, guard, keep(m, base, 1))
+    base = m[STACK]
+    for index in expected(m, column):
+        terminal = m[index]
+        if overlap(m, m[terminal + FIRST], m[frontier + FIRST]):
+            split = split_of(m, trie, frontier, under_guard(m, guard, terminal), False)
+            exits = m[split + Split.EXITS]
+            stays = exits != 0 and m[exits] == 0
+            push_pair(m, split, 0 if stays else cont_of(m, column, terminal))
+    return remember(m, column, frontier, guard, keep(m, base, 1))
 
 
 @kernel
-def _recipe(m: Words, trie: int, state: int) -> int:
-    """The list of scans whose tokens the state allows."""
+def _find_splits(m: Words, trie: int, state: int) -> int:
+    """The list of splits whose tokens the state allows."""
     base, stamp = m[STACK], new_stamp(m)
-    for thread in range(state + 1, end_of(m, state), 2):
-        push_pair(m, scan_of(m, trie, m[trie + ROOT_FAN], m[thread], True), m[thread + 1])
-    # The (scan, sequel) pairs are their own work list. Each exit lies deeper in the trie than the
-    # one before, so it ends.
+    for thread in rows_of(m, state, 2):
+        push_pair(m, split_of(m, trie, m[trie + Trie.ROOT], m[thread], True), m[thread + 1])
+    # The (split, continuation) pairs are their own work list. Each exit lies deeper in the trie
+    # than the one before, so it ends.
     at = base
     while at < m[STACK]:
-        scan, sequel = m[at], m[at + 1]
+        split, cont = m[at], m[at + 1]
         at += 2
-        exits = m[scan + EXITS]
+        exits = m[split + Split.EXITS]
         if exits == 0:
-            exits = exits_of(m, trie, scan, m[m[column_after(m, sequel) + SHAPE_OF] + FIRST])
-        for exit_ in range(exits + 1, end_of(m, exits), 2):
-            column, fan = column_after(m, sequel), m[exit_ + 1]
-            if overlap(m, m[m[column + SHAPE_OF] + FIRST], m[fan + FIRST]):
-                further = _scans_after(m, trie, column, m[exit_], fan)
+            exits = exits_of(m, trie, split, next_bytes(m, column_after(m, cont)))
+        for exit_ in rows_of(m, exits, 2):
+            column, frontier = column_after(m, cont), m[exit_ + 1]
+            if overlap(m, next_bytes(m, column), m[frontier + FIRST]):
+                further = _splits_after(m, trie, column, m[exit_], frontier)
                 if m[further + _STAMP] != stamp:
                     m[further + _STAMP] = stamp
-                    for word in range(further + 1, end_of(m, further)):
-                        push(m, m[word])
+                    push_words(m, further)
     kept = base
     for at in range(base, m[STACK], 2):
-        scan = m[at]
-        if m[scan + SCAN_STAMP] != stamp and (m[scan + MASK] != 0 or m[m[scan + TOKENS]] != 0):
-            m[scan + SCAN_STAMP], m[kept] = stamp, scan
+        split = m[at]
+        tokens = m[split + Split.TOKENS]
+        if m[split + Split.STAMP] != stamp and (m[split + Split.MASK] != 0 or m[tokens] != 0):
+            m[split + Split.STAMP], m[kept] = stamp, split
             kept += 1
     m[STACK] = kept
-    return remember(m, state, trie, _RECIPE, keep(m, base, 0))
+    return remember(m, state, trie, 0, keep(m, base, 0))
 
 
 @kernel
 def write_mask(m: Words, trie: int, state: int, out: Words, start: int, width: int) -> None:
     """Write the state's text tokens into the `width` words of `out` from `start`."""
-    recipe = recall(m, state, trie, _RECIPE)
-    if recipe == MISSING:
-        recipe = _recipe(m, trie, state)
-    words, written = m[trie + MASK_WORDS], 0
-    for index in range(recipe + 1, end_of(m, recipe)):
-        mask = m[m[index] + MASK]
+    splits = recall(m, state, trie, 0)
+    if splits == MISSING:
+        splits = _find_splits(m, trie, state)
+    words, written = m[trie + Trie.MASK_WORDS], 0
+    for index in rows_of(m, splits, 1):
+        split = m[index]
+        mask = m[split + Split.MASK]
         if mask != 0 and written == 0:
             for word in range(words):
                 out[start + word] = m[mask + word]
@@ -91,8 +82,8 @@ def write_mask(m: Words, trie: int, state: int, out: Words, start: int, width: i
             for word in range(words):
                 out[start + word] |= m[mask + word]
     clear(out, start + written, width - written)
-    for index in range(recipe + 1, end_of(m, recipe)):
-        tokens = m[m[index] + TOKENS]
-        if tokens != 0:
-            for at in range(tokens + 1, end_of(m, tokens)):
+    for index in rows_of(m, splits, 1):
+        split = m[index]
+        if m[split + Split.TOKENS] != 0:
+            for at in rows_of(m, m[split + Split.TOKENS], 1):
                 out[start + (m[at] >> 5)] |= bit(m[at])

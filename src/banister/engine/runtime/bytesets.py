@@ -1,7 +1,8 @@
 """Interned sets of bytes, eight words each."""
 
-from banister.engine.runtime.heap import BYTE_SET, HEADER_WORDS, STACK, bit, intern, push
+from banister.engine.runtime.heap import HEADER_WORDS, STACK, bit, push
 from banister.engine.runtime.jit import Words, kernel
+from banister.engine.runtime.tables import Family, intern
 
 # The first two records of every workspace.
 NO_BYTES = HEADER_WORDS
@@ -25,7 +26,7 @@ def add_bytes(m: Words, draft: int, low: int, high: int) -> None:
 
 @kernel
 def close_set(m: Words, draft: int) -> int:
-    return intern(m, draft, BYTE_SET, 0)
+    return intern(m, draft, Family.BYTE_SET, 0)
 
 
 @kernel

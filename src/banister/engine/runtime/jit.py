@@ -50,7 +50,7 @@ def kernel(function: Function) -> Function:
 
 
 def entry(function: Function, nogil: bool = False) -> Function:
-    """Compile `function` for use from Python alone, once `prepare` has been called."""
+    """Compile `function`, which may be a kernel, for use from Python after `prepare`."""
     if numba.config.DISABLE_JIT:
         return function
     _unprepared.append((functools.partial(function), nogil))

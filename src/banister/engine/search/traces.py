@@ -1,25 +1,10 @@
-"""Reads off what a chart search wrote on its way to a task."""
+"""The trace of a derivation: what a chart search wrote on its way to a task."""
 
-from banister.engine.earley.dotted_rules import IN_BAG, PLACEHOLDERS
-from banister.engine.runtime.heap import STACK, STACK_BASE, allocate, pop, push
+from banister.engine.earley.dotted_rules import Dotted
+from banister.engine.runtime.heap import STACK, Header, allocate, pop, push
 from banister.engine.runtime.jit import Words, kernel
-from banister.engine.search.agenda import (
-    BAG_ENDS,
-    BAG_OPENS,
-    BEFORE,
-    CORE,
-    ITEM,
-    LABEL,
-    NO_LABEL,
-    ORIGIN,
-    PARENT,
-    SITE,
-    SORT,
-    STEP,
-    SUBTASK,
-    VALUE,
-    WROTE,
-)
+from banister.engine.search.agenda import step_of
+from banister.engine.search.layout import Label, Origin, Sort, Task
 
 
 @kernel
@@ -32,20 +17,20 @@ def _add_row(s: Words, trace: int, step: int, label: int, value: int) -> None:
 @kernel
 def _visit(m: Words, s: Words, trace: int, task: int) -> None:
     """Add the task's own rows, and put what lies before them on the stack."""
-    label, value, before = s[task + LABEL], s[task + VALUE], s[task + BEFORE]
-    at = s[s[(task if before == 0 else before) + SITE] + STEP]
+    label, value, before = s[task + Task.LABEL], s[task + Task.VALUE], s[task + Task.BEFORE]
+    at = step_of(s, task if before == 0 else before)
     if before != 0:
         push(s, before)
-    if label == SUBTASK:
-        last = s[value + CORE]
-        if s[value + SORT] == ITEM and m[last + IN_BAG] and m[last + PLACEHOLDERS]:
-            _add_row(s, trace, 0, BAG_ENDS, 0)
+    if label == Label.SUBTASK:
+        last, is_item = s[value + Task.CORE], s[value + Task.SORT] == Sort.ITEM
+        if is_item and m[last + Dotted.IN_BAG] and m[last + Dotted.PLACEHOLDERS]:
+            _add_row(s, trace, 0, Label.BAG_ENDS, 0)
             push(s, -last)
         push(s, value)
-    elif label == WROTE:
-        for step in range(s[s[task + SITE] + STEP] - 1, at - 1, -1):
-            _add_row(s, trace, step, WROTE, value)
-    elif label != NO_LABEL:
+    elif label == Label.WROTE:
+        for step in range(step_of(s, task) - 1, at - 1, -1):
+            _add_row(s, trace, step, Label.WROTE, value)
+    elif label != Label.NONE:
         _add_row(s, trace, at, label, value)
 
 
@@ -55,12 +40,13 @@ def trace_of(m: Words, s: Words, task: int) -> int:
     trace = allocate(s, 1)
     while task != 0:
         push(s, task)
-        # The stack holds tasks, and minus the last point of each bag that has yet to open.
-        while s[STACK] > s[STACK_BASE]:
+        # The stack holds tasks, and minus the last dotted rule of each bag that has yet to open.
+        while s[STACK] > s[Header.STACK_BASE]:
             top = pop(s)
             if top < 0:
-                _add_row(s, trace, 0, BAG_OPENS, -top)
+                _add_row(s, trace, 0, Label.BAG_OPENS, -top)
             else:
                 _visit(m, s, trace, top)
-        task = s[s[task + ORIGIN] + PARENT]
+        origin = s[task + Task.ORIGIN]
+        task = s[origin + Origin.PARENT]
     return trace
