@@ -15,7 +15,9 @@ from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 
-FOLDER = Path(os.environ.get("BANISTER_LLAMA_BUILDS", Path(__file__).parents[2] / "build/llama.cpp"))
+FOLDER = Path(
+    os.environ.get("BANISTER_LLAMA_BUILDS", Path(__file__).parents[2] / "build/llama.cpp")
+)
 _CONVERTED = "F32", "BF16", "Q8_0"
 
 

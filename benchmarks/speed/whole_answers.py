@@ -1,7 +1,7 @@
 """Whole answers from one GGUF file: `banister serve` beside llama-server, one after the other.
 
 Both get the same threads and the same prompt tokens, at temperature 0, and both keep prompts in
-their caches. Each starts afresh for every row and answers a few other prompts before the clock runs.
+their caches. Each starts afresh for every row and warms up on a few other prompts.
 """
 
 import json
@@ -45,7 +45,7 @@ def queries(settings):
     for row in settings.rows("tasks/queries.jsonl"):
         script = (settings.data / f"tasks/databases/{row['database']}.sql").read_text("utf-8")
         tables = "\n".join(re.findall(r"CREATE TABLE.*?;", script, re.DOTALL | re.IGNORECASE))
-        prompts.append(f"{tables}\n\nAnswer with one SQL query and no other text. {row['question']}")
+        prompts.append(f"{tables}\n\nAnswer with just one SQL query. {row['question']}")
     fields = {"max_tokens": 128}
     return prompts, {**fields, "language": "sql"}, {**fields, "grammar": ANY_QUERY}
 

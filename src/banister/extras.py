@@ -6,7 +6,7 @@ from banister.errors import BanisterError
 
 _MODULES = {
     "transformers": ("torch", "transformers"),
-    "llama-cpp": ("llama_cpp",),
+    "llama-cpp": ("llama_cpp", "huggingface_hub", "jinja2", "joblib", "psutil"),
     "serve": ("fastapi", "prometheus_client", "uvicorn"),
     "ray": ("ray", "pyarrow"),
 }

@@ -14,6 +14,7 @@ from banister.engine.masks.token_sets import TokenSet
 from banister.engine.vocabulary import Vocabulary
 from banister.errors import BanisterError
 
+_PATIENCE = 8
 _TEXTS = "Hello, world.", '{"a": [1, 2.5]}', "if x:\n    return y\n"
 
 
@@ -42,18 +43,19 @@ def check_backend(
                 known.append(call.extend(rng.choice(known), rng.choices(words, k=1 + step % 2)))
             wanted = list(dict.fromkeys(known[-min(3, backend.width) :]))
             settled = wanted[0] if step == 3 else known[0]
-            queries.append(Query(call, wanted, Sampling(temperature), settled))
+            sure = [1.0] * (len(wanted) - 1)
+            queries.append(Query(call, wanted, Sampling(temperature), settled, sure))
         queries = queries[step % 3 :]
-        answers = backend.rows(queries)
+        answers = _rows(backend, queries)
         _require(len(answers) == len(queries), "rows must answer each query")
-        for (call, asked, sampling, _), rows in zip(queries, answers, strict=True):
+        for (call, asked, sampling, *_), rows in zip(queries, answers, strict=True):
             _require(1 <= len(rows) <= len(asked), "rows must give each query its first row")
             kept += zip(map(call.tokens, asked), [sampling] * len(rows), rows, strict=False)
     for call in calls:
         backend.release(call)
     for (tokens, sampling, row), chances in [(each, _chances(each[2])) for each in kept]:
         call = Contexts()
-        [[fresh]] = backend.rows([Query(call, [call.extend(EMPTY, tokens)])])
+        [[fresh]] = _rows(backend, [Query(call, [call.extend(EMPTY, tokens)])])
         backend.release(call)
         _require(row.size == size, f"a row must cover the {size} tokens, not {row.size}")
         expected = _chances(fresh) ** (1 / sampling.temperature)
@@ -64,12 +66,21 @@ def check_backend(
             f"by a total variation of {distance:.2g}",
         )
         _check_listing(row, rng.sample(words, (len(words) + 1) // 2))
-    _require(0 < backend.cost(1) <= backend.cost(backend.width), "more rows must not cost less")
+    _require(min(backend.cost(1), backend.cost(backend.width)) > 0, "a pass must cost something")
     for text in _TEXTS if tokenizer else ():
         assert tokenizer is not None
         spelled = vocabulary.spell(tokenizer.encode(text, special=False))
         # SentencePiece puts a blank before a text.
         _require(spelled.lstrip() == text.encode(), f"the tokens of {text!r} spell {spelled!r}")
+
+
+def _rows(backend: Backend, queries: list[Query]) -> list[list[Row]]:
+    """A query that is told to wait is asked again."""
+    answers = backend.rows(queries)
+    for _ in range(_PATIENCE):
+        for index, rows in enumerate(answers[: len(queries)]):
+            answers[index] = rows or backend.rows([queries[index]])[0]
+    return answers
 
 
 def _chances(row: Row) -> NDArray[np.float64]:

@@ -22,7 +22,8 @@ class Result:
     """The tokens that the model wrote, without end tokens or reasoning."""
     parsed: Any = field(default=None, repr=False)
     """What `value` gives, or `Withheld.VALUE`."""
-    passes: int = 0
+    passes: int = field(default=0, compare=False)
+    """It depends on speculation, and so on earlier calls and on the machine."""
     backtracks: int = 0
     exact: bool = False
     """This draw is known to follow the model's distribution given validity."""

@@ -31,6 +31,13 @@ class Tokenizer(Protocol):
         """The name of a special token; None for the one that stands for unknown text."""
         return None
 
+    def fim_tokens(self) -> Sequence[int]:
+        """The markers of a fill's prefix, suffix and middle, then any tokens that end a fill.
+
+        The common families are known by the names of their markers, and need not give them.
+        """
+        return ()
+
     @property
     def chats(self) -> bool:
         """Whether the model has a chat template."""

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from banister.backends.llama_cpp.session import Entry, Session
+from banister.backends.llama_cpp.two_layouts import TwoLayouts
 
 
 class Cell:
@@ -33,7 +34,7 @@ class Cell:
 
 
 class Cache:
-    def __init__(self, session: Session, sequences: int, recurrent: bool) -> None:
+    def __init__(self, session: Session | TwoLayouts, sequences: int, recurrent: bool) -> None:
         self._session = session
         self.recurrent = recurrent
         self.root = Cell()

@@ -11,17 +11,20 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 
-import llama_cpp as llama
-
 from banister.backends.llama_cpp.cache import Cache, Cell
-from banister.backends.llama_cpp.session import BATCH, Session
+from banister.backends.llama_cpp.machine import usable_memory
+from banister.backends.llama_cpp.session import BATCH, ROWS, Entry, Session
+from banister.backends.llama_cpp.two_layouts import TwoLayouts
 from banister.backends.llama_cpp.weights import Weights
 from banister.backends.llama_cpp.worker import Worker
 from banister.decoding.causal.backend import EMPTY, Backend, Contexts, Query
 from banister.decoding.causal.rows import DenseRow, Row
+from banister.decoding.causal.speculation.pricing import PassTimes, worthwhile
+from banister.errors import LimitExceeded
 
 _FIRST_CELLS = 1024
-_SEQUENCES = 128
+_MEMORY_SHARE = 0.25
+_SEQUENCES = 127
 # Each sequence of a recurrent network has a state of its own, of up to a hundred megabytes.
 _RECURRENT_SEQUENCES = 16
 # Seconds without a query, after which a call counts as paused, such as a stream that nobody reads.
@@ -44,24 +47,34 @@ class _Call:
 
 
 class LlamaBackend(Backend):
-    def __init__(self, weights: Weights, start: Sequence[int], threads: int, length: int) -> None:
-        model = weights.model
-        recurrent = llama.llama_model_is_recurrent(model) or llama.llama_model_is_hybrid(model)
+    def __init__(
+        self, layouts: list[Weights], start: Sequence[int], threads: int, length: int | None
+    ) -> None:
+        weights, recurrent = layouts[0], layouts[0].is_recurrent
         sequences = _RECURRENT_SEQUENCES if recurrent else _SEQUENCES
-        self.start, self.max_length = start, length
-        self.width = 1 if recurrent else 16
+        self.start, self.threads = start, threads
+        self.width = 1 if recurrent else 64
         self.tokens_read = 0
-        self._most_cells, self._size = length, weights.size
+        self._size = weights.size
         self._calls: list[_Call] = []
         self._ages = count()
+        self._times = PassTimes()
         self._worker = Worker()
-        opening = partial(Session, weights, threads, min(length, _FIRST_CELLS), sequences)
-        self.session = self._worker.run(opening)
+        weakref.finalize(self, self._worker.stop)
+        shape = threads, min(length or _FIRST_CELLS, _FIRST_CELLS), sequences
+        self.session: Session | TwoLayouts = self._worker.open(
+            lambda: TwoLayouts(layouts, *shape) if layouts[1:] else Session(weights, *shape)
+        )
         self.cache = Cache(self.session, sequences, recurrent)
-        weakref.finalize(self, self._worker.stop, self.session.close)
+        self._most_cells = length or min(weights.trained_length, self._worker.run(self._affordable))
+        self.max_length = min(self._most_cells, weights.trained_length)
 
     def cost(self, rows: int) -> float:
-        return 1.0 + 0.4 * (rows - 1)
+        return self._times.cost(rows)
+
+    def trimmed(self, queries: Sequence[Query]) -> Sequence[Query]:
+        """The guesses are chosen in `_plan`, which knows how many tokens the pass has to read."""
+        return queries
 
     def rows(self, queries: Sequence[Query]) -> list[list[Row]]:
         return self._worker.run(partial(self._rows, queries))
@@ -69,15 +82,26 @@ class LlamaBackend(Backend):
     def release(self, contexts: Contexts) -> None:
         self._worker.submit(partial(self._release, contexts))
 
+    def _affordable(self) -> int:
+        """How many cells fit in the cache's share of memory, by what a second token adds."""
+        sizes = []
+        for position in range(2):
+            self.session.read([Entry(self.start[0], position, [0], True)])
+            sizes.append(self.session.bytes_in_use())
+        self.session.clear()
+        return int(_MEMORY_SHARE * usable_memory() / max(1, sizes[1] - sizes[0]))
+
     def _rows(self, queries: Sequence[Query]) -> list[list[Row]]:
         calls = [self._call(query.contexts) for query in queries]
         try:
             planned = self._plan(queries, calls)
-            self.tokens_read += len(self.cache.unread)
-            if not self.cache.unread:
+            if not (tokens := len(self.cache.unread)):
                 time.sleep(_NAP)
                 return [[] for _ in queries]
+            started = time.perf_counter()
             logits = self.cache.read()
+            self._times.record(tokens, time.perf_counter() - started)
+            self.tokens_read += tokens
         except Exception:
             self.cache.clear()
             raise
@@ -109,19 +133,20 @@ class LlamaBackend(Backend):
         """Adds the pass's cells to the cache; for each query, those that give its rows."""
         planned: list[list[Cell]] = [[] for _ in queries]
         order = sorted(range(len(calls)), key=lambda index: calls[index].age)
-        rows = self.session.most_rows
-        for place, index in enumerate(order[:rows]):
+        for place, index in enumerate(order := order[:ROWS]):
             query, call = queries[index], calls[index]
             self._free_branches(call, call.cells.get(query.settled), parted_only=True)
-            most = BATCH - len(self.cache.unread) - (min(rows, len(order)) - place - 1)
+            most = BATCH - len(self.cache.unread) - (len(order) - place - 1)
             planned[index] += self._needed(query, call, most)
-        rows -= sum(map(len, planned))
-        for query, call, cells in zip(queries, calls, planned, strict=True):
-            for context in query.wanted[1:] if cells else ():
-                if rows <= 0 or (cell := self._guessed(query.contexts, call, context)) is None:
+        served = [index for index in order if planned[index]]
+        chances = [queries[index].chances for index in served]
+        counts = worthwhile(chances, len(self.cache.unread), self.cost, ROWS - len(served))
+        for index, guesses in zip(served, counts, strict=True):
+            query = queries[index]
+            for context in query.wanted[1 : 1 + guesses]:
+                if (cell := self._guessed(query.contexts, calls[index], context)) is None:
                     break
-                cells.append(cell)
-                rows -= 1
+                planned[index].append(cell)
         return planned
 
     def _needed(self, query: Query, call: _Call, most: int) -> list[Cell]:
@@ -181,7 +206,12 @@ class LlamaBackend(Backend):
         return cells[-1]
 
     def _claim(self, call: _Call, after: Cell, tokens: int) -> bool:
-        self._grow(after, tokens)
+        self._grow(tokens)
+        if after.length + tokens > self.session.cells:
+            raise LimitExceeded(
+                f"there is memory for only {self.session.cells} tokens, and this call needs more; "
+                "shorten the prompt, or lower gpu_layers"
+            )
         others = (each for each in reversed(self._calls) if each.age > call.age or _paused(each))
         while not self._make_room(after, tokens):
             if (other := next(others, None)) is None:
@@ -192,18 +222,19 @@ class LlamaBackend(Backend):
     def _make_room(self, after: Cell, tokens: int) -> bool:
         return self.cache.make_room(after, tokens, self._held() | {after}, self.session.cells)
 
-    def _grow(self, after: Cell, tokens: int) -> None:
-        """A full cache grows to twice what the calls hold; the rest is for earlier prompts."""
+    def _grow(self, tokens: int) -> None:
+        """A full cache grows if the calls hold nearly all of it, which leaves none for others."""
         cells = self.session.cells
-        if self.cache.used + tokens <= cells or cells == self._most_cells:
+        if self.cache.used + tokens <= cells or cells >= self._most_cells:
             return
         live: set[Cell] = set()
         for cell in self._held():
             while cell not in live:
                 live.add(cell)
                 cell = cell.parent
-        if 2 * (needed := len(live) + tokens) > cells:
-            self.session.resize(min(self._most_cells, max(2 * needed, 2 * cells)))
+        needed = len(live) + tokens
+        if 4 * needed > 3 * cells and not self.session.resize(min(self._most_cells, 2 * needed)):
+            self._most_cells = cells
 
     def _held(self) -> set[Cell]:
         return {call.held for call in self._calls if call.held is not None}
@@ -216,7 +247,7 @@ class LlamaBackend(Backend):
             if parted_only and (kept is None or _descends(tip, kept)):
                 call.branches.append(tip)
             elif tip in self.cache.tips:
-                self.cache.trim(tip, self._held() | {kept})
+                self.cache.trim(tip, self._held() | {kept or self.cache.root})
 
 
 def _paused(call: _Call) -> bool:

@@ -8,10 +8,11 @@ import llama_cpp as llama
 import numpy as np
 from numpy.typing import NDArray
 
-from banister.backends.llama_cpp.weights import Weights, logged_error
-from banister.errors import BanisterError
+from banister.backends.llama_cpp.weights import OutOfMemory, Weights, failure
 
+# The most tokens in a left-to-right pass, and the most rows.
 BATCH = 512
+ROWS = 192
 
 
 class Entry(NamedTuple):
@@ -30,13 +31,11 @@ class Session:
         self._weights = weights
         self._params = params = llama.llama_context_default_params()
         params.n_threads = params.n_threads_batch = threads
-        params.n_batch = params.n_ubatch = BATCH
         params.kv_unified = params.swa_full = True
         # Even in a full-size cache, llama.cpp overwrites a cell that has left the sliding window
         # of its only sequence. A backtrack may need it, so there each sequence has a double.
-        self._copies = 2 if llama.llama_model_n_swa(weights.model) > 0 else 1
-        params.n_seq_max = params.n_outputs_max = sequences * self._copies
-        self.most_rows = sequences
+        self._copies = 2 if weights.has_window else 1
+        params.n_seq_max = sequences * self._copies
         if llama.llama_model_ftype(weights.model) == llama.LLAMA_FTYPE_ALL_F32:
             # Such a file is there to be exact, and flash attention works in half precision.
             params.type_k = params.type_v = llama.GGML_TYPE_F32
@@ -45,29 +44,35 @@ class Session:
         self._open(cells)
 
     def close(self) -> None:
-        if self._context:
-            llama.llama_batch_ext_free(self._batch)
-            llama.llama_free(self._context)
-            self._context = None
+        self._free()
 
-    def resize(self, cells: int) -> None:
-        """Keeps the sequences. If this raises, they are lost and the size is as before."""
-        size = llama.llama_state_get_size(self._context)
-        state = (ctypes.c_uint8 * size)()
-        llama.llama_state_get_data(self._context, state, size)
-        self.close()
+    def resize(self, cells: int) -> bool:
+        """Keeps the sequences. False, with the size as before, if there is not enough memory."""
+        state = (ctypes.c_uint8 * llama.llama_state_get_size(self._context))()
+        llama.llama_state_get_data(self._context, state, len(state))
+        self._free()
         try:
             self._open(cells)
-        except BanisterError:
+        except OutOfMemory:
             self._open(self.cells)
-            raise
-        if not llama.llama_state_set_data(self._context, state, size):
-            raise BanisterError(f"llama.cpp cannot move its cache: {logged_error()}")
+        if not llama.llama_state_set_data(self._context, state, len(state)):
+            raise failure()
+        return self.cells == cells
 
-    def copy(self, source: int, target: int, length: int) -> None:
-        """`target`, which is empty, shares the first cells of `source`."""
+    def copy(self, source: int, target: int, end: int, start: int = 0) -> None:
+        """Lets `target` share some cells of `source`."""
         for each in self._ids([target]):
-            llama.llama_memory_seq_cp(self._memory, source * self._copies, each, 0, length)
+            llama.llama_memory_seq_cp(self._memory, source * self._copies, each, start, end)
+
+    def save(self, sequence: int) -> "ctypes.Array[ctypes.c_uint8]":
+        size: int = llama.llama_state_seq_get_size(self._context, sequence)
+        state = (ctypes.c_uint8 * size)()
+        llama.llama_state_seq_get_data(self._context, state, len(state), sequence)
+        return state
+
+    def restore(self, sequence: int, state: "ctypes.Array[ctypes.c_uint8]") -> None:
+        if not llama.llama_state_seq_set_data(self._context, state, len(state), sequence):
+            raise failure()
 
     def truncate(self, sequence: int, length: int) -> None:
         for each in self._ids([sequence]):
@@ -77,10 +82,10 @@ class Session:
         llama.llama_memory_clear(self._memory, False)
 
     def length(self, sequence: int) -> int:
-        return llama.llama_memory_seq_pos_max(self._memory, sequence * self._copies) + 1
+        return int(llama.llama_memory_seq_pos_max(self._memory, sequence * self._copies)) + 1
 
-    def state_bytes(self) -> int:
-        return llama.llama_state_get_size(self._context)
+    def bytes_in_use(self) -> int:
+        return int(llama.llama_state_get_size(self._context))
 
     def read(self, entries: Sequence[Entry]) -> list[NDArray[np.float32]]:
         """One pass; the logits of the entries that want them."""
@@ -89,7 +94,7 @@ class Session:
         for index, entry in enumerate(entries):
             first, *others = self._ids(entry.sequences)
             if llama.llama_batch_ext_add_token(batch, first, entry.token) != index:
-                raise BanisterError(f"llama.cpp refuses token {entry.token}: {logged_error()}")
+                raise ValueError(f"llama.cpp refuses {entry}")
             for other in others:
                 llama.llama_batch_ext_add_seq(batch, index, other)
             position.value = entry.position
@@ -97,7 +102,7 @@ class Session:
             if entry.wants_row:
                 llama.llama_batch_ext_set_output_logits(batch, index, True)
         if llama.llama_process(self._context, llama.LLAMA_PROCESS_TYPE_DECODE, batch):
-            raise BanisterError(f"llama.cpp failed in a pass: {logged_error()}")
+            raise failure()
         return [self._logits(index) for index, entry in enumerate(entries) if entry.wants_row]
 
     def _logits(self, index: int) -> NDArray[np.float32]:
@@ -110,13 +115,24 @@ class Session:
         return [each * self._copies + copy for each in sequences for copy in range(self._copies)]
 
     def _open(self, cells: int) -> None:
-        self._params.n_ctx = max(cells, BATCH)
-        self._context = llama.llama_init_from_model(self._weights.model, self._params)
+        params, model = self._params, self._weights.model
+        params.n_ctx = max(cells, BATCH)
+        # A diffusion model must have all its tokens in one pass.
+        whole = llama.llama_model_is_diffusion(model)
+        params.n_batch = params.n_ubatch = params.n_ctx if whole else BATCH
+        params.n_outputs_max = 0 if whole else max(ROWS, params.n_seq_max)
+        self._context = llama.llama_init_from_model(model, params)
         if not self._context:
-            raise BanisterError(
-                f"llama.cpp cannot make a cache of {cells} tokens ({logged_error()}); "
-                "lower context_length or gpu_layers"
-            )
-        self.cells = cells
+            raise failure()
         self._memory: Any = llama.llama_get_memory(self._context)
         self._batch: Any = llama.llama_batch_ext_init(self._context)
+        self.cells = cells
+        if not (whole or (self._memory and llama.llama_get_causal_attn(self._context))):
+            self._free()
+            raise self._weights.unsuited()
+
+    def _free(self) -> None:
+        if self._context:
+            llama.llama_batch_ext_free(self._batch)
+            llama.llama_free(self._context)
+            self._context = None

@@ -11,6 +11,9 @@ from banister.backends.llama_cpp.weights import Weights
 from banister.decoding.tokenizer import Tokenizer
 from banister.engine.vocabulary import Vocabulary
 
+_FIM_MARKERS = llama.llama_vocab_fim_pre, llama.llama_vocab_fim_suf, llama.llama_vocab_fim_mid
+_FIM_ENDERS = llama.llama_vocab_fim_pad, llama.llama_vocab_fim_rep, llama.llama_vocab_fim_sep
+
 
 class GgufTokenizer(Tokenizer):
     def __init__(self, weights: Weights) -> None:
@@ -21,6 +24,7 @@ class GgufTokenizer(Tokenizer):
         self.start = [first] if first >= 0 else list(self.vocabulary.end_tokens[:1]) or [0]
         """What stands in for an empty prompt."""
         self._opening = self.start if llama.llama_vocab_get_add_bos(vocab) else []
+        self.document_start = self._opening
 
     def encode(self, text: str, *, special: bool) -> list[int]:
         data = text.encode()
@@ -32,7 +36,7 @@ class GgufTokenizer(Tokenizer):
 
     def encode_document(self, text: str) -> list[int]:
         tokens = self.encode(text, special=True)
-        return tokens if tokens[:1] == self._opening else self._opening + tokens
+        return tokens if tokens[:1] == self.document_start else self.document_start + tokens
 
     def token_id(self, name: str) -> int | None:
         # SentencePiece may put a blank before it.
@@ -42,6 +46,11 @@ class GgufTokenizer(Tokenizer):
     def token_name(self, token: int) -> str | None:
         unknown = llama.llama_vocab_get_attr(self._vocab, token) & llama.LLAMA_TOKEN_ATTR_UNKNOWN
         return None if unknown else self._text(token)
+
+    def fim_tokens(self) -> Sequence[int]:
+        markers = [marker(self._vocab) for marker in _FIM_MARKERS]
+        enders = [token for ender in _FIM_ENDERS if (token := ender(self._vocab)) >= 0]
+        return markers + enders if min(markers) >= 0 else ()
 
     @property
     def chats(self) -> bool:
@@ -78,7 +87,6 @@ class GgufTokenizer(Tokenizer):
     def _end_tokens(self) -> list[int]:
         """llama.cpp also counts the markers between files, which end only a fill."""
         vocab = self._vocab
-        markers = llama.llama_vocab_fim_pad, llama.llama_vocab_fim_rep, llama.llama_vocab_fim_sep
-        others = set(range(self._weights.size)) - {marker(vocab) for marker in markers}
+        others = set(range(self._weights.size)) - {ender(vocab) for ender in _FIM_ENDERS}
         ends = sorted(token for token in others if llama.llama_vocab_is_eog(vocab, token))
         return [token for token in (llama.llama_vocab_eos(vocab), *ends) if token >= 0]

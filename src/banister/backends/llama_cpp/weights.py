@@ -34,37 +34,58 @@ llama.llama_log_set(_log_callback, ctypes.c_void_p())
 llama.llama_backend_init()
 
 
-def logged_error() -> str:
+class OutOfMemory(BanisterError):
+    """llama.cpp could not allocate a buffer."""
+
+
+def failure() -> BanisterError:
     """Why llama.cpp just failed on this thread: the first error is the cause."""
     own = [text for thread, text in list(_errors) if thread == threading.get_ident()]
     _errors.clear()
-    return own[0] if own else "llama.cpp gave no reason"
+    cause = f"llama.cpp says: {own[0]}" if own else "llama.cpp gave no reason"
+    if re.search("(failed|unable) to alloc", " ".join(own)):
+        return OutOfMemory(f"there is not enough memory ({cause})")
+    if re.search("within the file bounds|failed to read|end of file", " ".join(own)):
+        return BanisterError(f"the file is cut short or damaged ({cause})")
+    return BanisterError(cause)
 
 
 class Weights:
-    def __init__(self, path: Path, gpu_layers: int | None) -> None:
-        interrupted = threading.Event()
+    def __init__(self, path: Path, gpu_layers: int, **settings: int) -> None:
+        """`settings` are further fields of `llama_model_params`."""
+        params, interrupted = llama.llama_model_default_params(), threading.Event()
+        for name, value in {"n_gpu_layers": gpu_layers, **settings}.items():
+            setattr(params, name, value)
+        goes_on = llama.llama_progress_callback(lambda *_: not interrupted.is_set())
+        params.progress_callback = goes_on
         # On the main thread, a callback would swallow Ctrl-C.
         with ThreadPoolExecutor(1) as pool:
             try:
-                self.model = pool.submit(_load, path, gpu_layers, interrupted).result()
+                self.model = model = pool.submit(_load, path, params).result()
             finally:
                 interrupted.set()
-        weakref.finalize(self, llama.llama_model_free, self.model).atexit = False
-        self.vocab: Any = llama.llama_model_get_vocab(self.model)
-        self.size: int = llama.llama_vocab_n_tokens(self.vocab)
+        weakref.finalize(self, llama.llama_model_free, model).atexit = False
+        self.vocab: Any = llama.llama_model_get_vocab(model)
+        has_tokens = llama.llama_vocab_type(self.vocab) != llama.LLAMA_VOCAB_TYPE_NONE
+        self.size: int = llama.llama_vocab_n_tokens(self.vocab) if has_tokens else 0
+        self.architecture = self.metadata("general.architecture")
+        self.trained_length: int = llama.llama_model_n_ctx_train(model)
+        self.has_window = llama.llama_model_n_swa(model) > 0
+        self.is_recurrent = llama.llama_model_is_recurrent(model)
+        self.is_recurrent |= llama.llama_model_is_hybrid(model)
 
     def metadata(self, key: str) -> str | None:
         buffer = ctypes.create_string_buffer(256)
         found = llama.llama_model_meta_val_str(self.model, key.encode(), buffer, len(buffer))
         return buffer.value.decode(errors="replace") if found >= 0 else None
 
+    def unsuited(self) -> BanisterError:
+        return BanisterError(
+            f"a {self.architecture} file is no left-to-right or diffusion language model"
+        )
 
-def _load(path: Path, gpu_layers: int | None, interrupted: threading.Event) -> Any:
-    params = llama.llama_model_default_params()
-    params.n_gpu_layers = -1 if gpu_layers is None else gpu_layers
-    params.progress_callback = llama.llama_progress_callback(lambda *_: not interrupted.is_set())
-    model = llama.llama_model_load_from_file(os.fsencode(path), params)
-    if not model:
-        raise BanisterError(logged_error())
+
+def _load(path: Path, params: Any) -> Any:
+    if not (model := llama.llama_model_load_from_file(os.fsencode(path), params)):
+        raise failure()
     return model

@@ -8,18 +8,25 @@ from our record of it, or be swallowed by a callback.
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import ExitStack, closing
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from banister.errors import BanisterError
 
 ValueT = TypeVar("ValueT")
+SessionT = TypeVar("SessionT", bound="_Closable")
+
+
+class _Closable(Protocol):
+    def close(self) -> None: ...
 
 
 class Worker:
     """Not an executor: those refuse work once the main thread ends, while others may go on."""
 
     def __init__(self) -> None:
+        self._opened = ExitStack()
         self._jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name="llama.cpp", daemon=True)
         self._thread.start()
@@ -35,9 +42,13 @@ class Worker:
             raise BanisterError("a GGUF model cannot be used after a fork: load it in each process")
         return self.submit(job).result()
 
-    def stop(self, last: Callable[[], Any]) -> None:
-        """Waits for the jobs so far and for `last`, so that a process never exits in mid-pass."""
-        self.submit(last)
+    def open(self, make: Callable[[], SessionT]) -> SessionT:
+        """A session that is closed when the worker stops."""
+        return self.run(lambda: self._opened.enter_context(closing(make())))
+
+    def stop(self) -> None:
+        """Waits for the jobs so far, so that a process never exits in mid-pass."""
+        self.submit(self._opened.close)
         self._jobs.put(None)
         if self._thread is not threading.current_thread():
             self._thread.join()

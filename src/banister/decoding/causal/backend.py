@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from banister.decoding.causal.rows import DenseRow, Row
+from banister.decoding.causal.speculation.pricing import worthwhile
 from banister.decoding.sampling import Sampling
 from banister.errors import BanisterError
 
@@ -55,10 +56,12 @@ class Query(NamedTuple):
     settled: int = EMPTY
     """Branches that part from this context's tokens are given up, and can be freed. In the rare
     case that one is wanted again, it has to be read again."""
+    chances: Sequence[float] = ()
+    """For each context after the first, the chance that its row will be used."""
 
 
 class Backend(Protocol):
-    """Runs a left-to-right network. No two of its methods ever run at once, but for `cost`.
+    """Runs a left-to-right network. No two of its methods ever run at once.
 
     A subclass needs only `rows`.
     """
@@ -83,6 +86,14 @@ class Backend(Protocol):
     def cost(self, rows: int) -> float:
         """The time of a pass that reads this many new tokens and gives their rows, in any unit."""
         return rows
+
+    def trimmed(self, queries: Sequence[Query]) -> Sequence[Query]:
+        """The queries for `rows`, with only those guesses that `cost` says will save time."""
+        counts = worthwhile([query.chances for query in queries], len(queries), self.cost)
+        return [
+            query._replace(wanted=query.wanted[: 1 + count], chances=query.chances[:count])
+            for query, count in zip(queries, counts, strict=True)
+        ]
 
     def release(self, contexts: Contexts) -> None:
         """The call has ended, in whatever way: all that is kept for it can be freed."""

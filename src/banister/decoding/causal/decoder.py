@@ -45,7 +45,6 @@ METHODS: dict[str, type[Walk]] = {
 # The budget of an answer by a model that states no context length.
 _ANSWER_TOKENS = 1 << 15
 _HOLE_TOKENS = 64
-_LEAST_GUESSES = 4
 _RANK_PASSES = 20_000
 _SCORED_IN_FULL = 64
 
@@ -95,7 +94,7 @@ class CausalDecoder:
         self.backend = backend
         self.prompter = prompter
         self.vocabulary = prompter.vocabulary
-        self.fim = find_format(prompter.marker)
+        self.fim = find_format(prompter)
         self._with_ends = lru_cache(maxsize=4)(partial(_with_ends, prompter))
         self._ended: deque[Contexts] = deque()
         self._using_backend = threading.Lock()
@@ -103,13 +102,9 @@ class CausalDecoder:
     def forward(self, queries: Sequence[Query]) -> list[list[Row]]:
         for query in queries:
             self._room(max(query.contexts.lengths[context] for context in query.wanted))
-        # A guess is nearly free only while the pass is small; the likeliest come first.
-        most = max(_LEAST_GUESSES, 2 * self.backend.width // len(queries))
         try:
             with self._using_backend:
-                return self.backend.rows(
-                    [query._replace(wanted=query.wanted[:most]) for query in queries]
-                )
+                return self.backend.rows(self.backend.trimmed(queries))
         finally:
             self._release_ended()
 

@@ -1,7 +1,7 @@
 """One call's way to the model: it asks for rows, keeps the latest, and counts the passes."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
 
 from banister.decoding.causal.backend import EMPTY, Backend, Contexts, Query
@@ -22,7 +22,8 @@ class Reader:
     def __init__(self, backend: Backend, size: int, sampling: Sampling, speculates: bool) -> None:
         self.contexts = Contexts()
         self.width = backend.width if speculates else 1
-        self.cost = backend.cost
+        self.granted = self.width
+        """How many rows the last pass gave."""
         self.passes = 0
         self.limit: int | None = None
         self.settled = EMPTY
@@ -34,7 +35,10 @@ class Reader:
         return self._rows.get(context)
 
     def row(self, context: int, ahead: Callable[[], Iterable[int]] = tuple) -> Work[Row]:
-        """The row of `context`. If that takes a pass, the contexts from `ahead` ride along."""
+        """The row of `context`. If that takes a pass, contexts from `ahead` may ride along.
+
+        They are sure to be needed, unless they come as a mapping to their chances.
+        """
         if context not in self._rows:
             if self.limit is not None and self.passes >= self.limit:
                 raise OutOfPasses
@@ -42,9 +46,11 @@ class Reader:
             missing = (each for each in (context, *others) if each not in self._rows)
             wanted = list(dict.fromkeys(missing))[: self.width]
             self.passes += 1
-            query = Query(self.contexts, wanted, self._sampling, self.settled)
+            chances = [others[each] if isinstance(others, Mapping) else 1.0 for each in wanted[1:]]
+            query = Query(self.contexts, wanted, self._sampling, self.settled, chances)
             while not (rows := (yield query)):
                 pass
+            self.granted = len(rows)
             self._rows.update(zip(wanted, rows, strict=False))
         self._rows.move_to_end(context)
         while len(self._rows) > self._capacity:

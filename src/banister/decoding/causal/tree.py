@@ -18,7 +18,7 @@ from banister.decoding.causal.outcome import cut_at
 from banister.decoding.causal.plan import Plan, whole_characters
 from banister.decoding.causal.reader import Reader
 from banister.decoding.causal.rows import Listing
-from banister.decoding.causal.speculation import Speculation
+from banister.decoding.causal.speculation.drafts import Speculation
 from banister.decoding.json_fields import cut_fields
 from banister.decoding.result import cut_short
 from banister.decoding.sampling import NEVER, log_sum

@@ -1,7 +1,8 @@
 """How each family of fill-in-the-middle models wants its prompt."""
 
-from collections.abc import Callable
 from typing import NamedTuple
+
+from banister.decoding.prompts import Prompter
 
 
 class FimFormat(NamedTuple):
@@ -41,11 +42,14 @@ class FimTokens(NamedTuple):
     enders: list[int]
 
 
-def find_format(token_of: Callable[[str], int | None]) -> FimTokens | None:
-    """The format whose markers the model has."""
+def find_format(prompter: Prompter) -> FimTokens | None:
+    """The format whose markers the model has, or else the markers that its tokenizer states."""
+    token_of = prompter.marker
     for candidate in FORMATS:
         markers = [token for token in map(token_of, candidate.markers) if token is not None]
         if len(markers) == len(candidate.markers):
             enders = [token for token in map(token_of, candidate.enders) if token is not None]
             return FimTokens(candidate, markers, enders)
+    if stated := list(prompter.tokenizer.fim_tokens() if prompter.tokenizer else ()):
+        return FimTokens(FimFormat("stated", ("", "", ""), ()), stated[:3], stated[3:])
     return None

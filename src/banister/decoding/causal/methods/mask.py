@@ -142,7 +142,7 @@ class Walk:
             if self.path[floor].cursor.ending() is not None:
                 self.anchor = floor
 
-    def _ahead(self) -> list[int]:
+    def _ahead(self) -> dict[int, float]:
         floor = self.path[self.floor] if self.searching() else None
         return self.tree.speculation.contexts(self.path[-1], floor)
 
