@@ -55,7 +55,7 @@ def _first_errors(command: list[str], suffix: str, texts: list[str], form: str) 
 
 # g++ has no code for a syntax error, so its first message decides.
 _CPP_SYNTAX_ERROR = re.compile(
-    r"expected|missing terminating|stray|unterminated|invalid (suffix|digit|preprocessing)"
+    r"^expected|missing terminating|stray|unterminated|invalid (suffix|digit|preprocessing)"
     r"|#include expects|empty character|without a previous|too many decimal|exponent has no"
 )
 _CPP_HEADERS = "algorithm cmath cstdio cstdlib iostream map numeric set string vector"
@@ -222,8 +222,14 @@ def rust_errors(texts: list[str]) -> list[Error | None]:
         "--color=never",
         "--config=skip_children=true",
     ]
-    form = r"^error(?:\[\w+\])?: (?P<message>.*)\n *--> .*?text(?P<number>\d+)\.rs"
-    return [each and Error(each) for each in _first_errors(command, ".rs", texts, form)]
+    form = r"^error(?:\[E\d+\])?: (?P<message>.*)\n *--> .*?text(?P<number>\d+)\.rs"
+    errors: list[Error | None] = []
+    # Some errors end the run. The last file always has one, which shows how far the run got.
+    while len(errors) <= len(texts):
+        messages = _first_errors(command, ".rs", [*texts[len(errors) :], "1"], form)
+        judged = max(number for number, each in enumerate(messages) if each) + 1
+        errors += [each and Error(each) for each in messages[:judged]]
+    return errors[:-1]
 
 
 def _each(error: Callable[[str], Error | None]) -> Callable[[list[str]], list[Error | None]]:

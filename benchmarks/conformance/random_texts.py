@@ -96,7 +96,7 @@ def _draw(rng: np.random.Generator, tokens: np.ndarray, weights: np.ndarray) -> 
 def written(grammar: Grammar, vocabulary: Vocabulary, way: Callable, seed: int) -> Iterator[str]:
     """Texts without end. Each takes 5 to 60 steps, and then the grammar's shortest ending.
 
-    One step in six takes the next token of that ending, or a walk would only ever nest deeper.
+    One step in six takes two bytes of that ending, or a walk would only ever nest deeper.
     """
     rng = np.random.default_rng(seed)
     heads = [
@@ -105,27 +105,28 @@ def written(grammar: Grammar, vocabulary: Vocabulary, way: Callable, seed: int) 
     mask = np.zeros(vocabulary.mask_words, np.int32)
     has_text = np.array([bool(token) for token in vocabulary.tokens])
     while True:
-        matcher, choose = grammar.matcher(vocabulary), way(rng, len(vocabulary))
-        head, tokens = heads[rng.integers(len(heads))], []
-        assert matcher.advance_bytes(head.encode())
+        choose = way(rng, len(vocabulary))
+        # Endings are spelled in bytes, which a vocabulary of words may lack.
+        matcher, speller = grammar.matcher(vocabulary), grammar.matcher(BYTES)
+        piece, text = heads[rng.integers(len(heads))].encode(), b""
         for _ in range(rng.integers(5, 61)):
+            assert matcher.advance_bytes(piece) and speller.advance_bytes(piece)
+            text += piece
             matcher.fill_mask(mask)
             flags = np.unpackbits(mask.view(np.uint8), bitorder="little").view(bool)
             allowed = np.flatnonzero(flags[: len(has_text)] & has_text)
-            if not len(allowed):
-                break
-            ending = _ending(matcher) if rng.random() < 1 / 6 else []
-            tokens.append(ending[0] if ending else int(choose(allowed, matcher)))
-            assert matcher.advance(tokens[-1])
-        ending = _ending(matcher)
-        # The mask has no end token if a late rule, such as that rings close, refuses the text.
-        if all(map(matcher.advance, [*ending, vocabulary.end_tokens[0]])):
-            yield head + vocabulary.spell(tokens + ending).decode()
+            piece = _ending(speller)[:2] if rng.random() < 1 / 6 else b""
+            if not piece and len(allowed):
+                piece = vocabulary.tokens[choose(allowed, matcher)]
+        ending = _ending(speller)
+        # A late rule, such as that rings close, may still keep the end token out of the mask.
+        if matcher.advance_bytes(ending) and matcher.advance(vocabulary.end_tokens[0]):
+            yield (text + ending).decode()
 
 
-def _ending(matcher) -> list[int]:
+def _ending(speller) -> bytes:
     """A shortest ending, without the long search for one that late rules accept."""
-    return matcher.moved_to(matcher.state).closing() or []
+    return bytes(speller.moved_to(speller.state).closing())
 
 
 def small_walks(language: str) -> dict[str, tuple[Vocabulary, Callable]]:

@@ -24,7 +24,7 @@ def read_language(source: str, check: Callable[[str], str | None] | None = None)
 
 class _Loader:
     def __init__(self, source: str) -> None:
-        self._definitions = read_definitions(source)
+        self._definitions = read_definitions("LEAD: EMPTY\n" + source)
         self._tokens = Tokens(self._definitions)
         self._calls: dict[tuple[Name, _Context], Call] = {}
         self._unbuilt: list[tuple[Name, _Context]] = []
@@ -51,7 +51,7 @@ class _Loader:
             case Name("NOTHING"):
                 return Choice(())
             case Name("bare", (inner,)):
-                return self._body(inner, _rebound(context, "GAP", "EMPTY"))
+                return self._body(inner, _rebound(_rebound(context, "GAP", "EMPTY"), "LEAD", "EMPTY"))
             case Name("where", (inner, Name(old), Name(new))):
                 return self._body(inner, _rebound(context, old, new))
         return self._choice((node,), context)
@@ -73,7 +73,8 @@ class _Loader:
             else:
                 bodies.append(self._body(part, context))
         if tokens:
-            bodies.append(self._tokens.terminal(tokens, renamed.get("GAP", "GAP")))
+            lead, gap = (renamed.get(name, name) for name in ("LEAD", "GAP"))
+            bodies.append(self._tokens.terminal(lead, tokens, gap))
         return bodies[0] if len(bodies) == 1 else Choice(bodies)
 
     def _call(self, use: Name, context: _Context) -> Call:

@@ -63,7 +63,7 @@ class Tokens:
     def __init__(self, definitions: Mapping[str, Definition]) -> None:
         self._definitions = definitions
         self._regexes: dict[Node, Regex] = {}
-        self._terminals: dict[tuple[frozenset[Node], str], Regex] = {}
+        self._terminals: dict[tuple[Regex, frozenset[Node], Regex], Regex] = {}
         self._punctuators = self._quoted(Name("PUNCTUATORS")) or []
 
     @staticmethod
@@ -72,15 +72,14 @@ class Tokens:
             return node.name.isupper() or node.name in _BUILT_IN or node.name == "token"
         return isinstance(node, Quoted | Pattern)
 
-    def terminal(self, options: Iterable[Node], gap: str) -> Regex:
-        """One of the tokens in `options`, and then the terminal named `gap`."""
+    def terminal(self, lead: str, options: Iterable[Node], gap: str) -> Regex:
+        """One of the tokens in `options`, between the terminals named `lead` and `gap`."""
         parts = [part for option in options for part in self._listed(option)]
-        key = frozenset(parts), gap
+        before, after = self._regex(Name(lead)), self._regex(Name(gap))
+        key = before, frozenset(parts), after
         if key not in self._terminals:
-            token = self._token(parts)
-            self._terminals[key] = (
-                token if gap == "EMPTY" else regex.Concat((token, self._regex(Name(gap))))
-            )
+            kept = [each for each in (before, self._token(parts), after) if each is not regex.EMPTY]
+            self._terminals[key] = kept[0] if len(kept) == 1 else regex.Concat(kept)
         return self._terminals[key]
 
     def _token(self, options: Iterable[Node]) -> Regex:
