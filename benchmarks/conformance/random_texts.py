@@ -21,8 +21,10 @@ BYTES = Vocabulary([*(bytes([byte]) for byte in range(256)), None], [256])
 # A walk from the top of a file seldom gets as far as a statement, so some start further in.
 HEADS = {
     "cpp": ["int a, b; int f() { ", "struct T { ", "struct T {}; int a; int b = "],
+    "json": ["[[[", '{"a": {"b": [', '[{"'],
     "python": ["def f(a):\n    ", "a = f'{", "match a:\n  case "],
     "rust": ["fn f() { ", "fn f() { a = ", "impl T { "],
+    "smiles": ["C1CC", "CC([", "c1cc(C"],
     "sql": ["select ", "select a from a ", "create table b (", "insert into a "],
     "typescript": ["a = ", "class T { ", "type T = "],
 }

@@ -3,7 +3,6 @@
 import dataclasses
 import pickle
 import random
-import shutil
 import sys
 from functools import cache
 from pathlib import Path
@@ -27,6 +26,8 @@ VALID = {
         "int f(int a) { return a+++a - -a /* **/ / 2; }",
         "template <class T> struct A {}; A<A<int>> a; int b = 8 >> 1;",
         "int integer, returned, doubles;",
+        "#include <cstddef>\nstd::size_t (*f)(int);",
+        "struct A { int (*f)(), b : 2, c = 0; }; typedef A (*G)(); int (*h)() = nullptr;",
         '[[]] [[using gnu: const, hot]] [[deprecated("old"), gnu::cold,]] int f();',
     ],
     "python": [
@@ -72,6 +73,10 @@ INVALID = {
         "#inclde <vector>\n",
         "#include <vector\n",
         "struct A { int a; }",
+        "struct A { int a(1); };",
+        "int f() { -throw; }",
+        "a(*b);",
+        "asm();",
         "int a = “1”;",
         "int a;\n```\nThat is all.",
     ],
@@ -133,12 +138,10 @@ def cases(table: dict[str, list[str]]) -> list:
 
 
 @pytest.mark.parametrize("name", VALID)
-def test_the_real_parser_agrees_with_the_examples(name):
-    if name == "cpp" and not shutil.which("g++"):
-        pytest.skip("g++ is not installed")
+def test_the_real_parser_agrees_with_the_examples(name, parser):
     if name == "python" and sys.version_info >= (3, 12):
         pytest.skip("later versions take more than the grammar's 3.11")
-    verdicts = LANGUAGES[name].verdicts(VALID[name] + INVALID[name])
+    verdicts = parser.verdicts(VALID[name] + INVALID[name])
     judged = zip(VALID[name] + INVALID[name], verdicts, strict=True)
     assert [text for text, verdict in judged if verdict] == VALID[name]
 

@@ -1,14 +1,12 @@
 """TypeScript, SQL and Rust, each held against its real parser."""
 
 import random
-import shutil
 from pathlib import Path
 
 import pytest
 
 from banister import Grammar
 from benchmarks.conformance.languages import corrupt, cut_holes, saved_forms
-from benchmarks.conformance.parsers import LANGUAGES, ROOT
 
 # Each tour shows most of its language's syntax.
 TOURS = {
@@ -37,6 +35,16 @@ PAIRS = {
         ("class A { a = 1\n b = 2 }", "class A { a = 1 b = 2 }"),
         ("let नाम = '“'", "let a = “1”"),
         ("try {} finally {}", "try {}"),
+        ("(a as T\n)", "(a\nas T)"),
+        ("f(a++\n)", "f(a\r++)"),
+        ("let a: (T[\n])", "let a: (T\n[])"),
+        ("a;\n[1, , 2]", "a\n[1, , 2]"),
+        ("return {a: 1, b: 2}", "return\n{a: 1, b: 2}"),
+        ("(-a) ** b", "-a ** b"),
+        ("new A()?.b", "new A?.b"),
+        ("a = b<T>", "a = b<T>.c"),
+        ("let a: A<T>", "let a: any<T>"),
+        ("a`\\u`", "`\\u`"),
     ],
     "sql": [
         ("SeLeCt 1; select 2", "select 1 select 2"),
@@ -51,6 +59,20 @@ PAIRS = {
         ("select * from a join b on 1", "select * from a left b"),
         ("select 1 <> 2", "select 1 < > 2"),
         ("create table t (a, b)", "create table t (a, b,)"),
+        ("select left from a", "select left(name, 3) from a"),
+        ("select current_timestamp", "select current_timestamp()"),
+        ('select "max"(1)', "select 'max'(1)"),
+        ("select a collate nocase", "select a collate left"),
+        ("insert into a select 1, 2 limit 1", "insert into a values (1, 2) limit 1"),
+        ("release savepoint a", "release savepoint"),
+        ("create table if not exists if (a)", "create table if (a)"),
+        ("select 1 like 2 + 3 escape 4", "select 1 like 2 = 3 escape 4"),
+        ("select f() over (rows current row)", "select f() over (rows unbounded following)"),
+        ("create table b (window int)", "create table b (window int as (1))"),
+        (
+            "insert into a select * from a where 1 on conflict do nothing",
+            "insert into a select * from a on conflict do nothing",
+        ),
     ],
     "rust": [
         ("fn f() { a(); b() } // why", "fn f() { a() b() }"),
@@ -66,13 +88,15 @@ PAIRS = {
         ("/// a\nstruct A;", "struct A;\n/// a\n"),
         ("fn r#type(नाम: u8) {}", "fn type(a: u8) {}"),
         ("static A: u8 = 1;", "let a: u8 = 1;"),
+        ("fn f() { match a {}.b() + 1; }", "fn f() { match a {} + 1; }"),
+        ("fn f() { a = b..c; }", "fn f() { a..b = c; }"),
+        ("fn f() { (a as u8) < b; }", "fn f() { a as u8 < b; }"),
+        ("fn f() { a < -b; }", "fn f() { a <-b; }"),
+        ("fn f() { let a = b else {}; }", "fn f() { let a = {b} else {}; }"),
+        ("fn /* a */ f() {}", "fn /** a */ f() {}"),
+        ("union U { a: u8 }", "union U;"),
+        ("m!(1u);", "m!(1e);"),
     ],
-}
-
-INSTALLED = {
-    "typescript": shutil.which("node") and (ROOT / "node_modules" / "typescript").exists(),
-    "sql": True,
-    "rust": shutil.which("rustc"),
 }
 
 
@@ -81,17 +105,10 @@ def name(request):
     return request.param
 
 
-@pytest.fixture
-def verdicts(name):
-    if not INSTALLED[name]:
-        pytest.skip(f"the parser of {name} is not installed")
-    return LANGUAGES[name].verdicts
-
-
-def test_the_real_parser_tells_each_pair_apart(name, verdicts):
+def test_the_real_parser_tells_each_pair_apart(name, parser):
     valid, broken = map(list, zip(*PAIRS[name], strict=True))
-    assert False not in verdicts([TOURS[name], *valid])
-    assert verdicts(broken) == [False] * len(broken)
+    assert False not in parser.verdicts([TOURS[name], *valid])
+    assert parser.verdicts(broken) == [False] * len(broken)
 
 
 def test_the_grammar_tells_each_pair_apart(name):
@@ -105,10 +122,12 @@ def test_a_tour_is_accepted_however_it_is_saved(name):
         assert Grammar.builtin(name).explain(text) is None
 
 
-def test_small_syntax_errors_are_rejected(name, verdicts):
+def test_small_syntax_errors_are_rejected(name, parser):
     rng = random.Random(0)
     edits = [corrupt(TOURS[name], rng)[0] for _ in range(150)]
-    broken = [text for text, valid in zip(edits, verdicts(edits), strict=True) if valid is False]
+    broken = [
+        text for text, valid in zip(edits, parser.verdicts(edits), strict=True) if valid is False
+    ]
     assert len(broken) > 75
     assert sum(map(Grammar.builtin(name).accepts, broken)) <= 0.05 * len(broken)
 

@@ -51,7 +51,9 @@ class _Loader:
             case Name("NOTHING"):
                 return Choice(())
             case Name("bare", (inner,)):
-                return self._body(inner, _rebound(_rebound(context, "GAP", "EMPTY"), "LEAD", "EMPTY"))
+                return self._body(
+                    inner, _rebound(_rebound(context, "GAP", "EMPTY"), "LEAD", "EMPTY")
+                )
             case Name("where", (inner, Name(old), Name(new))):
                 return self._body(inner, _rebound(context, old, new))
         return self._choice((node,), context)
