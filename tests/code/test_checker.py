@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from banister import Grammar, LimitExceeded
+from banister import BanisterError, Grammar, LimitExceeded
 from banister.code import ToolError, command
 from banister.decoding.options import BadArgument
 from tests.code.support import scripted
@@ -140,6 +140,19 @@ def test_a_failure_sends_the_search_back():
     model = scripted({"a¦ = ¦wrong¦\n": 0.9, "b¦ = ¦right¦\n": 0.1})
     result = model.generate([], Grammar.builtin("python"), check=command("grep -q right"))
     assert result.text == "b = right\n"
+
+
+def test_the_error_shows_what_the_checker_printed():
+    check = command(["sh", "-c", "echo 'line 1: no such unit'; exit 1"])
+    with pytest.raises(BanisterError, match="line 1: no such unit"):
+        scripted({"a": 1}).generate([], Grammar.from_regex("a"), check=check)
+
+
+def test_the_checker_runs_once_on_each_text_that_the_model_ends(tmp_path):
+    check = command(["sh", "-c", 'cat "$1" >> "$0"; grep -q right "$1"', tmp_path / "seen"])
+    model = scripted({"a¦ = ¦wrong¦\n": 0.9, "b¦ = ¦right¦\n": 0.1})
+    model.generate([], Grammar.builtin("python"), check=check)
+    assert (tmp_path / "seen").read_text() == "a = wrong\nb = right\n"
 
 
 def test_a_crash_during_generation_gives_no_result():

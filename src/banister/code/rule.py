@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from banister.code.worker import EXCERPT
 from banister.decoding.constraint import AllOf
 from banister.errors import point_at
 from banister.grammar.grammar import Grammar
@@ -33,7 +34,7 @@ class CodeRule(ABC):
 
     def why_rejected(self, text: str) -> str | None:
         fault = self._known_fault(text)
-        return None if fault is None else fault.problem
+        return None if fault is None else fault.problem[:EXCERPT]
 
     def _known_fault(self, text: str) -> Fault | None:
         """The fault of a text that was just refused, which a slow rule may remember."""
