@@ -11,7 +11,7 @@ import banister
 from tests.app.scripted import serving
 
 MESSAGES = [{"role": "user", "content": "Is it cold in Oslo?"}]
-SMALL = {"model": "test", "max_tokens": 16, "extra_body": {"show_schema": False}}
+SMALL = {"model": "test", "max_tokens": 32, "extra_body": {"show_schema": False}}
 
 
 class Weather(BaseModel):

@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
@@ -50,6 +51,8 @@ def answer_on_ray(
         context.execution_options.preserve_order = True
         context.enable_progress_bars = False
         logging.getLogger("ray.data").setLevel(logging.ERROR)
+        # `max_task_retries` has no other way in that every allowed version of Ray knows.
+        warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
 
         # Small jobs get small blocks, so that every worker has some.
         blocks = min(len(rows), max(len(rows) // (2 * batch_size), 4 * cluster.workers))
