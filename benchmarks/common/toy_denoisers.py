@@ -48,6 +48,11 @@ def wishing(vocabulary: Vocabulary, wishes: Sequence[dict], length: int = 64) ->
     return fixed(table, vocabulary)
 
 
+def reciting(text: str, vocabulary: Vocabulary = PIECES, length: int = 128) -> Model:
+    """Is sure of `text`, a character a slot, and then of the end."""
+    return wishing(vocabulary, [{character: 0.99} for character in text], length)
+
+
 def token_of(vocabulary: Vocabulary, piece: str) -> int:
     return vocabulary.tokens.index(piece.encode()) if piece else vocabulary.end_tokens[0]
 

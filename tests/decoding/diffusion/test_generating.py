@@ -112,7 +112,7 @@ def test_a_weak_token_gives_way_to_a_confident_one():
         second = [0.01, 0.01, 0.01, 0.96, 0.01] if slots[0] is not None else [0.2] * 5
         return np.log([[0.4, 0.35, 0.1, 0.1, 0.05], second, [0.19] * 4 + [0.24]])
 
-    model, grammar = toys.denoiser(pieces, rows), Grammar.from_regex("(ax|by)[ab]?")
+    model, grammar = toys.denoiser(pieces, rows), Grammar.from_regex("(a[xb]|by)[ab]?")
     result = model.generate([], grammar, max_tokens=3, order="left")
     assert (result.text, result.backtracks, result.passes) == ("by", 1, 3)
 

@@ -103,7 +103,16 @@ def test_a_refusal_does_not_comment_out_given_code():
     model = toys.wishing(PIECES, [{"]": 0.6, "//": 0.3, ";": 0.09}] * 30)
     assert model.infill(fragments, CPP, max_tokens=1).fills == [";"]
     willing = toys.wishing(PIECES, [{"//": 0.9}] * 30)
-    assert willing.infill(fragments, CPP, max_tokens=1).fills == ["//"]
+    assert willing.infill(fragments, CPP, max_tokens=1).fills == [";"]
+    assert willing.infill(["int f() {", "\nreturn 1; }"], CPP, max_tokens=1).fills == ["//"]
+
+
+@pytest.mark.parametrize("options", [{}, {"timeout": 0}, {"max_passes": 2}, {"hole_lengths": [1]}])
+@pytest.mark.parametrize("fragments", [["name = getattr", "le__', None)\n"]])
+def test_no_fill_comments_out_given_code_while_another_exists(fragments, options):
+    model = toys.wishing(PIECES, [{"#": 0.9}] * 99, length=99)
+    result = model.infill(fragments, PYTHON, max_tokens=16, **options)
+    assert fragments[1].split()[-1].strip(")") in ast.dump(ast.parse(result.text))
 
 
 class SpacedWords(Tokenizer):

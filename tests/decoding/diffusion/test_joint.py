@@ -68,6 +68,16 @@ def test_a_sampled_step_follows_the_model_given_validity(grammar, is_valid):
     assert all(each.exact for each in results)
 
 
+@pytest.mark.parametrize("options", [{"steps": 1, "timeout": 60}, {"max_passes": 1}, {}])
+def test_draws_that_a_limit_or_luck_kept_to_one_step_are_not_exact(options):
+    model = toys.fixed([[0.3, 0.1, 0, 0, 0, 0.6]] * 3, VOCABULARY)
+    results = model.sample(
+        [], Grammar.from_regex("a*"), n=30, max_tokens=3, method="joint", seed=0, **options
+    )
+    assert any(each.passes == 1 for each in results)
+    assert not any(each.exact for each in results)
+
+
 def test_the_likeliest_fills_are_found():
     for seed in range(10):
         table = np.random.default_rng(seed).dirichlet([0.5] * (END + 1), size=7)

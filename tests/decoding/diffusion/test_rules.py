@@ -48,6 +48,7 @@ def test_check_finds_the_only_text_it_takes_and_sees_none_twice(method, temperat
             check=lambda text, asked=asked, wanted=wanted: asked.append(text) or text == wanted,
             max_tokens=4,
             method=method,
+            allow_cut=method == "splice",
             temperature=temperature,
             seed=seed,
         )
@@ -127,6 +128,58 @@ def test_a_rule_can_say_where_the_text_went_wrong():
     model = toys.wishing(LETTERS, [{"a": 0.6, "b": 0.3}] * 20)
     result = model.generate([], NoLateA(), max_tokens=21, steps=3)
     assert (result.text, result.backtracks) == ("a" * 17 + "baa", 1)
+
+
+def test_a_rule_can_say_where_a_prefix_was_doomed():
+    class NoEarlyA:
+        def can_continue(self, prefix):
+            return len(prefix) < 12 or prefix[2] != "a"
+
+        def accepts(self, text):
+            return self.can_continue(text)
+
+        def doomed_at(self, prefix):
+            return 2
+
+    model = toys.wishing(LETTERS, [{"a": 0.6, "b": 0.3}] * 14)
+    result = model.generate([], NoEarlyA(), max_tokens=15, order="left")
+    assert (result.text, result.backtracks) == ("aab" + "a" * 11, 1)
+
+
+def test_a_rule_can_mend_an_ending():
+    class Signed:
+        def can_continue(self, prefix):
+            return True
+
+        def accepts(self, text):
+            return text.endswith("bcbcb")
+
+        def mended(self, text):
+            return text + "bcbcb"
+
+    result = toys.wishing(LETTERS, [{"a": 0.9}] * 12).generate([], Signed(), max_tokens=12)
+    assert (result.text, result.shortened, result.backtracks) == ("a" * 7 + "bcbcb", True, 0)
+
+
+def test_errors_name_the_given_text_and_quote_the_rule():
+    class Never:
+        def can_continue(self, prefix):
+            return "c" not in prefix
+
+        def accepts(self, text):
+            return False
+
+        def why_rejected(self, text):
+            return f"{text} is out of stock"
+
+    model = toys.wishing(vocabulary_of("abc\n"), [{"a": 0.9}])
+    with pytest.raises(Unsatisfiable, match="line 2"):
+        model.generate([], Never(), prefix="ab\nacb")
+    assert not model.seen
+    with pytest.raises(Unsatisfiable, match="a is out of stock"):
+        model.generate([], all_of(Grammar.from_regex("a"), Never()), max_tokens=2)
+    with pytest.raises(Unsatisfiable, match="cannot spell any valid text"):
+        model.generate([], {"type": "object"}, max_tokens=9)
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -46,11 +46,8 @@ class DiffusionDecoder:
 
     def decode(self, task: Task[DiffusionOptions]) -> Steps:
         options = task.options
-        length = options.max_tokens
-        if length is None and task.fragments is None:
-            length = self.conventions.max_tokens
-        elif length is None:
-            length = max([_HOLE_TOKENS, *(options.hole_lengths or ())])
+        hole = max([_HOLE_TOKENS, *(options.hole_lengths or ())])
+        length = options.budget(self.conventions.max_tokens if task.fragments is None else hole)
         problem = Problem(task, self._layouts(task), length, heals=task.fragments is not None)
         joint = cache(JointSolver)
         seeds = np.random.SeedSequence(None if options.seed is None else int(options.seed) % 2**64)
@@ -74,9 +71,9 @@ class DiffusionDecoder:
             longer = Vocabulary([*vocabulary.tokens, None], [len(vocabulary)])
             kinds = TokenKinds(longer, len(vocabulary))
         fragments = task.fragments or (task.options.prefix, "")
-        return partial(
-            Layout, task.prompt, kinds, self.prompter, self.conventions, fragments, infilling
-        )
+        # A file with no instruction still starts as the tokenizer starts any document.
+        prompt = task.prompt or (self.prompter.encode("", raw=True) if infilling else [])
+        return partial(Layout, prompt, kinds, self.prompter, self.conventions, fragments, infilling)
 
 
 def _side_by_side(runs: list[Run]) -> Steps:

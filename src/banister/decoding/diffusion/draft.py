@@ -33,8 +33,8 @@ class Draft:
         self.layout = layout
         self.canvas = canvas
         self.slots = layout.blank()
-        self.probabilities: dict[int, float] = {}
-        """The probability of each drawn token, oldest first. Padding has none."""
+        self.draws: dict[int, Draw] = {}
+        """How each slot was filled, oldest first. Padding has none."""
         self.pinned = 0
         """No slot before this position is remasked."""
         self.settled = 0
@@ -47,11 +47,11 @@ class Draft:
     def fork(self) -> Self:
         twin = copy.copy(self)
         twin.canvas = None if self.canvas is None else self.canvas.fork()
-        twin.slots, twin.probabilities = list(self.slots), dict(self.probabilities)
+        twin.slots, twin.draws = list(self.slots), dict(self.draws)
         return twin
 
     def adopt(self, other: "Draft") -> None:
-        self.canvas, self.slots, self.probabilities = other.canvas, other.slots, other.probabilities
+        self.canvas, self.slots, self.draws = other.canvas, other.slots, other.draws
 
     def masks(self, stop: int | None = None) -> list[int]:
         return [position for position, slot in enumerate(self.slots[:stop]) if slot is None]
@@ -65,16 +65,12 @@ class Draft:
 
     def drawn(self, start: int = 0) -> list[Draw]:
         """The model's tokens from `start` on, oldest first."""
-        return [
-            Draw(position, token, probability)
-            for position, probability in self.probabilities.items()
-            if position >= start and isinstance(token := self.slots[position], int)
-        ]
+        return [draw for position, draw in self.draws.items() if position >= start]
 
-    def known_bytes(self) -> bytes:
-        """The text up to the first mask."""
-        pieces = self.layout.pieces(self.slots[: self.frontier()])
-        return b"".join(pieces[:-1] if self.is_open() else pieces)
+    def known_bytes(self, stop: int | None = None) -> bytes:
+        """The text up to the first mask, or up to the slot `stop` before it."""
+        pieces = self.layout.pieces(self.slots[: self.frontier() if stop is None else stop])
+        return b"".join(pieces[:-1] if self.is_open() or stop is not None else pieces)
 
     def known_text(self) -> str | None:
         """The whole characters of `known_bytes`, or None if they are not UTF-8."""
@@ -94,10 +90,14 @@ class Draft:
             return False
         for position, token in changes.items():
             self.slots[position] = token
-        self.probabilities.update((draw.position, draw.probability) for draw in draws)
+        self.draws.update((draw.position, draw) for draw in draws)
         for position in padding:
-            self.probabilities.pop(position, None)
+            self.draws.pop(position, None)
         return True
+
+    def supply(self, tokens: Iterable[tuple[int, int]]) -> bool:
+        """Places the grammar's own choice of a token at each position."""
+        return self.place([Draw(position, token, 1.0, made_up=True) for position, token in tokens])
 
     def place_most(self, draws: Sequence[Draw]) -> list[Draw]:
         """Commits what fits, the earlier draws first, and returns the rest."""
@@ -115,7 +115,7 @@ class Draft:
                 self._unset(position)
                 stop = self.layout.hole_at(position).stop
                 for later in range(position + 1, stop):
-                    if self.slots[later] is None or later in self.probabilities:
+                    if self.slots[later] is None or later in self.draws:
                         break
                     self._unset(later)
 
@@ -146,7 +146,7 @@ class Draft:
 
     def _unset(self, position: int) -> None:
         self.slots[position] = None
-        self.probabilities.pop(position, None)
+        self.draws.pop(position, None)
         if self.canvas is not None:
             self.canvas.clear(position)
 

@@ -71,12 +71,12 @@ def _probe(
     return ending
 
 
-def narrow(draft: Draft, lengths: Sequence[Sequence[int]], start: int = 0) -> bool:
+def narrow(draft: Draft, lengths: Sequence[Sequence[int]], start: int = 0) -> None:
     """Ends each hole at the best of its `lengths` that leaves room for a valid text.
 
-    Slots before `start` are left alone. Returns whether every hole got its first choice.
+    Slots before `start` are left alone.
     """
-    end, as_wished = draft.layout.kinds.vocabulary.end_tokens[0], True
+    end = draft.layout.kinds.vocabulary.end_tokens[0]
     for hole, ranked in zip(draft.layout.holes, lengths, strict=True):
         untried = (n for n in range(ranked[0], len(hole)) if n not in ranked) if ranked else ()
         for length in chain(ranked, untried):
@@ -84,5 +84,3 @@ def narrow(draft: Draft, lengths: Sequence[Sequence[int]], start: int = 0) -> bo
                 break
             if draft.place([Draw(hole.start + length, end, _LENGTH_PROBABILITY)]):
                 break
-            as_wished = False
-    return as_wished

@@ -25,6 +25,8 @@ class Draw(NamedTuple):
     position: int
     token: int
     probability: float
+    made_up: bool = False
+    """The grammar chose the token, not the model."""
 
 
 class SlotLogits:
@@ -131,7 +133,7 @@ class SlotLogits:
         return -np.sort(np.partition(-values, count - 1)[:, :count])
 
     def _entropies(self, weights: Any) -> Any:
-        return -(weights * np.log(np.maximum(weights, 1e-300))).sum(-1)
+        return -(weights * np.log(np.maximum(weights, np.finfo(weights.dtype).tiny))).sum(-1)
 
     def _invert(self, weights: Any, uniforms: Any) -> Any:
         sums = weights.cumsum(-1)

@@ -7,9 +7,9 @@ import numpy as np
 
 from banister.decoding.diffusion.denoiser import MaskedInput
 from banister.decoding.diffusion.draft import Draft
-from banister.decoding.diffusion.logits import Prediction, SlotLogits
+from banister.decoding.diffusion.logits import Draw, Prediction, SlotLogits
 from banister.decoding.diffusion.problem import Problem
-from banister.decoding.diffusion.schedule import Step, plan, quota
+from banister.decoding.diffusion.schedule import Quota, Step, plan, quota
 from banister.decoding.sampling import Sampling
 from banister.decoding.task import Work
 
@@ -18,15 +18,22 @@ _REACH = 8
 # By default `max_passes` allows this many whole attempts, and this many passes more.
 _ATTEMPTS = 4
 _SPARE_PASSES = 256
+# A run may fall behind its schedule while this many times the usual pace would catch up.
+_CATCH_UP = 4
 
 
 class Unmasker(Protocol):
     """A method's rule for which draws go into its draft."""
 
     draft: Draft
+    guides: bool
+    """It may fill more or fewer masks than the pace asks for."""
 
-    def commit(self, prediction: Prediction, quota: int, may_remask: bool) -> bool:
-        """Fills up to `quota` of the predicted masks. False if it cannot go on."""
+    def commit(self, prediction: Prediction, quota: Quota) -> bool:
+        """Fills some of the predicted masks. False if it cannot go on."""
+
+    def firm(self) -> int:
+        """The first position that it may yet change, however far back that is."""
 
 
 class DenoisingLoop:
@@ -37,6 +44,8 @@ class DenoisingLoop:
         self.passes = 0
         self.masks = max(1, problem.layout.length * len(problem.layout.holes))
         """How many masks the `steps` option is for."""
+        self.wishes: dict[int, Draw] = {}
+        """The model's own last draw at each position, before any method has had its say."""
         self._random = random
         self._memo: dict[str, Any] = {}
         self._block_length = problem.options.block_length or problem.layout.conventions.block_length
@@ -49,9 +58,13 @@ class DenoisingLoop:
     def denoise(self, unmasker: Unmasker, redraws: bool = False) -> Work[None]:
         """Fills the masks. Some are left at a dead end, or when time or passes run out."""
         draft, layout = unmasker.draft, self.problem.layout
+        steps = 0
         while (masks := draft.masks()) and not self.is_spent():
-            steps = min(self._steps_for(len(masks), redraws), self.max_passes - self.passes)
+            if not steps:
+                steps = min(self._steps_for(len(masks), redraws), self.max_passes - self.passes)
+                fastest = ceil(_CATCH_UP * len(masks) / steps)
             for step in plan(masks, steps, self._block_length):
+                steps -= 1
                 if not (wanted := draft.masks(step.block.stop)):
                     continue
                 if self.is_spent():
@@ -62,10 +75,13 @@ class DenoisingLoop:
                 prediction = yield from self.predict(draft, wanted, step)
                 if redraws:
                     draft.clear_text(step.block.start)
-                count = quota(layout.conventions.pace, step, prediction)
-                if not unmasker.commit(prediction, count, not step.final):
+                most, before = quota(layout.conventions.pace, step, prediction), len(draft.masks())
+                least = min(len(wanted), before - fastest * steps)
+                if not unmasker.commit(prediction, Quota(most, least, step.final)):
                     return
-                self._settle(draft, step.block.start if redraws else len(draft.slots))
+                self._settle(draft, step.block.start if redraws else unmasker.firm())
+                if unmasker.guides and before - len(draft.masks()) != most:
+                    break  # The steps that are left are shared out anew.
 
     def predict(
         self, draft: Draft, wanted: list[int], step: Step | None = None
@@ -76,7 +92,9 @@ class DenoisingLoop:
         (rows,) = yield from self.ask([MaskedInput(tokens, places, progress, seed, self._memo)])
         options = self.problem.options
         draft.layout.prepare(rows, wanted, Sampling.of(options))
-        return Prediction(rows, wanted, self.problem.order, self._random, options.temperature == 0)
+        found = Prediction(rows, wanted, self.problem.order, self._random, options.temperature == 0)
+        self.wishes.update(found.draws)
+        return found
 
     def ask(self, requests: list[MaskedInput]) -> Work[list[SlotLogits]]:
         self.passes += len(requests)

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache, partial
 
+from banister.decoding.budget import first_closing
 from banister.decoding.constraint import AllOf, Check
 from banister.decoding.diffusion.draft import CanvasLike, Draft
 from banister.decoding.diffusion.layout import LayOut
@@ -27,15 +28,19 @@ class Problem:
         self.options = options = task.options
         grammars = task.constraint.grammars
         self.grammar = grammars[0] if grammars else None
+        self.is_json = AllOf(grammars[:1]).is_json
         self.has_late_rule = self.grammar is not None and self.grammar.rules.check is not None
         rules = task.constraint.rules
         self.has_rules = bool(rules or grammars[1:])
         self.prefix_rules = AllOf(grammars[1:], tuple(r for r in rules if not isinstance(r, Check)))
         self._checks = AllOf(rules=tuple(rule for rule in rules if isinstance(rule, Check)))
         self.can_continue = lru_cache(maxsize=1)(self.prefix_rules.can_continue)
-        self.prefix_rules_accept = cache(self.prefix_rules.accepts)
-        self._checks_accept = cache(self._checks.accepts)
+        self.prefix_rules_accept = cache(partial(self._accepts, self.prefix_rules))
+        self._checks_accept = cache(partial(self._accepts, self._checks))
+        self._refused: tuple[AllOf, str] | None = None
         self._lay_out = lay_out
+        given = task.fragments[0] if task.fragments else options.prefix
+        task.constraint.require_start(given, "the first fragment" if task.fragments else "prefix")
         while True:
             self.layout = lay_out(length, heals)
             try:
@@ -44,10 +49,10 @@ class Problem:
             except Unsatisfiable:
                 if any(self.layout.borrows):
                     heals = False
-                elif options.max_tokens is None and length < _LONGEST_UNASKED:
-                    length *= 2
+                elif length < (longest := options.budget(_LONGEST_UNASKED)):
+                    length = min(2 * length, longest)
                 else:
-                    self._blame_given_text()
+                    self._name_the_cause()
                     raise
         if options.hole_lengths is not None and (
             task.fragments is None or len(options.hole_lengths) != len(self.layout.holes)
@@ -61,6 +66,11 @@ class Problem:
         assert self.grammar is not None
         matcher = self.grammar.matcher(self.layout.kinds.vocabulary)
         matcher.advance_bytes(self.layout.given[0])
+        return matcher
+
+    def matcher_after(self, known: bytes) -> Matcher:
+        matcher = self.start.fork()
+        matcher.advance_bytes(known[len(self.layout.given[0]) :])
         return matcher
 
     @cached_property
@@ -83,8 +93,14 @@ class Problem:
 
     def valid_text(self, draft: Draft) -> str | None:
         text = self.text_of(draft)
-        valid = text is not None and self.prefix_rules_accept(text) and self._checks_accept(text)
-        return text if valid else None
+        if text is None or not self.prefix_rules_accept(text):
+            return None
+        return text if self._checks_accept(text) else None
+
+    def last_refusal(self) -> str:
+        """The end of an error message: why a rule refused the last finished text, if it says."""
+        why = self._refused and self._refused[0].why_rejected(self._refused[1])
+        return f" (the last one was refused: {why})" if why else ""
 
     def rules_allow(self, draft: Draft) -> bool:
         """Whether the rules about prefixes take the text up to the first mask."""
@@ -105,12 +121,20 @@ class Problem:
             offset = objector.rejected_at(text)
         return token_at(offset, draft.frontier(), partial(self.layout.start, draft.slots))
 
-    def _blame_given_text(self) -> None:
-        """Raises a better error where no canvas of any length would do."""
-        if self.grammar is not None and self.layout.holes:
-            with suppress(LimitExceeded):
-                if problem := self.grammar.explain(list(self.layout.fragments)):
-                    raise Unsatisfiable(f"no text meets the constraint: {problem}") from None
+    def _accepts(self, rules: AllOf, text: str) -> bool:
+        if not (accepted := rules.accepts(text)):
+            self._refused = rules, text
+        return accepted
+
+    def _name_the_cause(self) -> None:
+        """Raises an error that blames the given text, the tokenizer or the canvas's length."""
+        if self.grammar is None or not self.layout.holes:
+            return
+        with suppress(LimitExceeded):
+            if fault := self.grammar.explain(list(self.layout.fragments)):
+                raise Unsatisfiable(f"no text meets the constraint: {fault}") from None
+            if not self.layout.infilling:
+                first_closing(self.start, self.layout.length, "max_tokens")
 
     def _blank_canvas(self) -> CanvasLike | None:
         layout = self.layout

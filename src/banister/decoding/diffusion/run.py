@@ -3,29 +3,32 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from banister.decoding.comments import first_swallowing
 from banister.decoding.constraint import AllOf
 from banister.decoding.diffusion.draft import Draft
-from banister.decoding.diffusion.endings import Endings
+from banister.decoding.diffusion.endings import Cut, Endings, find_cut
 from banister.decoding.diffusion.lengths import narrow, rank_lengths
-from banister.decoding.diffusion.logits import Draw
 from banister.decoding.diffusion.loop import DenoisingLoop
 from banister.decoding.diffusion.methods.adaptive import AdaptiveUnmasker
 from banister.decoding.diffusion.methods.backtracking import Backtracker, Branch
+from banister.decoding.diffusion.methods.guided import GuidedUnmasker
 from banister.decoding.diffusion.methods.joint import JointSolver
+from banister.decoding.diffusion.methods.members import DoubtfulMembers
 from banister.decoding.diffusion.methods.published import (
     MAX_REFUSALS,
     ProposeAndReject,
     UnboundedCanvas,
 )
 from banister.decoding.diffusion.problem import Problem
-from banister.decoding.result import Result
+from banister.decoding.options import BadArgument
+from banister.decoding.result import Result, cut_short
 from banister.decoding.shortening import shorten
 from banister.decoding.task import Work
-from banister.errors import LimitExceeded, Unsatisfiable
+from banister.errors import CutShort, LimitExceeded, Unsatisfiable
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,26 +70,59 @@ class Run:
         self.draft = problem.draft()
         joint = problem.options.method == "joint" and problem.grammar is not None
         self._joint = self._joint_of(problem) if joint else None
-        self._unmasker = AdaptiveUnmasker(problem, self.draft, self._repairs, self._joint)
+        layout = problem.layout
+        plain = joint or problem.grammar is None or layout.infilling or layout.conventions.redraws
+        kind = AdaptiveUnmasker if plain else GuidedUnmasker
+        self._unmasker = kind(problem, self.draft, self._repairs, self._joint)
         self._lengths: list[list[int]] = []
         self._published_refusals = 0
         self._hopeless: set[str] = set()
-        self._cut_short = False
+        self.loop.wishes.clear()
 
     def _write(self) -> Work[str]:
-        problem, layout, as_wished = self.problem, self.problem.layout, True
+        problem, layout = self.problem, self.problem.layout
         if layout.infilling and layout.holes:
             self._lengths = yield from rank_lengths(self.loop)
-            as_wished = narrow(self.draft, self._lengths)
+            narrow(self.draft, self._lengths)
             self.loop.masks = max(1, len(self.draft.masks()))
         if problem.options.method in ("reject", "splice") and problem.grammar is not None:
             yield from self._propose_and_reject(UnboundedCanvas(problem.grammar, layout))
         else:
             yield from self.loop.denoise(self._unmasker, layout.conventions.redraws)
+        if isinstance(self._unmasker, GuidedUnmasker) and self._unmasker.doubts:
+            self._leave_out(self._unmasker.doubts)
         text = yield from self._make_valid()
-        if layout.infilling and (self._unmasker.refused or self._backtracks or not as_wished):
-            text = yield from self._spare_given_code(text)
-        return text
+        return (yield from self._spare_given_code(text)) if layout.infilling else text
+
+    def _leave_out(self, doubts: DoubtfulMembers) -> None:
+        # A text that was cut stays as it is, so that the result can say where.
+        if self.problem.text_of(self.draft) and not self._cut() and doubts.leave_out():
+            self.loop.wishes.clear()
+            self._unmasker.exhaustive = False
+
+    def _cut(self) -> Cut | None:
+        return find_cut(self.problem, self.draft, self.loop.wishes)
+
+    def _judged(self) -> str | None:
+        """The draft's text if it is valid. Users' functions see only what the model wrote."""
+        task = self.problem.task
+        if not task.may_close and self.problem.text_of(self.draft) is not None:
+            if (cut := self._cut()) and cut.made_up:
+                raise CutShort(
+                    f"the model finished no valid text {self._limit()}, or pass allow_cut=True to "
+                    "let the check judge a text that the grammar has closed"
+                )
+            if cut and task.constraint.has_validators:
+                raise cut_short(cut.fields)
+        return self.problem.valid_text(self.draft)
+
+    def _limit(self) -> str:
+        within, option = "within max_tokens", "max_tokens"
+        if self.problem.task.out_of_time():
+            within, option = "within the timeout", "timeout"
+        elif self.loop.is_spent():
+            within, option = f"in {self.loop.max_passes} passes", "max_passes"
+        return f"{within}{self.problem.last_refusal()}: raise {option}"
 
     def _propose_and_reject(self, unbounded: UnboundedCanvas) -> Work[None]:
         exact = self.draft
@@ -109,7 +145,7 @@ class Run:
     def _make_valid(self) -> Work[str]:
         problem, draft = self.problem, self.draft
         backtracker = Backtracker(self._repairs, problem.options.temperature == 0)
-        while (text := problem.valid_text(draft)) is None:
+        while (text := self._judged()) is None:
             searches = problem.has_rules or (problem.has_late_rule and not draft.checks_late)
             if self.loop.is_spent() or not searches:
                 return self._close()
@@ -144,8 +180,9 @@ class Run:
             branch = backtracker.take(blamed)
             if branch is None:
                 if self._unmasker.exhaustive:
-                    raise Unsatisfiable("no text within max_tokens satisfies the constraint")
-                raise LimitExceeded("the search for a valid text gave up: raise max_tokens")
+                    why = self.problem.last_refusal()
+                    raise Unsatisfiable(f"no text within max_tokens satisfies the constraint{why}")
+                raise LimitExceeded(f"the search found no valid text {self._limit()}")
             if (yield from self._enter(branch)):
                 return
 
@@ -164,7 +201,7 @@ class Run:
     def _ran_out_of_slots(self) -> bool:
         """Whether the fault is only the canvas's end, which a user's rule cannot foresee."""
         problem, draft = self.problem, self.draft
-        if problem.layout.infilling or problem.prefix_rules == AllOf():
+        if problem.layout.infilling:
             return False
         if draft.frontier() < len(draft.slots) - 1 or set(draft.slots) & problem.layout.kinds.ends:
             return False
@@ -172,31 +209,25 @@ class Run:
 
     def _shorten(self) -> str | None:
         problem, draft = self.problem, self.draft
+        if not problem.task.may_close or problem.prefix_rules == AllOf():
+            return None
         endings = Endings(problem, draft)
         closed = shorten(endings, endings.length, problem.task.constraint, self._hopeless)
         if closed is None:
             return None
         draft.adopt(closed)
-        self._cut_short = True
         return problem.valid_text(draft)
 
     def _close(self) -> str:
         """Ends the text without the model."""
         problem, draft = self.problem, self.draft
-        self._cut_short = True
         if draft.canvas is not None:
             self._finish_by_grammar()
         while draft.is_open():
-            draft.place([Draw(draft.frontier(), problem.layout.kinds.vocabulary.end_tokens[0], 1)])
-        if (text := problem.valid_text(draft)) is not None:
+            draft.supply([(draft.frontier(), problem.layout.kinds.vocabulary.end_tokens[0])])
+        if (text := self._judged()) is not None or (text := self._shorten()) is not None:
             return text
-        if problem.prefix_rules != AllOf() and (text := self._shorten()) is not None:
-            return text
-        if problem.task.out_of_time():
-            raise LimitExceeded("no text passed the constraint within the timeout: raise timeout")
-        raise LimitExceeded(
-            f"no text passed the constraint in {self.loop.max_passes} passes: raise max_passes"
-        )
+        raise LimitExceeded(f"no text passed the constraint {self._limit()}")
 
     def _finish_by_grammar(self) -> None:
         draft = self.draft
@@ -208,48 +239,82 @@ class Run:
             raise Unsatisfiable("no valid text fits in max_tokens")
         draft.checks_late = False
         pairs = enumerate(zip(self.problem.layout.packed(witness), draft.slots, strict=True))
-        draft.place(
-            [Draw(at, new, 1.0) for at, (new, old) in pairs if isinstance(new, int) and new != old]
-        )
-        self._unmasker.forced = True
+        draft.supply((at, new) for at, (new, old) in pairs if isinstance(new, int) and new != old)
 
     def _spare_given_code(self, text: str) -> Work[str]:
-        """Fills again, with no comments, from a hole whose comment has swallowed given code."""
-        problem, draft, layout = self.problem, self.draft, self.problem.layout
-        if problem.grammar is None or self.loop.is_spent():
+        """Fills again from a hole whose comment has swallowed given code, if another fill exists.
+
+        The model tries at its own lengths, and then with the room that the grammar's fills need.
+        """
+        draft, layout = self.draft, self.problem.layout
+        if (hole := self._swallowing()) is None:
             return text
-        fills = [layout.kinds.vocabulary.spell(each) for each in layout.fills(draft.slots)]
-        hole = first_swallowing(problem.start, fills, layout.given[1:])
-        if hole is None:
-            return text
-        first = draft.fork()
-        draft.clear_text(layout.holes[hole].start)
+        first, holes = draft.fork(), layout.holes[hole:]
+        own = layout.fills(draft.slots)[hole:]
+        spare = self._fills_by_grammar(hole)
         self._unmasker.in_order = self._unmasker.bars_comments = True
-        self._backtracks += 1
-        yield from self.loop.denoise(self._unmasker)
-        if (second := problem.valid_text(draft)) is not None:
-            return second
+        draft.pinned, draft.checks_late = 0, False
+        end = layout.kinds.vocabulary.end_tokens[0]
+        for fills, by_model in [(own, True), *([(spare, True), (spare, False)] if spare else [])]:
+            self._backtracks += 1
+            draft.clear(range(holes[0].start, len(draft.slots)))
+            if by_model:
+                narrow(draft, [[]] * hole + [[len(fill)] for fill in fills])
+                yield from self.loop.denoise(self._unmasker)
+            else:
+                slots = (
+                    zip(h, [*fill, end], strict=False) for h, fill in zip(holes, fills, strict=True)
+                )
+                draft.supply(chain.from_iterable(slots))
+            if self._swallowing() is None and (second := self._judged()) is not None:
+                return second
         draft.adopt(first)
         return text
 
+    def _swallowing(self) -> int | None:
+        layout = self.problem.layout
+        if self.problem.grammar is None or self.draft.is_open():
+            return None
+        fills = [layout.kinds.vocabulary.spell(each) for each in layout.fills(self.draft.slots)]
+        return first_swallowing(self.problem.start, fills, layout.given[1:])
+
+    def _fills_by_grammar(self, hole: int) -> list[list[int]]:
+        """The tokens of the grammar's own fills from `hole` on, or none."""
+        problem, layout = self.problem, self.problem.layout
+        assert problem.grammar is not None and problem.task.fragments is not None
+        before = (
+            layout.start(self.draft.slots, layout.holes[hole].start) + " " * layout.borrows[hole]
+        )
+        with suppress(LimitExceeded, BadArgument):
+            texts = problem.grammar.complete([before, *problem.task.fragments[hole + 1 :]]) or []
+            pairs = zip(layout.borrows[hole:], texts, strict=False)
+            return [layout.prompter.encode_text(" " * owes + text) for owes, text in pairs]
+        return []
+
     def _result(self, text: str) -> DiffusionResult:
         problem, layout, unmasker = self.problem, self.problem.layout, self._unmasker
-        fills = layout.fills(self.draft.slots)
-        full = any(len(fill) == layout.length for fill in fills)
-        shortened = unmasker.forced or self._cut_short or (full and unmasker.cramped)
-        joint = (
-            self._joint is not None and not self._joint.pruned and problem.options.temperature > 0
-        )
+        fills, cut = layout.fills(self.draft.slots), self._cut()
+        fields = cut.fields if cut else []
         return DiffusionResult(
             text=text,
             tokens=[token for fill in fills for token in fill],
-            value=problem.task.constraint.value_of(text),
+            parsed=problem.task.parse(text, fields),
             passes=self.loop.passes,
             backtracks=self._backtracks + unmasker.remaskings,
-            exact=joint and self.loop.passes == 1 and not (unmasker.refused or shortened),
-            shortened=shortened,
+            exact=self._is_exact() and not (cut and cut.made_up),
+            shortened=cut is not None,
+            cut=fields,
             fills=layout.texts(fills, final=True) if layout.infilling else [],
             prompt_tokens=len(problem.task.prompt),
             refusals=len(unmasker.refused) + self._published_refusals,
-            forced=unmasker.forced,
+            forced=cut is not None and cut.made_up,
         )
+
+    def _is_exact(self) -> bool:
+        """Whether one sampled joint step was planned and taken. Draws that happen to need only one
+        step, or to beat a timeout, are no fair sample."""
+        options, layout = self.problem.options, self.problem.layout
+        if self._joint is None or self._joint.pruned or self._unmasker.refused or layout.infilling:
+            return False
+        one_step = (options.steps == 1 or layout.length == 1) and self.loop.passes == 1
+        return one_step and options.temperature > 0 and options.timeout is None

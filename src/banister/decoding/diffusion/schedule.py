@@ -23,6 +23,16 @@ class Step(NamedTuple):
     """No step follows, so nothing may be remasked."""
 
 
+class Quota(NamedTuple):
+    """How many masks a step fills."""
+
+    most: int
+    """By the family's pace."""
+    least: int
+    """With fewer, the steps that are left could not catch up."""
+    final: bool
+
+
 def plan(masks: list[int], steps: int, block_length: int | None) -> Iterator[Step]:
     """`steps` steps over blocks from left to right, shared out by their numbers of masks."""
     length = max(block_length or len(masks), ceil(len(masks) / steps))

@@ -16,6 +16,7 @@ from banister.decoding.diffusion.draft import Draft
 from banister.decoding.diffusion.logits import Draw, Ids, Prediction
 from banister.decoding.diffusion.methods.joint import JointSolver
 from banister.decoding.diffusion.problem import Problem
+from banister.decoding.diffusion.schedule import Quota
 from banister.engine.matcher import Matcher
 
 # A refused token that holds more than this share of its row means that the valid mass collapsed.
@@ -44,44 +45,46 @@ class AdaptiveUnmasker:
         self.random = random
         self.refused: set[tuple[int, int]] = set()
         self.remaskings = 0
-        self.forced = False
-        """The grammar supplied a token that the model's ranking did not reach."""
-        self.cramped = False
-        """The grammar would have taken a token, but the slots left were too few."""
         self.exhaustive = True
         """No dead end came from a limit on tries."""
         self.in_order = False
         """Commit only at the first mask, where rules about prefixes can judge a token."""
-        self.bars_comments = False
+        self.bars_comments = self.guides = False
         self._joint = joint
         self._ends = problem.layout.kinds.ends
         self._read: tuple[bytes, Matcher] | None = None
 
-    def commit(self, prediction: Prediction, quota: int, may_remask: bool) -> bool:
-        """Fills up to `quota` masks. False at a dead end."""
-        draft = self.draft
-        if self._joint is not None and not (draft.checks_late or self.in_order):
-            self._joint.revise(draft, prediction, self.random)
-        if self.refused and self._first_draw_is_hopeless(prediction):
+    def commit(self, prediction: Prediction, quota: Quota) -> bool:
+        if self._joint is not None and not (self.draft.checks_late or self.in_order):
+            self._joint.revise(self.draft, prediction, self.random)
+        left = quota.most
+        if not self.in_order:
+            left -= self._commit_ahead(self._chosen(prediction, left), not quota.final)
+        while left > 0 and self.draft.frontier() in prediction.draws:
             if not self.fill_first(prediction):
                 return False
-            quota -= 1
-        if not self.in_order and quota:
-            chosen = [
-                draw
-                for draw in prediction.ranked()
-                if draft.slots[draw.position] is None and draw[:2] not in self.refused
-            ][:quota]
-            refused = self._place_most(chosen)
-            quota -= len(chosen) - len(refused)
-            self.refused.update((draw.position, draw.token) for draw in refused)
-            if refused and may_remask and not self.in_order and self._make_room(refused[0]):
-                quota -= 1
-        while quota > 0 and draft.frontier() in prediction.draws:
-            if not self.fill_first(prediction):
-                return False
-            quota -= 1
+            left -= 1
         return True
+
+    def firm(self) -> int:
+        return len(self.draft.slots)
+
+    def _chosen(self, prediction: Prediction, count: int) -> list[Draw]:
+        return [draw for draw in prediction.ranked() if draw[:2] not in self.refused][:count]
+
+    def _commit_ahead(self, draws: list[Draw], may_remask: bool) -> int:
+        """Places those of `draws` that fit, wherever they lie, and counts them."""
+        trial = self.draft.fork()
+        refused = trial.place_most(draws)
+        if trial.frontier() == self.draft.frontier() or self.problem.rules_allow(trial):
+            self.draft.adopt(trial)
+        else:
+            # Any token that joined the known text may be at fault, so now they come singly.
+            self.in_order, refused = True, draws
+            self.draft.clear_text(self.draft.frontier())
+        self.refused.update(draw[:2] for draw in refused)
+        made_room = refused and may_remask and not self.in_order and self._make_room(refused[0])
+        return len(draws) - len(refused) + bool(made_room)
 
     def fill_first(self, prediction: Prediction, barred: Collection[int] = ()) -> bool:
         """Fills the first mask with a draw from its row, given that the token fits.
@@ -94,12 +97,9 @@ class AdaptiveUnmasker:
         position = self.draft.frontier()
         own = prediction.draws[position]
         if own.token not in barred:
-            if not self._first_draw_is_hopeless(prediction):
-                fit = self._try(own)
-                if fit is Fit.PLACED:
-                    return True
-                self.cramped |= fit is Fit.CANVAS and own.token not in self._ends
-            self.refused.add((position, own.token))
+            if self._try(own) is Fit.PLACED:
+                return True
+            self.refused.add(own[:2])
         allowed = self._allowed(position)
         allowed[[own.token, *barred]] = False
         for tokens in self._by_preference(own, allowed):
@@ -110,18 +110,6 @@ class AdaptiveUnmasker:
             self.draft.clear(self._rest_of_hole(position))
             return self._fill_first(prediction, barred)
         return self._force(position, barred)
-
-    def _place_most(self, draws: list[Draw]) -> list[Draw]:
-        draft = self.draft
-        trial = draft.fork()
-        refused = trial.place_most(draws)
-        if trial.frontier() == draft.frontier() or self.problem.rules_allow(trial):
-            draft.adopt(trial)
-            return refused
-        # Any token that joined the known text may be at fault, so from here on they come singly.
-        self.in_order = True
-        draft.clear_text(draft.frontier())
-        return draws
 
     def _make_room(self, draw: Draw) -> bool:
         """Remasks the less probable tokens that keep a confident `draw` out."""
@@ -179,9 +167,7 @@ class AdaptiveUnmasker:
         token = None if witness is None else self.problem.layout.packed(witness)[position]
         if not isinstance(token, int) or token in barred:
             return False
-        placed = self._try(Draw(position, token, 1.0)) is Fit.PLACED
-        self.forced |= placed
-        return placed
+        return self._try(Draw(position, token, 1.0, made_up=True)) is Fit.PLACED
 
     def _try(self, draw: Draw) -> Fit:
         if self._opens_barred_comment(draw.token):
@@ -244,14 +230,6 @@ class AdaptiveUnmasker:
     def _has_text_after(self, position: int) -> bool:
         return any(self.draft.slots[at] is not None for at in self._rest_of_hole(position))
 
-    def _first_draw_is_hopeless(self, prediction: Prediction) -> bool:
-        draw = prediction.draws.get(self.draft.frontier())
-        if draw is None or self.problem.grammar is None:
-            return False
-        if self.problem.layout.infilling and draw.token in self._ends:
-            return False
-        return not self._matcher().allows(draw.token)
-
     def _opens_barred_comment(self, token: int) -> bool:
         if not self.bars_comments:
             return False
@@ -259,9 +237,9 @@ class AdaptiveUnmasker:
         data = self.problem.layout.spell(token)
         return after.advance_bytes(data) and in_comment(after) and not in_comment(self._matcher())
 
-    def _matcher(self) -> Matcher:
-        """The matcher after the text up to the first mask."""
-        known = self.draft.known_bytes()
+    def _matcher(self, stop: int | None = None) -> Matcher:
+        """The matcher after the text up to the first mask, or up to the slot `stop` before it."""
+        known = self.draft.known_bytes(stop)
         if self._read is None or not known.startswith(self._read[0]):
             self._read = self.problem.layout.given[0], self.problem.start.fork()
         read, matcher = self._read

@@ -53,7 +53,7 @@ class Backtracker:
         origin = self._current
         weight = origin.weight if origin else 0.0
         for depth in range(origin.depth if origin else 0, len(path)):
-            _, token, probability = path[depth]
+            _, token, probability, _ = path[depth]
             barred = ends if token in ends else frozenset([token])
             if origin and depth == origin.depth:
                 barred |= origin.barred

@@ -13,6 +13,7 @@ import numpy as np
 from banister.decoding.diffusion.draft import Draft
 from banister.decoding.diffusion.layout import Layout
 from banister.decoding.diffusion.logits import Draw, Prediction
+from banister.decoding.diffusion.schedule import Quota
 from banister.engine.canvas.board import Slot
 from banister.errors import LimitExceeded
 from banister.grammar.grammar import Grammar
@@ -60,21 +61,26 @@ class UnboundedCanvas:
 class ProposeAndReject:
     """The `Unmasker` that bars a refused token and draws again from the same row."""
 
+    guides = False
+
     def __init__(self, draft: Draft, random: np.random.Generator) -> None:
         self.draft = draft
         self.refusals = 0
         self._random = random
 
-    def commit(self, prediction: Prediction, quota: int, may_remask: bool) -> bool:
-        """Proposes the most confident token until `quota` have passed. False once it gives up."""
-        proposals = prediction.ranked()
+    def firm(self) -> int:
+        return len(self.draft.slots)
+
+    def commit(self, prediction: Prediction, quota: Quota) -> bool:
+        """Proposes the most confident token until enough have passed. False once it gives up."""
+        proposals, left = prediction.ranked(), quota.most
         redraws: dict[int, Iterator[Draw]] = {}
-        while quota and proposals:
+        while left and proposals:
             draw = proposals.pop(0)
             if self.draft.slots[draw.position] is not None:
                 continue
             if self.draft.place([draw]):
-                quota -= 1
+                left -= 1
                 continue
             self.refusals += 1
             others = redraws.setdefault(draw.position, self._others(prediction, draw))
