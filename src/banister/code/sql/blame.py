@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import takewhile
 
 from banister.code.sql.database import Database
-from banister.code.sql.outline import Mention, Outline, Token, fold
+from banister.code.sql.outline import UNFINISHED, Mention, Outline, Token, fold
 
 _NAMED = re.compile(
     r"(?:no such [a-z ]+|ambiguous column name|misuse of aggregate): (.*?)(?:\(\))?"
@@ -54,8 +54,11 @@ def blame(database: Database, text: str, outline: Outline, error: str) -> int | 
     alone = (each for each in columns if database.error(_only(text, each, columns)) == error)
     mention = next(alone, mention)
     if error.startswith("no such column"):
-        return _for_missing(database, mention)
-    return mention.tokens[0].start
+        return _for_missing(database, outline, mention)
+    # A column is ambiguous in spite of its table's name only if a later table took that name too.
+    tables = (each for each in outline.mentions if each.select is mention.select)
+    named = [each for each in tables if each.clause == "from" and each.parts == mention.parts[:-1]]
+    return (named[-1] if named else mention).tokens[0].start
 
 
 def _only(text: str, kept: Mention, mentions: list[Mention]) -> str:
@@ -66,27 +69,32 @@ def _only(text: str, kept: Mention, mentions: list[Mention]) -> str:
     return text
 
 
-def _for_missing(database: Database, mention: Mention) -> int:
-    """The mistake may lie in the table before the dot, in the column, or in a missing join."""
+def _for_missing(database: Database, outline: Outline, mention: Mention) -> int:
+    """The mistake may lie in the column, in the name before its dot, or in the choice of tables."""
     *qualifiers, column = mention.parts
-    sources = [
-        (name, database.sources.get(table or "", set()))
-        for select in mention.select.visible()
-        for name, table in select.sources
-    ]
-    owners = [name for name, columns in sources if column in columns]
-    if (qualifiers and owners) or mention.tokens[-1].key == ".":
-        return _first_wrong(mention.tokens[0], owners or [name for name, _ in sources])
-    named = [columns for name, columns in sources if [name] == qualifiers[-1:] or not qualifiers]
-    near = {each for columns in named for each in columns}
-    is_elsewhere = any(column in columns for columns in database.tables.values())
-    from_end = mention.select.from_end
-    if (
-        is_elsewhere
-        and not any(column in each for each in near)
-        and mention.clause in ("select", "")
-    ):
-        return mention.tokens[-1].start if from_end is None else from_end
+    stem = column.removesuffix(UNFINISHED)
+
+    def has_it(columns: Iterable[str]) -> bool:
+        return any(each == column or (stem != column and each.startswith(stem)) for each in columns)
+
+    select = mention.select
+    sources = [source for each in select.visible() for source in each.sources]
+    columns = {name: database.sources.get(table or "", set()) for name, table in sources}
+    owners = [name for name in columns if has_it(columns[name])]
+    near = columns.get(qualifiers[-1], set()) if qualifiers else set().union(*columns.values())
+    unused = database.tables.keys() - {table for _, table in sources}
+    is_elsewhere = any(has_it(database.tables[table]) for table in unused)
+    meant = near | {table or "" for _, table in sources if stem != column}
+    before = outline.mentions[: outline.mentions.index(mention)]
+    if mention.clause == "on" and before[-1].role == "column" and has_it(before[-1].parts[-1:]):
+        # In `a.id = b.id`, another name before the dot would only compare a column with itself.
+        if is_elsewhere:
+            joined = (each for each in before if each.role == "table" and each.select is select)
+            return max((each.tokens[0].start for each in joined), default=mention.tokens[0].start)
+    elif (qualifiers and owners) or mention.tokens[-1].key == ".":
+        return _first_wrong(mention.tokens[0], owners or columns)
+    elif is_elsewhere and select.from_end is not None and not any(stem in each for each in meant):
+        return select.from_end  # A join is missing.
     return _first_wrong(mention.tokens[-1], near)
 
 

@@ -17,6 +17,8 @@ from banister.decoding.options import BadArgument
 _CREATE = re.compile(r"CREATE (UNIQUE |VIRTUAL )?(TABLE|VIEW|INDEX) ")
 # What a SELECT can name that changes something.
 _NOT_READ_ONLY = ("load_extension", "fts3_tokenizer", "pragma_optimize")
+# The tables of the full-text and R-tree modules.
+_SHADOW_SUFFIXES = "config content data docsize idx node parent rowid segdir segments stat"
 
 
 class Definition(NamedTuple):
@@ -91,25 +93,23 @@ class Database:
         self._copy = copy = _empty_copy(schema)
         self.schemas = {"temp", *map(fold, schema.schemas)}
         self.functions = {fold(name) for name, *_ in schema.functions} - {*_NOT_READ_ONLY}
-        self.tables: dict[str, set[str]] = {}
-        """The columns of each of the user's tables and views."""
-        for each in schema.definitions:
-            if each.columns:
-                self.tables.setdefault(fold(each.name), set()).update(map(fold, each.columns))
         built_in = [
             *(f"sqlite_{temp}{name}" for temp in ("", "temp_") for name in ("master", "schema")),
             *(name for (name,) in _rows(copy, "PRAGMA module_list")),
             *(f"pragma_{name}" for (name,) in _rows(copy, "PRAGMA pragma_list")),
         ]
-        self.sources = {
-            name: set(map(fold, columns))
-            for name in built_in
-            if (columns := _columns(copy, "temp" if "temp_" in name else "main", name))
-        } | self.tables
-        """The same for all that may follow FROM, with SQLite's own tables."""
-        self.description = "\n".join(
-            _described(copy, each) for each in schema.definitions if _is_users(each, schema)
-        )
+        self.sources: dict[str, set[str]] = {}
+        """The columns of all that may follow FROM."""
+        for name, columns in [
+            *((x, _columns(copy, "temp" if "temp_" in x else "main", x)) for x in built_in),
+            *((each.name, each.columns) for each in schema.definitions),
+        ]:
+            if columns:
+                self.sources.setdefault(fold(name), set()).update(map(fold, columns))
+        users = [each for each in schema.definitions if _is_users(each, schema)]
+        self.tables = {fold(each.name): self.sources[fold(each.name)] for each in users}
+        """The same for the user's own tables and views."""
+        self.description = "\n".join(_described(copy, each) for each in users)
         copy.set_authorizer(_authorize)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -162,8 +162,10 @@ def _empty_copy(schema: Schema) -> sqlite3.Connection:
 def _is_users(table: Definition, schema: Schema) -> bool:
     """Not SQLite's own table, nor one in which a virtual table keeps its data."""
     virtual = (each for each in schema.definitions if each.sql.startswith("CREATE VIRTUAL"))
-    shadows = (f"{each.name}_" for each in virtual if each.schema == table.schema)
-    return bool(table.columns) and not table.name.startswith(("sqlite_", *shadows))
+    shadows = {f"{each.name}_{suffix}" for each in virtual for suffix in _SHADOW_SUFFIXES.split()}
+    return (
+        bool(table.columns) and not table.name.startswith("sqlite_") and table.name not in shadows
+    )
 
 
 def _described(copy: sqlite3.Connection, table: Definition) -> str:

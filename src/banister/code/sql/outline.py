@@ -23,6 +23,8 @@ _LEXEME = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+UNFINISHED = "·"
+"""Ends a word that may still grow. It is a letter to SQLite, and in no real name."""
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _AFTER_FROM = ("where", "group", "having", "order", "limit", "union", "intersect", "except")
 
@@ -84,7 +86,7 @@ class Select:
     is_common_table: bool
     """Whether it lies in a WITH list. It then also sees the tables around each use of it."""
     sources: list[tuple[str, str | None]] = field(default_factory=list)
-    """The name that each table goes by, and its own name; None for a subquery."""
+    """The name that each table goes by, and its own name; None for what ends in a parenthesis."""
     from_end: int | None = None
     """Where it became certain that no more tables follow."""
 
@@ -99,6 +101,7 @@ class Mention(NamedTuple):
     role: Literal["table", "function", "column", "other"]
     select: Select
     clause: str
+    sources_before: int
 
     @property
     def parts(self) -> list[str]:
@@ -168,6 +171,8 @@ class Outline:
             self._end_from(token.start)
             self._levels.pop()
             self._awaits_alias, self._call_may_grow = level.is_source, level.is_call
+            if level.is_source:
+                self._levels[-1].select.sources.append(("", None))
         elif key in ("select", "values"):
             level.select = Select(level.outer, level.in_with)
             level.clause, level.has_select = "select", True
@@ -199,8 +204,6 @@ class Outline:
         if awaits_source or level.clause == "with":
             inner.outer = level.select.outer if awaits_source else level.outer
             inner.in_with |= level.clause == "with"
-        if awaits_source:
-            level.select.sources.append(("", None))
         inner.is_source = awaits_source or awaits_alias
         follows_name = last is not None and last.tokens[-1] == self.tokens[at - 1]
         inner.is_call = self._call_may_grow or bool(
@@ -229,9 +232,9 @@ class Outline:
             role = "function"
         elif token.kind == "string" and end == at + 1:
             role = "other"
-        mention = Mention(tokens[at:end], role, level.select, level.clause)
-        self.mentions.append(mention)
         sources = level.select.sources
+        mention = Mention(tokens[at:end], role, level.select, self.clause, len(sources))
+        self.mentions.append(mention)
         if is_source:
             sources.append((mention.parts[-1], mention.parts[-1]))
             self._awaits_alias = True

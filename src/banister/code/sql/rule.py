@@ -14,7 +14,7 @@ from functools import cache
 from banister.code.rule import CodeConstraint, CodeRule, Fault
 from banister.code.sql.blame import blame, culprits
 from banister.code.sql.database import Database, read_schema
-from banister.code.sql.outline import Mention, Outline, Token, is_word, quoted, tokens_of
+from banister.code.sql.outline import UNFINISHED, Mention, Outline, is_word, quoted, tokens_of
 from banister.grammar.grammar import Grammar
 from banister.grammar.languages import load_sql_query, sql_keywords
 
@@ -61,15 +61,21 @@ class QueryRule(CodeRule):
         if not tokens:
             return None
         last = tokens[-1]
+        # SQLite names only its first error, so the last name could hide an earlier one.
+        start = len(tokens) - 1
+        while start and "." in (tokens[start].key, tokens[start - 1].key):
+            start -= 1
+        if tokens[start].is_name and (fault := self._lasting_fault(prefix[: tokens[start].start])):
+            return fault
         if last.kind not in ("word", "quoted"):
             return self._lasting_fault(prefix[: last.start if last.kind == "string" else last.end])
         head, may_grow = prefix[: last.start], last.end == len(prefix)
         quote = last.text[0] if last.kind == "quoted" else ""
         word = last.text
         if may_grow:  # A name that nothing has. Where that will do, any name will.
-            is_closed = len(word) > 1 and quoted(last.name, quote or '"') == last.key
-            stem = last.name if is_closed or not quote else Token("quoted", word + "]", 0).name
-            word = quoted(stem + "·", quote) if quote else stem + "·"
+            is_closed = not quote or (len(word) > 1 and quoted(last.name, quote) == last.key)
+            stem = (last.name if is_closed else last.key[1:]) + UNFINISHED
+            word = quoted(stem, quote) if quote else stem
         fault = self._lasting_fault(f"{head}{word} ")
         if fault is None:
             return None
@@ -130,23 +136,23 @@ class QueryRule(CodeRule):
             return f"no such table: {first}"
         if mention.role != "column" or first in database.schemas or mention.select.is_common_table:
             return None
-        scope = mention.select.visible()
-        tables = [table for select in scope for name, table in select.sources if name == first]
-        if is_unfinished and (rest or (not tables and outline.is_settled(mention.select))):
-            return f"no such column: {mention.name}"
-        # Two tables may go by one name, so a column of any other table may still turn up.
-        if (
-            len(rest) == 1
-            and tables
-            and all(
-                each in database.tables and each not in outline.common_tables for each in tables
+        own, *outer = scope = mention.select.visible()
+        if is_unfinished:
+            is_bound = any(name == first for select in scope for name, _ in select.sources)
+            is_missing = bool(rest) or (not is_bound and outline.is_settled(own))
+        else:
+            # SQLite would let a table that is joined later take the same name; this does not.
+            known = own.sources[: mention.sources_before] + [x for y in outer for x in y.sources]
+            tables = {table for name, table in known if name == first}
+            is_missing = (
+                mention.clause == "on"
+                and len(rest) == 1
+                and bool(tables)
+                and all(map(outline.is_settled, outer))
+                and tables <= database.tables.keys() - outline.common_tables
+                and not any(rest[0] in (*database.tables[x or ""], *_ROW_IDS) for x in tables)
             )
-            and all(outline.is_settled(select) for select in scope[1:])
-            and (outline.clause == "on" or outline.tokens[-1].key == "join")
-            and not any(rest[0] in each for each in (*database.sources.values(), _ROW_IDS, ["*"]))
-        ):
-            return f"no such column: {mention.name}"
-        return None
+        return f"no such column: {mention.name}" if is_missing else None
 
 
 def _is_lasting(error: str, outline: Outline, ending: str) -> bool:
