@@ -10,6 +10,7 @@ from typing import Any
 
 import transformers
 
+from banister.backends import conventions
 from banister.decoding.diffusion.denoiser import Conventions
 
 
@@ -43,7 +44,7 @@ MASKED_LM = Family(
 
 LLADA = Family(
     name="LLaDA",
-    conventions=Conventions(max_tokens=256, block_length=32),
+    conventions=conventions.LLADA,
     network="LlamaForCausalLM",
     tokenizer="PreTrainedTokenizerFast",
     config_keys={
@@ -93,7 +94,7 @@ LLADA = Family(
 # DreamCoder and DiffuCoder are Dream checkpoints. DiffuCoder pads with a token of its own.
 DREAM = Family(
     name="Dream",
-    conventions=Conventions(max_tokens=256, order="entropy", pace="linear"),
+    conventions=conventions.DREAM,
     network="Qwen2ForCausalLM",
     tokenizer="Qwen2Tokenizer",
     config_keys={
