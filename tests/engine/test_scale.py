@@ -1,7 +1,11 @@
 """Long texts, full heaps and limits. Costs are counted in words and chart entries, not seconds."""
 
 import json
+import multiprocessing
 import random
+import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -83,6 +87,29 @@ def test_threads_share_one_workspace(fresh_workspace):
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda _: answers(), range(8)))
     assert results == [answers()] * 8
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="there is no fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_forked_while_another_thread_is_busy_can_use_the_engine():
+    expected, is_inside = answers(), threading.Event()
+
+    def stay_inside():
+        with workspace.current_workspace().lock:
+            is_inside.set()
+            time.sleep(0.1)
+
+    def ask():
+        with ThreadPoolExecutor(1) as threads:
+            sys.exit(answers() != expected or threads.submit(answers).result() != expected)
+
+    child = multiprocessing.get_context("fork").Process(target=ask, daemon=True)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(stay_inside)
+        is_inside.wait()
+        child.start()
+        child.join(60)
+        assert child.exitcode == 0 and pool.submit(answers).result(60) == expected
 
 
 def test_the_memory_limit_names_its_setting(monkeypatch):

@@ -2,12 +2,13 @@
 
 import mmap
 import os
+import sys
 import threading
 from array import array
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any, TypeVar, cast
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from banister.engine.lexer.builders import make_constants
 from banister.engine.regex import Regex
@@ -84,6 +85,8 @@ class Workspace(Heap):
         self.nodes: dict[Regex, int] = {}
         self.loaded: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
         self.call(_start)
+        with _switching:
+            _workspaces.add(self)
 
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Run an entry on this heap, growing it until the entry has room."""
@@ -120,7 +123,9 @@ class Workspace(Heap):
 
 
 _current: Workspace | None = None
-_switching = threading.Lock()
+_workspaces: WeakSet[Workspace] = WeakSet()
+_switching = threading.RLock()
+_held_for_fork = ExitStack()
 
 
 def current_workspace() -> Workspace:
@@ -131,6 +136,20 @@ def current_workspace() -> Workspace:
         if _current is None or used > min(_RETIRING_WORDS, _current.words[Header.SIZE] * 3 // 4):
             _current = Workspace()
         return _current
+
+
+def _hold_locks() -> None:
+    """Wait until no thread is in a kernel. A child would get its half-done work, and its lock."""
+    _switching.acquire()
+    _held_for_fork.callback(_switching.release)
+    _held_for_fork.enter_context(jit.preparing)
+    for workspace in _workspaces:
+        _held_for_fork.enter_context(workspace.lock)
+
+
+if sys.platform != "win32":
+    _release = _held_for_fork.close
+    os.register_at_fork(before=_hold_locks, after_in_parent=_release, after_in_child=_release)
 
 
 @entry

@@ -64,7 +64,7 @@ def long_entry(function: Function) -> Function:
 
 def prepare() -> None:
     """Load every entry from the disk cache, or compile it and say so."""
-    with _preparing:
+    with preparing:
         notice = threading.Timer(3, print, [_COMPILING], {"file": sys.stderr})
         notice.start()
         try:
@@ -80,7 +80,7 @@ def prepare() -> None:
 
 
 _COMPILING = "banister: compiling the engine for this machine; later runs start at once"
-_preparing = threading.Lock()
+preparing = threading.Lock()
 _unprepared: list[tuple[Any, bool]] = []
 
 
