@@ -7,12 +7,14 @@ sees only the start of the next fragment, and only then with a search of all the
 
 import copy
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from banister.engine.earley.states import NO_STATE
 from banister.engine.infill.abridging import Fragment
+from banister.engine.infill.comments import hiding_gaps, opens_comment, uncommented
 from banister.engine.infill.hints import hinted_fills
 from banister.engine.infill.holes import quick_work, tidily
 from banister.engine.infill.slots import fill_slots
@@ -34,6 +36,8 @@ _WINDOW = 24  # Bytes of the next fragment that a local search sees.
 class Infiller:
     """Writes one hole after another. Forks are independent, and share what they have learnt."""
 
+    _witness: _Witness
+
     def __init__(
         self,
         parser: Parser,
@@ -43,7 +47,7 @@ class Infiller:
     ) -> None:
         self.vocabulary = vocabulary
         self.hole = 0
-        self._is_hinted = False
+        self._is_polished = False
         self._parser = parser
         self._trie = parser.trie(vocabulary)
         self._matcher = Matcher(parser, vocabulary)
@@ -51,12 +55,14 @@ class Infiller:
         self._room = self._max_tokens = FAR if max_tokens is None else max_tokens
         # The text before this hole, and what has been written into it.
         self._head, self._fill = fragments[0], b""
-        self._parsed = parser.read(parser.start, fragments[0])
+        self._parsed = self._hole_start = parser.read(parser.start, fragments[0])
         # What forks have learnt: the witness for a (hole, state); the most room known to be too
         # little for one; and the witness for later holes, at a (hole, state) after its fragment.
         self._witnesses: dict[tuple[int, int], _Witness] = {}
         self._too_little: dict[tuple[int, int], int] = {}
         self._onward: dict[tuple[int, int], _Witness] = {}
+        # For a (hole, state), the most room with which its witness could not be rid of comments.
+        self._must_hide: dict[tuple[int, int], int] = {}
         # Whether the holes can be filled without hiding given text in a comment or string.
         self._can_be_tidy = True
         witness = self._search(0, self._parsed, self._room, only_tidy=True)
@@ -119,15 +125,40 @@ class Infiller:
             return False
         self.hole += 1
         self._head, self._fill = text, b""
-        self._room = self._max_tokens
+        self._room, self._hole_start = self._max_tokens, state
         self._adopt(state, later)
         return True
 
     def closing(self) -> list[int]:
-        """Tokens after which the rules let this hole close."""
-        if self._parser.has_hints and not self._is_hinted:
-            self._witness, self._is_hinted = self._hinted(), True
+        """Tokens after which the rules let this hole close.
+
+        If there is a way, they end any comment that this hole has opened over the given code.
+        """
+        if not self._is_polished and not self.done:
+            self._adopt(self._parsed, self._uncommented())
+            self._witness = self._hinted() if self._parser.has_hints else self._witness
+            self._is_polished = True
         return list(self._witness[0]) if self._witness else []
+
+    def _uncommented(self) -> _Witness:
+        parser, state, filling = self._parser, self._parsed, list(self._witness)
+        if self._room <= self._must_hide.get(self.state, -1):
+            return self._witness
+        in_new = opens_comment(parser, self._hole_start, state)
+        template, spell = self._template(self.hole, self._room), self.vocabulary.spell
+        if hiding_gaps(parser, state, template, map(spell, filling), in_new):
+            filler = partial(fill_slots, parser, self._trie, state)
+            filling = uncommented(parser, state, template, filling, filler, spell, in_new)
+            if hiding_gaps(parser, state, template, map(spell, filling), in_new):
+                self._must_hide[self.state] = self._room
+        return tuple(filling)
+
+    def _template(self, hole: int, room: int) -> Template:
+        return [
+            piece
+            for index, fragment in enumerate(self._fragments[hole:])
+            for piece in (_gap(self._max_tokens if index else room), fragment)
+        ]
 
     def _hinted(self) -> _Witness:
         parser, trie = self._parser, self._trie
@@ -145,7 +176,7 @@ class Infiller:
         )
 
     def _adopt(self, state: int, witness: _Witness) -> None:
-        self._parsed, self._witness, self._is_hinted = state, witness, False
+        self._parsed, self._witness, self._is_polished = state, witness, False
         self._witnesses[self.hole, state] = witness
 
     def _find(self, state: int, room: int, token: int) -> _Witness | None:
@@ -205,11 +236,7 @@ class Infiller:
         parser, fragments = self._parser, self._fragments[hole:]
         if not fragments:
             return () if parser.is_accepting(state) else Verdict.IMPOSSIBLE
-        template: Template = [
-            piece
-            for index, fragment in enumerate(fragments)
-            for piece in (_gap(self._max_tokens if index else room), fragment)
-        ]
+        template = self._template(hole, room)
         work = quick_work(template)
         found = fill_slots(parser, self._trie, state, template, tidily(4 * work))
         if found is Verdict.UNDECIDED and not only_tidy:

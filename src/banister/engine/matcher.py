@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from banister.engine.earley.states import NO_STATE
 from banister.engine.infill.closing import checked_closing, closing_by_rules
+from banister.engine.infill.comments import hiding_gaps
+from banister.engine.infill.holes import with_holes
 from banister.engine.masks import reading
 from banister.engine.masks.token_sets import TokenSet, signed_bit
 from banister.engine.parser import Parser
@@ -160,6 +162,14 @@ class Matcher:
     def is_valid(self) -> bool:
         """Whether the text may end here."""
         return self._parser.is_accepting(self._state) and self._passes_check()
+
+    def in_comment(self) -> bool:
+        """Whether the text stands in a comment, or in a string that no one quote ends."""
+        return self._parser.in_comment(self._state)
+
+    def hiding_holes(self, fills: Sequence[bytes], fragments: Sequence[bytes]) -> set[int]:
+        """The holes that open a comment over their fragment, if the first hole starts here."""
+        return hiding_gaps(self._parser, self._state, with_holes(fragments), fills)
 
     def forced(self) -> bytes:
         """The bytes that every valid completion starts with."""

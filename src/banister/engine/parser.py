@@ -52,6 +52,10 @@ class Parser:
         """Whether the rules let the text end here. The late check is not asked."""
         return state != NO_STATE and self.workspace.call(reading.accepting, state)
 
+    def in_comment(self, state: int) -> bool:
+        """Whether the text stands in a comment, or in a string that no one quote ends."""
+        return state != NO_STATE and self.workspace.call(reading.in_comment, state)
+
     def next_states(self, state: int) -> dict[int, int]:
         """The state after each byte that can come next."""
         found = array("i", bytes(4 * 256))

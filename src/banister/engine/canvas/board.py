@@ -102,9 +102,6 @@ class Board:
     def filled(self, witness: Witness) -> list[int | bytes]:
         return [self._given[id_] if id_ < 0 else id_ for id_ in witness.ids[:-1]]
 
-    def spell(self, slot: int | bytes) -> bytes:
-        return slot if isinstance(slot, bytes) else self._vocabulary.tokens[slot] or b""
-
     def is_well_formed(self, slots: SlotList, changed: Iterable[int]) -> bool:
         """Whether the changed slots spell something or are ends, and no text follows its end."""
         tokens, ends = self._vocabulary.tokens, self._vocabulary.end_tokens
@@ -124,23 +121,24 @@ class Board:
             return None
         return self.parser.objection(self.text(witness))
 
+    def text_of(self, id_: int) -> bytes:
+        return self._given[id_] if id_ < 0 else self._vocabulary.tokens[id_] or b""
+
     def text(self, witness: Witness) -> bytes:
-        tokens, given = self._vocabulary.tokens, self._given
-        pieces = [given[id_] if id_ < 0 else tokens[id_] or b"" for id_ in witness.ids]
-        return self._prefix + b"".join(pieces)
+        return self._prefix + b"".join(map(self.text_of, witness.ids))
 
     def template(self, slots: SlotList, start: int, stop: int) -> list[bytes | SlotRun]:
         length, spare = slots.length, self.first_spare(slots)
         pieces: list[bytes | SlotRun] = []
         position = start
         for masked, group in groupby(slots[start : min(stop, length)], lambda slot: slot is None):
-            run = list(group)
-            position += len(run)
+            size = len(list(group))
+            position += size
             if masked:
                 # The text may end in the last run, even in a part of it that `stop` has cut off.
-                pieces.append(SlotRun(len(run), optional=position > spare))
+                pieces.append(SlotRun(size, optional=position > spare))
             else:
-                pieces.append(b"".join([self.spell(slot) for slot in run if slot is not None]))
+                pieces.append(b"".join(map(self.text_of, slots.ids[position - size : position])))
         return pieces
 
     def past_head(self, template: Template) -> tuple[int, Template]:

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from banister.engine.canvas.board import Board, Slot, Witness
-from banister.engine.canvas.repair import hinted, repair, solve
+from banister.engine.canvas.repair import hinted, repair, solve, without_comments
 from banister.engine.earley.states import NO_STATE
 from banister.engine.matcher import Matcher
 from banister.engine.parser import Parser
@@ -51,6 +51,7 @@ class Canvas:
         # A filling of the slots. It is None only while the given slots have proved too hard.
         self._witness = None if isinstance(found, Verdict) else found
         self._gave_up = False
+        self._finished: Witness | None = None  # What `finish` last gave for these very slots.
 
     @property
     def slots(self) -> list[Slot]:
@@ -83,7 +84,7 @@ class Canvas:
             found = self._prove(self._witness, sorted(tokens))
             self._gave_up = found is Verdict.UNDECIDED
             if isinstance(found, Witness) and not self._fails_check(found):
-                self._witness, placed = found, True
+                self._witness, self._finished, placed = found, None, True
         finally:
             for position in () if placed else before:
                 slots.put(position, before[position])
@@ -93,12 +94,13 @@ class Canvas:
         """Make the slot a mask again."""
         self._token_at(position)
         self._slots.put(position, None)
-        self._gave_up = False
+        self._gave_up, self._finished = False, None
 
     def finish(self) -> list[int] | None:
         """A token for every slot, spelling a valid text; None if there is none.
 
-        A slot of given bytes comes back as it is.
+        A slot of given bytes comes back as it is. The masks comment out no other slot if a filling
+        without that is found.
         """
         board = self._board
         witness = self._witness or solve(board, self._slots, work_limit())
@@ -106,9 +108,14 @@ class Canvas:
             raise out_of_work("whether the canvas can be filled")
         if isinstance(witness, Verdict):
             return None
-        if board.objection(witness) is not None:
-            witness = self._passing_check(witness)
-        self._witness = witness
+        if witness is not self._finished:
+            plain = without_comments(board, self._slots, witness, work_limit() // 8)
+            try:
+                witness = self._passing_check(plain)
+            except LimitExceeded:
+                if board.objection(witness) is not None:
+                    raise
+        self._witness = self._finished = witness
         return board.filled(witness)  # type: ignore[return-value]
 
     def _token_at(self, position: int) -> int | None:
@@ -151,6 +158,8 @@ class Canvas:
 
     def _passing_check(self, witness: Witness) -> Witness:
         """Vary the masks' tokens at random until the late check passes too."""
+        if self._board.objection(witness) is None:
+            return witness
         board, rng, slots = self._board, random.Random(0), self._slots
         masks = [at for at, slot in enumerate(slots[: slots.length]) if slot is None]
         for attempt in range(_FINISHING_ATTEMPTS if masks else 0):
@@ -174,7 +183,7 @@ class Canvas:
         tokens, states, read = witness.ids[:], witness.states, self._board.parser.read
         for at in masks[: bisect_left(masks, witness.length)]:
             for token in rng.choices(range(len(self.vocabulary)), k=8):
-                text = self._board.spell(token)
+                text = self._board.text_of(token)
                 if text and text.isascii() and read(states[at], text) == states[at + 1]:
                     tokens[at] = token
                     break

@@ -33,7 +33,7 @@ def detour(
     """Repair the witness at slot `at`, within `reach` slots of the change."""
     count, start, length = len(slots.ids), min(at, witness.length), slots.length
     stop, spare = at + 1, board.first_spare(slots)
-    if slots[at] in board.stops or at >= witness.length:
+    if at >= witness.length or slots[at] in board.stops:
         # Where the text's length changes, so does every slot between its old and its new end.
         stop, length = count, min(length, spare + reach)
     last = stop + reach if stop + reach < length else count

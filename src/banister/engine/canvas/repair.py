@@ -11,10 +11,12 @@ from banister.engine.canvas.board import Board, SlotList, Witness
 from banister.engine.canvas.detours import detour
 from banister.engine.canvas.refutations import is_refuted_near, lacks_room, suspects_at
 from banister.engine.canvas.splicing import MASK
+from banister.engine.infill.comments import hidden_pieces
 from banister.engine.infill.hints import descend
 from banister.engine.infill.slots import fill_slots
 from banister.engine.runtime.heap import FAR
 from banister.engine.search.effort import Effort, Verdict
+from banister.engine.search.layout import Comments
 from banister.engine.search.templates import SlotRun
 
 # Just crossing the canvas takes work, so a search of all of it gets more for each slot.
@@ -65,6 +67,25 @@ def repair(
         return found
     focus = sum(isinstance(piece, SlotRun) for piece in board.template(slots, 0, at))
     return afresh(board, slots, Effort(work + crossing, swallow_price=0, focus=focus))
+
+
+def without_comments(board: Board, slots: SlotList, witness: Witness, work: int) -> Witness:
+    """The witness, with a detour around each comment that its masks open over another slot."""
+    least, start = work // 32, 0
+    while None in slots:
+        rest = zip(slots.ids[start:], witness.ids[start:], strict=True)
+        pieces = ((own != MASK, board.text_of(filled)) for own, filled in rest)
+        hidden = next(hidden_pieces(board.parser, witness.states[start], pieces), None)
+        if hidden is None:
+            break
+        effort = Effort(max(work, least), comments=Comments.BARRED_FROM_START)
+        found = detour(board, slots, witness, start + hidden, FAR, effort)
+        if isinstance(found, Verdict):
+            work //= 2  # Where one comment is needed, many may be.
+        else:
+            witness = found
+        start += hidden + 1
+    return witness
 
 
 def hinted(board: Board, slots: SlotList, witness: Witness, work: int) -> Witness:

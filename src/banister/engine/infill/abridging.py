@@ -44,6 +44,10 @@ class Fragment(bytes):
         return state
 
 
+def read_given(parser: Parser, state: int, text: bytes) -> int:
+    return text.read(parser, state) if isinstance(text, Fragment) else parser.read(state, text)
+
+
 def search_abridged(
     parser: Parser, state: int, template: Template, effort: Effort, trie: int = 0
 ) -> Filling | Verdict:
@@ -59,7 +63,7 @@ def search_abridged(
         if not isinstance(found, Verdict) and _is_valid(parser, state, template, found, trie):
             return found
         # Tidiness is only a preference, and not worth a search of all the text.
-        if found is Verdict.UNDECIDED and effort.swallow_limit < FAR:
+        if found is Verdict.UNDECIDED and (effort.swallow_limit < FAR or effort.comments):
             return found
     return search(parser, state, template, effort, trie)
 
@@ -69,9 +73,7 @@ def _is_valid(parser: Parser, state: int, template: Template, found: Filling, tr
     for piece in template:
         if not isinstance(piece, bytes):
             piece = bytes(next(fills)) if piece is HOLE else parser.spell(trie, next(fills))
-        state = (
-            piece.read(parser, state) if isinstance(piece, Fragment) else parser.read(state, piece)
-        )
+        state = read_given(parser, state, piece)
     return parser.is_accepting(state)
 
 

@@ -2,8 +2,10 @@
 
 import random
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from banister.engine.infill.abridging import search_abridged
+from banister.engine.infill.comments import hiding_gaps, uncommented
 from banister.engine.infill.hints import hinted_fills, joined
 from banister.engine.parser import Parser
 from banister.engine.search.effort import Effort, Verdict, out_of_work, work_limit
@@ -35,7 +37,7 @@ def fill_holes(
     """
     if not fragments:
         return [] if parser.is_accepting(state) else None
-    template = [piece for fragment in fragments for piece in (HOLE, fragment)]
+    template = with_holes(fragments)
     work = quick_work(template)
     found: Filling | Verdict = Verdict.UNDECIDED
     if tidy:
@@ -48,7 +50,15 @@ def fill_holes(
         found = search_abridged(parser, state, template, Effort(work_limit()))
     if found is Verdict.UNDECIDED:
         raise out_of_work("whether the text can be completed")
-    return None if isinstance(found, Verdict) else [bytes(fill) for fill in found]
+    if isinstance(found, Verdict):
+        return None
+    if tidy:
+        found = uncommented(parser, state, template, found, partial(search_abridged, parser, state))
+    return [bytes(fill) for fill in found]
+
+
+def with_holes(fragments: Sequence[bytes]) -> Template:
+    return [piece for fragment in fragments for piece in (HOLE, fragment)]
 
 
 def _looser(template: Template) -> Iterator[Template]:
@@ -66,6 +76,7 @@ def _varied(
     fills: list[bytes],
     rng: random.Random,
     length: int,
+    may_hide: bool,
 ) -> list[bytes]:
     """Another filling, with about `length` random bytes first in each hole where that is easy."""
     fills = list(fills)
@@ -74,15 +85,17 @@ def _varied(
         stop = min(hole + _REFILLED, len(fragments))
         tail = joined(fills[stop:], fragments[stop:])
         given = [*fragments[hole : stop - 1], fragments[stop - 1] + tail]
-        template = [piece for text in given for piece in (HOLE, text)]
+        template = with_holes(given)
         effort = tidily(min(quick_work(template), _VARYING_WORK + 4 * len(tail)))
         opening = _wander(parser, state, rng, rng.randint(0, 2 * length))
+        hidden = hiding_gaps(parser, state, template, fills[hole:stop])
         while opening:
             found = search_abridged(parser, parser.read(state, opening), template, effort)
             if not isinstance(found, Verdict):
-                fills[hole:stop] = map(bytes, found)
-                fills[hole] = opening + fills[hole]
-                break
+                new = [opening + bytes(found[0]), *map(bytes, found[1:])]
+                if may_hide or hiding_gaps(parser, state, template, new) <= hidden:
+                    fills[hole:stop] = new
+                    break
             opening = opening[: len(opening) // 2]
         state = parser.read(state, fills[hole] + fragment)
     return fills
@@ -117,7 +130,9 @@ def checked_fillings(
         fills = short
         # A random filling that fails the check is not worth an error while the short one may pass.
         if attempt != (0 if seed is None else attempts - 1):
-            fills = _varied(parser, state, fragments, short, rng, 4 + attempt // 4)
+            # The late check may pass only if given text is commented out, so the last few try that.
+            may_hide = attempt > attempts * 3 // 4
+            fills = _varied(parser, state, fragments, short, rng, 4 + attempt // 4, may_hide)
         fills = hinted_fills(parser, head, state, fragments, fills)
         objection = parser.objection(head + joined(fills, fragments))
         if objection is None:

@@ -48,6 +48,8 @@ from banister.engine.runtime.tables import (
     store,
 )
 
+_NONSENSE = tuple(b" q ?\" ) ' ] ` > @ $ (")
+
 # An operation is a byte, for the derivative by it, or the field that keeps the result.
 
 
@@ -291,6 +293,16 @@ def moves(m: Words, node: int) -> int:
             m[after + Node.MARK] = stamp
             push_pair(m, after, byte)
     return remember(m, node, 0, 0, keep(m, base, 0))
+
+
+@kernel
+def is_comment(m: Words, state: int) -> bool:
+    """Whether the state takes nonsense, quotes included. So no syntax of comments is listed."""
+    for byte in _NONSENSE:
+        state = step(m, state, byte)
+        if state == DEAD:
+            return False
+    return True
 
 
 @kernel

@@ -9,13 +9,13 @@ from banister.engine.earley.states import (
     read_bytes,
     start_state,
 )
-from banister.engine.lexer.derivatives import step
+from banister.engine.lexer.derivatives import is_comment, step
 from banister.engine.lexer.nodes import ALL
 from banister.engine.masks.trie import Trie, bytes_of
 from banister.engine.masks.union import write_mask
 from banister.engine.runtime.heap import STACK, bit, clear
 from banister.engine.runtime.jit import Words, entry, kernel
-from banister.engine.runtime.lists import push_words
+from banister.engine.runtime.lists import push_words, rows_of
 from banister.engine.runtime.tables import Family, is_interned
 
 begin, accepting = entry(start_state), entry(is_accepting)
@@ -66,6 +66,14 @@ def forced(m: Words, state: int, out: Words, most: int) -> int:
             break
         state, count = after, count + 1
     return count
+
+
+@entry
+def in_comment(m: Words, state: int) -> bool:
+    found = False
+    for thread in rows_of(m, state, 2):
+        found |= is_comment(m, m[thread])
+    return found
 
 
 @entry

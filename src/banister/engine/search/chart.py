@@ -14,7 +14,7 @@ from banister.engine.runtime.lists import rows_of
 from banister.engine.runtime.tables import LASTING, start_table
 from banister.engine.search.agenda import derive, offer, put_back, step_kind, step_site, take
 from banister.engine.search.items import do_item, frozen_origin
-from banister.engine.search.layout import Label, Origin, Search, Site, Sort, Step, Task
+from banister.engine.search.layout import Comments, Label, Origin, Search, Site, Sort, Step, Task
 from banister.engine.search.threads import do_thread
 from banister.engine.search.traces import trace_of
 
@@ -69,6 +69,8 @@ def enter(m: Words, s: Words, state: int, at: int) -> None:
         core, origin = m[thread], frozen_origin(m, s, m[thread + 1])
         task = offer(m, s, Sort.THREAD, core, origin, step_site(s, at), 0, m[core + SHORTEST])
         derive(s, task, 0, Label.ENTERED, 0)
+        if task != 0:
+            s[task + Task.IN_NEW_COMMENT] = s[Search.COMMENTS] == Comments.BARRED_FROM_START
 
 
 @kernel

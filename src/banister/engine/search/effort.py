@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from banister.engine.runtime.heap import FAR
 from banister.engine.search import chart
-from banister.engine.search.layout import Relax
+from banister.engine.search.layout import Comments, Relax
 from banister.errors import LimitExceeded
 
 
@@ -14,7 +14,7 @@ class Effort(NamedTuple):
     """How hard to search, and for what.
 
     A terminal that a filling has written in swallows the given punctuation that it goes on over.
-    Making that dear, or limiting it, keeps given code out of new comments and strings.
+    Making that dear, or limiting it, keeps given code out of most new comments and strings.
     """
 
     work: int
@@ -23,6 +23,7 @@ class Effort(NamedTuple):
     focus: int = FAR  # The number of the gap near which the difficulty is known to lie.
     relax: int = Relax.NONE
     suspects: int = 0
+    comments: int = Comments.ALLOWED
 
 
 class Verdict(enum.Enum):

@@ -7,7 +7,7 @@ from banister.engine.runtime.jit import Constants
 class Search(Constants):
     """The scratch heap's header goes on with the search's settings, and from WORK its progress."""
 
-    TRIE, GRAMMAR, RELAXED, SUSPECTS = range(FREE_HEADER, FREE_HEADER + 4)
+    TRIE, GRAMMAR, COMMENTS, RELAXED, SUSPECTS = range(FREE_HEADER, FREE_HEADER + 5)
     SWALLOW_PRICE, SWALLOW_LIMIT, FOCUS, STEPS, STEP_COUNT = range(SUSPECTS + 1, SUSPECTS + 6)
     TAIL = STEP_COUNT + 1  # The first step from which the input may be skipped to its end.
     WORK, REACHED, FOUND, GAVE_UP = range(TAIL + 1, TAIL + 5)
@@ -23,6 +23,15 @@ class Relax(Constants):
     """
 
     NONE, FORGETFUL, COARSE = range(3)
+
+
+class Comments(Constants):
+    """Whether a comment that a gap opens may go on over given text other than blanks."""
+
+    ALLOWED = 0
+    PRICED = 1  # It may, and punctuation is dear in all comments and strings, whoever opens them.
+    BARRED = 2
+    BARRED_FROM_START = 3  # A comment that is open where the search starts counts as a gap's.
 
 
 class Step(Constants):
@@ -60,7 +69,8 @@ class Task(Constants):
     CORE, ORIGIN, SITE, SORT, SWALLOWED = range(5)
     SPENT = 5  # Counted from its origin.
     BEFORE, LABEL, VALUE = range(6, 9)  # The task that it grew from, and how.
-    PRIORITY, DONE, RANKED, CHILD, SIBLING, SIZE = range(9, 15)
+    IN_NEW_COMMENT = 9  # Kept only where comments are barred.
+    PRIORITY, DONE, RANKED, CHILD, SIBLING, SIZE = range(10, 16)
 
 
 class Sort(Constants):

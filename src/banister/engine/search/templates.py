@@ -128,6 +128,7 @@ def run_chart(
             while True:
                 s = workspace.scratch.words
                 s[Search.TRIE], s[Search.GRAMMAR] = trie, parser.grammar
+                s[Search.COMMENTS] = effort.comments
                 s[Search.RELAXED], s[Search.SUSPECTS] = effort.relax, effort.suspects
                 work, s[Search.SWALLOW_PRICE], s[Search.SWALLOW_LIMIT], s[Search.FOCUS] = effort[:4]
                 try:

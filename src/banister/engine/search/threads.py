@@ -4,10 +4,11 @@ A thread reads given bytes, wanders freely in a hole, and jumps by whole tokens 
 terminal can start, end or go on in any gap, and no lexing of the text is ever listed.
 """
 
-from banister.engine.lexer.derivatives import evaluate, guard_before, guard_of, step
+from banister.engine.lexer.derivatives import evaluate, guard_before, guard_of, is_comment, step
 from banister.engine.lexer.nodes import ALL, DEAD, SHORTEST, Flag, Node, can_start, first_of, has
 from banister.engine.masks.splits import exits_of, split_of
 from banister.engine.masks.trie import Trie
+from banister.engine.masks.walks import resting_state
 from banister.engine.runtime.bytesets import has_byte, overlap
 from banister.engine.runtime.heap import allocate
 from banister.engine.runtime.jit import Constants, Words, kernel
@@ -24,7 +25,17 @@ from banister.engine.search.agenda import (
 )
 from banister.engine.search.closures import Path, Status, closure_of
 from banister.engine.search.items import end_symbol
-from banister.engine.search.layout import Label, Origin, Relax, Search, Site, Sort, Step, Task
+from banister.engine.search.layout import (
+    Comments,
+    Label,
+    Origin,
+    Relax,
+    Search,
+    Site,
+    Sort,
+    Step,
+    Task,
+)
 from banister.engine.search.transitions import transitions_of
 
 _RUN, _HARMLESS = 1, 2  # These set the keys apart from the others of a node.
@@ -37,13 +48,58 @@ class _Run(Constants):
 
 
 @kernel
+def _in_new_comment(m: Words, s: Words, thread: int, state: int) -> bool:
+    """Whether the thread, written on to `state`, is in a comment that a gap has opened."""
+    if s[Search.COMMENTS] < Comments.BARRED or not is_comment(m, state):
+        return False
+    before = s[thread + Task.CORE]
+    if s[thread + Task.IN_NEW_COMMENT] != 0 or not is_comment(m, before):
+        return True
+    return resting_state(m, before) != resting_state(m, state)  # It has left one for another.
+
+
+@kernel
+def _hides_text(m: Words, s: Words, state: int, at: int, in_new: bool, has_written: bool) -> bool:
+    """Whether the given text from step `at` would start in a comment that a gap has opened."""
+    byte = step_kind(s, at)
+    if has_written and step_kind(s, at - 1) >= Step.HOLE and not is_comment(m, state):
+        # The gap may hold half of the opening, as `/` before `/ 2`, or end in half of an escape.
+        while byte < Step.HOLE and state != DEAD and guard_of(m, state) == DEAD:
+            state, at, byte = step(m, state, byte), at + 1, step_kind(s, at + 1)
+            if is_comment(m, state):
+                return True
+        return False
+    while in_new and byte <= 32:
+        state, at = step(m, state, byte), at + 1
+        in_new, byte = is_comment(m, state), step_kind(s, at)
+    return in_new and byte < Step.HOLE
+
+
+@kernel
+def _hides_end(m: Words, s: Words, thread: int, path: int) -> bool:
+    """Whether the path leaves a new comment for given text to end, as `/**` does before `/`."""
+    before, state = path - m[path + Path.BACK], m[path + Path.STATE]
+    if not _in_new_comment(m, s, thread, m[before + Path.STATE]) or is_comment(m, state):
+        return False
+    return guard_of(m, state) == DEAD
+
+
+@kernel
 def _move(m: Words, s: Words, thread: int, sort: int, state: int, at: int, price: int) -> int:
     """Offer the thread in a new state before step `at`."""
     origin, spent = s[thread + Task.ORIGIN], s[thread + Task.SPENT] + price
     moved = offer(m, s, sort, state, origin, step_site(s, at), spent, m[state + SHORTEST])
     if moved != 0:
         s[moved + Task.BEFORE], s[moved + Task.SWALLOWED] = thread, s[thread + Task.SWALLOWED]
+        s[moved + Task.IN_NEW_COMMENT] = _in_new_comment(m, s, thread, state)
     return moved
+
+
+@kernel
+def _are_blanks(s: Words, start: int, stop: int) -> bool:
+    while start < stop and step_kind(s, start) <= 32:
+        start += 1
+    return start == stop
 
 
 @kernel
@@ -83,12 +139,17 @@ def _read_text(m: Words, s: Words, thread: int, state: int, at: int, written: in
     """Offer the thread further along the given bytes, after `written` bytes that led to `state`."""
     # It is 0 until the thread writes something, then 1 + the punctuation it has swallowed.
     swallowed, price = max(s[thread + Task.SWALLOWED], min(written, 1)), written
+    in_new, is_barred = _in_new_comment(m, s, thread, state), s[Search.COMMENTS] >= Comments.BARRED
+    if is_barred and _hides_text(m, s, state, at, in_new, swallowed > 0):
+        s[Search.GAVE_UP] = 1
+        return 0
+    start = at
     while True:
         if not can_start(m, state, step_kind(s, at)):
             return 0
         run = _run(m, s, state, at)
         state, at = s[run + _Run.STATE], s[run + _Run.STOP]
-        if swallowed > 0:
+        if swallowed > 0 or s[Search.COMMENTS] == Comments.PRICED:
             swallowed += s[run + _Run.PUNCTUATION]
             price += s[run + _Run.PUNCTUATION] * s[Search.SWALLOW_PRICE]
         if state == DEAD:
@@ -102,6 +163,7 @@ def _read_text(m: Words, s: Words, thread: int, state: int, at: int, written: in
     moved = _move(m, s, thread, Sort.THREAD, state, at, price)
     if moved != 0:
         s[moved + Task.SWALLOWED] = swallowed
+        s[moved + Task.IN_NEW_COMMENT] &= in_new and _are_blanks(s, start, at)
     return moved
 
 
@@ -155,7 +217,9 @@ def _do_thread_in_hole(m: Words, s: Words, thread: int, at: int) -> None:
             if may_end and not ended and guard_of(m, state) != DEAD:
                 ended = _end_in_hole(m, s, thread, path, at)
             # What ends where the hole does, ends in the hole: so the thread leaves it bound.
-            if following < Step.HOLE:
+            if following < Step.HOLE and _hides_end(m, s, thread, path):
+                s[Search.GAVE_UP] = 1
+            elif following < Step.HOLE:
                 moved = _read_text(m, s, thread, state, at + 1, length)
             elif following != Step.END:
                 moved = _move(m, s, thread, Sort.BOUND_THREAD, state, at + 1, length)
