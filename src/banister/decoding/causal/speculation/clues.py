@@ -22,6 +22,8 @@ _PROMPT_TOKENS = 4096
 # How many words at the end of a prompt count as the input, rather than as standing instructions.
 _INPUT_WORDS = 64
 _MATCHES = 24, 12, 8, 5, 3
+_COPIES = 3
+_CUE = 0.3
 _GLIMPSE = 24
 _KEYS_TRIED = 32
 _FOLLOWERS = 6
@@ -43,6 +45,11 @@ class Place(NamedTuple):
     key: bytes
     forced: bytes
     is_free: bool
+
+    @property
+    def value(self) -> bytes:
+        """The text since the last quote."""
+        return self.tail.rpartition(b'"')[2]
 
 
 class Experience:
@@ -115,6 +122,7 @@ class ClueFinder:
         found: defaultdict[int, Clues] = defaultdict(list)
         for order, context in _contexts(place):
             counts = self._experience.followers.get(context, {})
+            counts = {each: n for each, n in counts.items() if each < 0 or each in allowed}
             total = sum(counts.values()) + 0.5
             for token, count in counts.items():
                 found[token].append((("earlier", order, place.is_free), count / total))
@@ -122,49 +130,61 @@ class ClueFinder:
             found[aside].append((("aside", place.is_free), 1.0))
         for token, kind in self._by_grammar(cursor, place):
             found[token].append((kind, 1.0))
-        self._add_copy(place, found)
+        sequel = self._add_copies(place, found)
         opens_value = not place.forced and place.tail[-1:] in b'" :\n'
         for token, before, word in self._starts if opens_value else ():
             if token in allowed and self._text.find(word, self._answer_start) < 0:
-                shape = ("start", place.state, _shape(word))
-                found[token] += [("start", 1.0), (shape, 1.0), (("after", place.key, before), 1.0)]
+                shape, after = ("start", place.state, _shape(word)), ("after", place.key, before)
+                found[token] += [(shape, 1.0), (after, 1.0)]
         valid = {token: clues for token, clues in found.items() if token >= 0 and token in allowed}
-        if len(valid) > 1 and not place.forced:
-            for token, clues in valid.items():
-                clues += self._by_input(cursor, place, token)
+        for token, clues in valid.items() if len(valid) > 1 and not place.forced else ():
+            if not place.is_free:
+                clues += self._as_option(cursor, place, token)
+            elif self._plan.is_json:
+                clues += self._in_string(place, token, sequel)
         return valid
 
-    def _add_copy(self, place: Place, found: defaultdict[int, Clues]) -> None:
-        """What followed the longest end of this text in the prompt, or earlier in the answer."""
-        word = place.tail.rpartition(b'"')[2][-_MATCHES[0] :]
-        ends = {place.tail[-length:] for length in _MATCHES} | {word}
+    def _add_copies(self, place: Place, found: defaultdict[int, Clues]) -> Hashable:
+        """Adds what followed the longest end of this text elsewhere; gives the first's shape."""
+        ends = {place.tail[-length:] for length in _MATCHES} | {place.value[-_MATCHES[0] :]}
+        sequels: dict[int, Hashable] = {}
         for end in sorted(filter(None, ends), key=len, reverse=True):
-            if (start := self._text.rfind(end, 0, -1)) >= 0:
-                start += len(end)
-                following = bytes(self._text[start : start + _GLIMPSE]).partition(b"\0")[0]
-                if (token := self._first_token(following)) is not None:
-                    length = sum(len(end) >= each for each in _MATCHES)
-                    shape = _shape(self._spell([token]))
-                    found[token] += [(("copy", length), 1.0), (("copy", place.key, shape), 1.0)]
+            length, limit = sum(len(end) >= each for each in _MATCHES), len(self._text) - 1
+            for _ in range(_COPIES):
+                if (start := self._text.rfind(end, 0, limit)) < 0:
+                    break
+                limit = start + len(end) - 1
+                following = bytes(self._text[limit + 1 : limit + _GLIMPSE]).partition(b"\0")[0]
+                if (token := self._first_token(following)) is not None and token not in sequels:
+                    sequels[token] = shape = _shape(following), start >= self._answer_start
+                    found[token] += [(("copy", length), 1.0), (("copy", place.is_free, shape), 1.0)]
                     if following[:1].isalnum() and end[-1:].isalnum():
                         found[token].append(("mid-word", 1.0))
-                return
+            if sequels:
+                break
+        return next(iter(sequels.values()), None)
 
-    def _by_input(self, cursor: Cursor, place: Place, token: int) -> Clues:
-        """Whether the input has the words that this token starts, and what goes with the token."""
-        if place.is_free:
-            if place.tail[-1:] != b'"':
-                return []
-            return [] if b" " + self._spell([token]).lower() in self._input else [("absent", 1.0)]
+    def _in_string(self, place: Place, token: int, sequel: Hashable) -> Clues:
+        """A string is often a quote of the input, and ends where the input's kind of word does."""
+        if b'"' in (data := self._spell([token])):
+            return [(("closes", sequel), 1.0)]
+        words = b" ".join(_WORD.findall((place.value + data).lower())[-2:])
+        return [("quoted" if b" " + words in self._input else "absent", 1.0)]
+
+    def _as_option(self, cursor: Cursor, place: Place, token: int) -> Clues:
+        """Whether the input has the words that this token starts, and which words go with it."""
         if (phrase := self._experience.phrases.get((place.state, token))) is None:
             after = cursor.glance(token)
             data = self._spell([token]) + (after.forced() if after else b"")
             phrase = b" ".join(_WORD.findall(data.partition(b'"')[0].lower()))
             self._experience.phrases[place.state, token] = phrase
+        if not phrase:
+            return []
         clues: Clues = [((place.state, token, cue), _CUE) for cue in self._cues]
-        if phrase and b" " + phrase + b" " in self._input:
-            clues += [("named", 1.0), (("named", place.state), 1.0)]
-        elif phrase and b" " + phrase.split()[0] in self._input:
+        if (start := self._input.find(b" " + phrase + b" ")) >= 0:
+            near = self._input[:start].split()[-2:] + self._input[start + len(phrase) :].split()[1:3]
+            clues += [("named", 1.0), *((("beside", place.key, word), 1.0) for word in near)]
+        elif b" " + phrase.split()[0] in self._input:
             clues.append(("hinted", 1.0))
         return clues
 
@@ -202,14 +222,12 @@ class ClueFinder:
             yield f"spaced {kind}", _AFTER_SEPARATOR.sub(b" ", last + each)[len(last) :]
 
 
-_CUE = 0.3
-
-
 def _contexts(place: Place) -> Iterator[tuple[str, Hashable]]:
     yield "state", place.state
     yield "state and token", (place.state, place.tokens[-1:])
     yield "state and tokens", (place.state, place.tokens[-3:], None)
-    yield "tokens", place.tokens[-2:]
+    yield "token", place.tokens[-1:]
+    yield "tokens", (*place.tokens[-2:], None)
 
 
 def _changed_part(prompt: bytes, earlier: bytes) -> bytes:
@@ -225,9 +243,11 @@ def _shared(first: bytes, second: bytes) -> int:
     return [*map(operator.eq, first, second), False].index(False)
 
 
-def _shape(data: bytes) -> tuple[bool, bool, bool, bool]:
+def _shape(data: bytes) -> bytes:
+    """Such as " A" for a blank and a capital, "a", "0", or "." for any other byte."""
     first = data.lstrip()[:1]
-    return data[:1].isspace(), first.isupper(), first.islower(), first.isdigit()
+    kind = b"A" if first.isupper() else b"a" if first.islower() else b"0" if first.isdigit() else b"."
+    return b" " * data[:1].isspace() + kind
 
 
 def _key_names(schema: object) -> Iterator[bytes]:

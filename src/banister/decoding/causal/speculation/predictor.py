@@ -13,6 +13,7 @@ from banister.engine.vocabulary import Vocabulary
 # Stands for all the tokens that no clue names.
 _OTHER = -1
 _LEARNING_RATE = 0.3
+_E = 1.2
 # What each clue adds to a token's log-odds before anything has been learned.
 _PRIORS: dict[Hashable, float] = {
     "forced": 3.5,
@@ -21,7 +22,10 @@ _PRIORS: dict[Hashable, float] = {
     "more": 0.5,
     "spaced ending": 1.0,
     "spaced more": 1.0,
-    "start": 0.0,
+    "quoted": 1.0,
+    ("copy", True, (b" A", False)): 1.5,
+    ("closes", (b" a", False)): 1.5,
+    ("closes", (b".", False)): 2.5,
     "absent": -2.0,
     "mid-word": 2.0,
     "named": 2.5,
@@ -32,8 +36,8 @@ _PRIORS: dict[Hashable, float] = {
     ("aside", True): 3.0,
     **{("copy", length): 0.6 * length for length in range(6)},
     **{
-        ("earlier", order, is_free): 1.2
-        for order in ("state", "state and token", "state and tokens", "tokens")
+        ("earlier", order, is_free): _E
+        for order in ("state", "state and token", "state and tokens", "token", "tokens")
         for is_free in (False, True)
     },
 }
