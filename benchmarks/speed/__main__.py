@@ -7,7 +7,7 @@ import timeit
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks.speed import canvases, code_masks, infilling, masks, startup
+from benchmarks.speed import canvases, code_masks, infilling, masks, startup, whole_answers
 from benchmarks.speed.inputs import Settings
 from benchmarks.speed.plot import draw
 
@@ -22,6 +22,7 @@ PARTS = {
     "infilling": infilling.infilling,
     "growth": infilling.long_canvases,
     "startup": startup.startup,
+    "answers": whole_answers.whole_answers,
 }
 
 
@@ -47,10 +48,15 @@ def main():
     parser.add_argument("--tuning", action="store_true", help="use the other half; write nothing")
     parser.add_argument("--most", type=int, help="use at most this many inputs a part")
     parser.add_argument("--cpu-time", action="store_true", help="for a machine that is busy")
+    rows = whole_answers.ROWS
+    parser.add_argument("--row", action="append", choices=rows, help="print only these answers")
     options = parser.parse_args()
     if not (options.data / "schemas.jsonl").is_file():
         parser.error(f"{options.data} lacks schemas.jsonl; docs/evaluation.md lists the data")
     settings = Settings(options.data, 0 if options.tuning else 1, options.most, options.cpu_time)
+    if options.row:
+        print(*whole_answers.whole_answers(settings, options.row))
+        return
     results = {}
     for name in options.part or PARTS:
         results[name] = PARTS[name](settings)

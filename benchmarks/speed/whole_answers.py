@@ -12,7 +12,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import partial
+from pathlib import Path
 
 import httpx
 import psutil
@@ -87,12 +87,9 @@ def whole_answers(settings, rows=ROWS):
 def measure(command, route, bodies, clients, settings):
     """Answers a second, tokens an answer and peak memory. The first few bodies only warm up."""
     with serving(command) as (process, client), ThreadPoolExecutor(clients) as pool:
-        peak = 0
 
         def tokens_of(body):
-            nonlocal peak
             reply = client.post(route, json={**body, "temperature": 0}).raise_for_status().json()
-            peak = max(peak, process.memory_info().rss)
             return reply["usage"]["completion_tokens"]
 
         clock = (lambda: sum(process.cpu_times()[:2])) if settings.cpu_time else time.perf_counter
@@ -100,7 +97,9 @@ def measure(command, route, bodies, clients, settings):
         list(pool.map(tokens_of, bodies[1 : clients + 1]))
         started = clock()
         tokens = list(pool.map(tokens_of, bodies[clients + 1 :]))
-        return len(tokens) / (clock() - started), sum(tokens) / len(tokens), peak / 1e9
+        rate = len(tokens) / (clock() - started)
+        peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+        return rate, sum(tokens) / len(tokens), int(peak[1]) * 1024 / 1e9
 
 
 @contextmanager
@@ -112,7 +111,7 @@ def serving(command):
     try:
         url = f"http://127.0.0.1:{port}"
         with httpx.Client(base_url=url, timeout=None, trust_env=False) as client:
-            for _ in iter(partial(is_ready, client), True):
+            while not is_ready(client):
                 if process.poll() is not None:
                     raise RuntimeError(f"{' '.join(words)} ended with {process.returncode}")
                 time.sleep(0.2)

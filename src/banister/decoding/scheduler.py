@@ -16,7 +16,7 @@ from banister.decoding.task import Steps
 
 # A pass waits for decoders that are still working for at most this share of the last one's time.
 _PATIENCE = 0.25
-_LONGEST_WAIT = 0.05
+_LONGEST_WAIT = 0.25
 
 
 @dataclass(eq=False)

@@ -2,4 +2,5 @@
 
 `sources` finds a file, `weights` loads it, and `session` runs it on the `worker`'s thread. `causal`
 shares out each pass among the calls, over the trie of `cache`; `denoiser` is for diffusion files.
+Only `sources` can be imported without the extra.
 """

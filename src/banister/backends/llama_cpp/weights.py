@@ -45,7 +45,7 @@ def failure() -> BanisterError:
     cause = f"llama.cpp says: {own[0]}" if own else "llama.cpp gave no reason"
     if re.search("(failed|unable) to alloc", " ".join(own)):
         return OutOfMemory(f"there is not enough memory ({cause})")
-    if re.search("within the file bounds|failed to read|end of file", " ".join(own)):
+    if re.search("file bounds|failed to read", " ".join(own)) and "version" not in cause:
         return BanisterError(f"the file is cut short or damaged ({cause})")
     return BanisterError(cause)
 
