@@ -8,7 +8,7 @@ import pytest
 
 from banister import Grammar, Model, Vocabulary
 from banister.decoding.causal.backend import FunctionBackend
-from banister.decoding.causal.speculation.pricing import PassTimes, worthwhile
+from banister.decoding.causal.pricing import PassTimes, worthwhile
 
 NAMES = "Ada", "Bo", "Chidi", "Dana", "Emil", "Farah"
 PETS = "cat", "dog", "fish"

@@ -18,8 +18,8 @@ from banister.backends.llama_cpp.two_layouts import TwoLayouts
 from banister.backends.llama_cpp.weights import Weights
 from banister.backends.llama_cpp.worker import Worker
 from banister.decoding.causal.backend import EMPTY, Backend, Contexts, Query
+from banister.decoding.causal.pricing import PassTimes, worthwhile
 from banister.decoding.causal.rows import DenseRow, Row
-from banister.decoding.causal.speculation.pricing import PassTimes, worthwhile
 from banister.errors import LimitExceeded
 
 _FIRST_CELLS = 1024

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from banister.decoding.causal.pricing import worthwhile
 from banister.decoding.causal.rows import DenseRow, Row
-from banister.decoding.causal.speculation.pricing import worthwhile
 from banister.decoding.sampling import Sampling
 from banister.errors import BanisterError
 

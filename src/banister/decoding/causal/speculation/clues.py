@@ -23,7 +23,6 @@ _PROMPT_TOKENS = 4096
 _INPUT_WORDS = 64
 _MATCHES = 24, 12, 8, 5, 3
 _COPIES = 3
-_CUE = 0.3
 _GLIMPSE = 24
 _KEYS_TRIED = 32
 _FOLLOWERS = 6
@@ -83,7 +82,6 @@ class ClueFinder:
         words = [b"", *_WORD.findall(_changed_part(prompt, experience.prompt))[-_INPUT_WORDS:]]
         experience.prompt = prompt
         self._input = b" ".join([*words, b""]).lower()
-        self._cues = set(self._input.split())
         self._starts = [
             (token, before.lower(), word)
             for before, word in pairwise(words if plan.constraint.grammars else ())
@@ -172,7 +170,7 @@ class ClueFinder:
         return [("quoted" if b" " + words in self._input else "absent", 1.0)]
 
     def _as_option(self, cursor: Cursor, place: Place, token: int) -> Clues:
-        """Whether the input has the words that this token starts, and which words go with it."""
+        """Whether the input has the words that this token starts, and beside which others."""
         if (phrase := self._experience.phrases.get((place.state, token))) is None:
             after = cursor.glance(token)
             data = self._spell([token]) + (after.forced() if after else b"")
@@ -180,13 +178,11 @@ class ClueFinder:
             self._experience.phrases[place.state, token] = phrase
         if not phrase:
             return []
-        clues: Clues = [((place.state, token, cue), _CUE) for cue in self._cues]
-        if (start := self._input.find(b" " + phrase + b" ")) >= 0:
-            near = self._input[:start].split()[-2:] + self._input[start + len(phrase) :].split()[1:3]
-            clues += [("named", 1.0), *((("beside", place.key, word), 1.0) for word in near)]
-        elif b" " + phrase.split()[0] in self._input:
-            clues.append(("hinted", 1.0))
-        return clues
+        before, named, after = self._input.partition(b" " + phrase + b" ")
+        if not named:
+            return [("hinted", 1.0)] if b" " + phrase.split()[0] in self._input else []
+        beside = before.split()[-2:] + after.split()[:2]
+        return [("named", 1.0), *((("beside", place.key, word), 1.0) for word in beside)]
 
     def _by_grammar(self, cursor: Cursor, place: Place) -> list[tuple[int, str]]:
         last = place.tail[-1:] if place.tail[-1:] in b'":,' else b"x"
@@ -246,7 +242,9 @@ def _shared(first: bytes, second: bytes) -> int:
 def _shape(data: bytes) -> bytes:
     """Such as " A" for a blank and a capital, "a", "0", or "." for any other byte."""
     first = data.lstrip()[:1]
-    kind = b"A" if first.isupper() else b"a" if first.islower() else b"0" if first.isdigit() else b"."
+    kind = (
+        b"A" if first.isupper() else b"a" if first.islower() else b"0" if first.isdigit() else b"."
+    )
     return b" " * data[:1].isspace() + kind
 
 

@@ -13,12 +13,10 @@ from banister.engine.vocabulary import Vocabulary
 # Stands for all the tokens that no clue names.
 _OTHER = -1
 _LEARNING_RATE = 0.3
-_E = 1.2
 # What each clue adds to a token's log-odds before anything has been learned.
 _PRIORS: dict[Hashable, float] = {
     "forced": 3.5,
-    "next key": 2.0,
-    "ending": 0.0,
+    "next key": 4.0,
     "more": 0.5,
     "spaced ending": 1.0,
     "spaced more": 1.0,
@@ -28,15 +26,14 @@ _PRIORS: dict[Hashable, float] = {
     ("closes", (b".", False)): 2.5,
     "absent": -2.0,
     "mid-word": 2.0,
-    "named": 2.5,
-    "hinted": 1.0,
-    ("other", False): 0.0,
+    "named": 4.0,
+    "hinted": 2.0,
     ("other", True): 2.0,
-    ("aside", False): 4.0,
+    ("aside", False): 6.0,
     ("aside", True): 3.0,
     **{("copy", length): 0.6 * length for length in range(6)},
     **{
-        ("earlier", order, is_free): _E
+        ("earlier", order, is_free): 0.7 if is_free else 1.2
         for order in ("state", "state and token", "state and tokens", "token", "tokens")
         for is_free in (False, True)
     },
