@@ -214,3 +214,27 @@ def test_a_model_that_is_dropped_ends_its_thread(tmp_path):
     gc.collect()
     thread.join(10)
     assert not thread.is_alive()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_seeded_call_gets_the_very_same_rows_whatever_went_before(tmp_path, monkeypatch, kind):
+    # A file of any type but F32 gets a half-precision cache and flash attention.
+    model = banister.load(write(tmp_path / "x.gguf", kind, fields={"general.file_type": 1}))
+    backend, rng, runs = model.decoder.backend, random.Random(0), []
+    prompt, read = random_tokens(rng, 300), backend.session.read
+
+    def recording(entries):
+        logits = read(entries)
+        runs[-1] += [row.tobytes() for row in logits]
+        return logits
+
+    monkeypatch.setattr(backend.session, "read", recording)
+    costs = []
+    for other in [7], prompt[:290], random_tokens(rng, 1000):
+        runs.append([])
+        model.generate(other, WORDS, **MASKING)
+        runs[-1], before = [], backend.tokens_read
+        model.generate(prompt, WORDS, temperature=1, seed=0, **MASKING)
+        costs.append(backend.tokens_read - before)
+    assert runs[0] == runs[1] == runs[2]
+    assert costs[0] - costs[1] == (0 if kind == "lfm2" else 256)

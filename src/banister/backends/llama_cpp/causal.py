@@ -30,6 +30,8 @@ _RECURRENT_SEQUENCES = 16
 # Seconds without a query, after which a call counts as paused, such as a stream that nobody reads.
 _PAUSE = 1.0
 _NAP = 0.005
+# A call that must be repeatable reads its prompt in parts of this size, and shares only whole ones.
+_PART = 128
 
 
 @dataclass(eq=False)
@@ -44,6 +46,8 @@ class _Call:
     started: bool = False
     waits: bool = False
     seen: float = 0.0
+    repeats: bool = False
+    """It has a seed and began alone, so its passes must not depend on what went before."""
 
 
 class LlamaBackend(Backend):
@@ -55,10 +59,12 @@ class LlamaBackend(Backend):
         self.start, self.threads = start, threads
         self.width = 1 if recurrent else 64
         self.tokens_read = 0
-        self._size = weights.size
+        self._size, self._is_exact = weights.size, weights.is_f32
         self._calls: list[_Call] = []
         self._ages = count()
         self._times = PassTimes()
+        self._parts: list[tuple[list[int], Cell]] = []
+        """The latest repeatable prompt, which lies in order in the first cells."""
         self._worker = Worker()
         weakref.finalize(self, self._worker.stop)
         shape = threads, min(length or _FIRST_CELLS, _FIRST_CELLS), sequences
@@ -92,7 +98,7 @@ class LlamaBackend(Backend):
         return int(_MEMORY_SHARE * usable_memory() / max(1, sizes[1] - sizes[0]))
 
     def _rows(self, queries: Sequence[Query]) -> list[list[Row]]:
-        calls = [self._call(query.contexts) for query in queries]
+        calls = [self._call(query, len(queries) == 1) for query in queries]
         try:
             planned = self._plan(queries, calls)
             if not (tokens := len(self.cache.unread)):
@@ -114,13 +120,33 @@ class LlamaBackend(Backend):
             for query, cells in zip(queries, planned, strict=True)
         ]
 
-    def _call(self, contexts: Contexts) -> _Call:
-        if contexts.cache is None:
-            contexts.cache = _Call(next(self._ages))
-            self._calls.append(contexts.cache)
-        call: _Call = contexts.cache
+    def _call(self, query: Query, alone: bool) -> _Call:
+        call: _Call | None = query.contexts.cache
+        if call is None:
+            repeats = query.repeatable and alone and not (self._calls or self._is_exact)
+            query.contexts.cache = call = _Call(next(self._ages), repeats=repeats)
+            self._calls.append(call)
+            if repeats:
+                self._start_afresh(query.contexts.tokens(query.wanted[0])[:-1])
         call.seen = time.monotonic()
         return call
+
+    def _start_afresh(self, prompt: list[int]) -> None:
+        """Rounding depends on the passes that filled the cells, and on the order of the cells."""
+        parts, self._parts = self._parts, []
+        for tokens, cell in parts:
+            start = _PART * len(self._parts)
+            if (
+                not cell.alive
+                or cell.length != start + _PART
+                or tokens != prompt[start : cell.length]
+            ):
+                break
+            self._parts.append((tokens, cell))
+        if not self._parts or self.cache.recurrent:
+            self.cache.clear()
+        for tip in list(self.cache.tips):
+            self.cache.trim(tip, {self._parts[-1][1]})
 
     def _release(self, contexts: Contexts) -> None:
         """The call's last branch stays until its room is needed, for calls that start alike."""
@@ -140,7 +166,8 @@ class LlamaBackend(Backend):
             planned[index] += self._needed(query, call, most)
         served = [index for index in order if planned[index]]
         chances = [queries[index].chances for index in served]
-        counts = worthwhile(chances, len(self.cache.unread), self.cost, ROWS - len(served))
+        times = PassTimes() if len(calls) == 1 and calls[0].repeats else self._times
+        counts = worthwhile(chances, len(self.cache.unread), times.cost, ROWS - len(served))
         for index, guesses in zip(served, counts, strict=True):
             query = queries[index]
             for context in query.wanted[1 : 1 + guesses]:
@@ -165,10 +192,12 @@ class LlamaBackend(Backend):
         call.waits = bool(unread) and not self._claim(call, after, len(unread))
         if call.waits:
             return []
-        now = unread[: min(most, again or most)]
+        now = unread[: min(most, again or most, _PART if call.repeats else most)]
         call.held = cell = self._add(contexts, call, after, now)
         cell.checkpoint = self.cache.recurrent and (len(now) == again or not call.started)
         if len(now) < len(unread):
+            if call.repeats and not call.started:
+                self._parts.append((contexts.tokens(now[-1], _PART), cell))
             return []
         self.cache.unread[cell] = call.started = True
         return [cell]

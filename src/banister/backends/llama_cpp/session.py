@@ -36,7 +36,7 @@ class Session:
         # of its only sequence. A backtrack may need it, so there each sequence has a double.
         self._copies = 2 if weights.has_window else 1
         params.n_seq_max = sequences * self._copies
-        if llama.llama_model_ftype(weights.model) == llama.LLAMA_FTYPE_ALL_F32:
+        if weights.is_f32:
             # Such a file is there to be exact, and flash attention works in half precision.
             params.type_k = params.type_v = llama.GGML_TYPE_F32
             params.flash_attn_type = llama.LLAMA_FLASH_ATTN_TYPE_DISABLED

@@ -70,6 +70,7 @@ class Weights:
         self.size: int = llama.llama_vocab_n_tokens(self.vocab) if has_tokens else 0
         self.architecture = self.metadata("general.architecture")
         self.trained_length: int = llama.llama_model_n_ctx_train(model)
+        self.is_f32 = llama.llama_model_ftype(model) == llama.LLAMA_FTYPE_ALL_F32
         self.has_window = llama.llama_model_n_swa(model) > 0
         self.is_recurrent = llama.llama_model_is_recurrent(model)
         self.is_recurrent |= llama.llama_model_is_hybrid(model)

@@ -58,6 +58,8 @@ class Query(NamedTuple):
     case that one is wanted again, it has to be read again."""
     chances: Sequence[float] = ()
     """For each context after the first, the chance that its row will be used."""
+    repeatable: bool = False
+    """The call draws by a seed. If it runs alone, earlier calls should not change its rounding."""
 
 
 class Backend(Protocol):

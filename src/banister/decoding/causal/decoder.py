@@ -31,7 +31,7 @@ from banister.decoding.options import BadArgument, Options, require_text
 from banister.decoding.prompts import Prompter
 from banister.decoding.ranking import Tokens, score_answers
 from banister.decoding.result import Done, Result
-from banister.decoding.sampling import Sampling, log_sum
+from banister.decoding.sampling import log_sum
 from banister.decoding.task import Steps, Task, Work
 from banister.engine.vocabulary import Vocabulary
 from banister.errors import LimitExceeded, Unsatisfiable
@@ -276,7 +276,7 @@ class CausalDecoder:
 
     @contextmanager
     def _reading(self, options: CausalOptions) -> Iterator[Reader]:
-        reader = Reader(self.backend, len(self.vocabulary), Sampling.of(options), options.lookahead)
+        reader = Reader(self.backend, len(self.vocabulary), options, options.lookahead)
         try:
             yield reader
         finally:

@@ -6,6 +6,7 @@ from itertools import accumulate
 
 from banister.decoding.causal.backend import EMPTY, Backend, Contexts, Query
 from banister.decoding.causal.rows import Row
+from banister.decoding.options import Options
 from banister.decoding.sampling import Sampling
 from banister.decoding.task import Work
 
@@ -19,7 +20,7 @@ class OutOfPasses(Exception):
 
 
 class Reader:
-    def __init__(self, backend: Backend, size: int, sampling: Sampling, speculates: bool) -> None:
+    def __init__(self, backend: Backend, size: int, options: Options, speculates: bool) -> None:
         self.contexts = Contexts()
         self.width = backend.width if speculates else 1
         self.granted = self.width
@@ -27,7 +28,8 @@ class Reader:
         self.passes = 0
         self.limit: int | None = None
         self.settled = EMPTY
-        self._sampling = sampling
+        self.repeatable = options.seed is not None and options.temperature > 0
+        self._sampling = Sampling.of(options)
         self._rows: OrderedDict[int, Row] = OrderedDict()
         self._capacity = max(2 * self.width, _ROW_BYTES // (4 * size + 1024))
 
@@ -47,7 +49,9 @@ class Reader:
             wanted = list(dict.fromkeys(missing))[: self.width]
             self.passes += 1
             chances = [others[each] if isinstance(others, Mapping) else 1.0 for each in wanted[1:]]
-            query = Query(self.contexts, wanted, self._sampling, self.settled, chances)
+            query = Query(
+                self.contexts, wanted, self._sampling, self.settled, chances, self.repeatable
+            )
             while not (rows := (yield query)):
                 pass
             self.granted = len(rows)

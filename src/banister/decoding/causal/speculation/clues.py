@@ -90,7 +90,8 @@ class ClueFinder:
 
     def place(self, cursor: Cursor, allowed: TokenSet, before: Place | None, token: int) -> Place:
         """The place of `cursor`, which `token` leads to from the place before."""
-        tokens, tail, key = (), b"", b""
+        tokens: tuple[int, ...] = ()
+        tail = key = b""
         if before is not None:
             tokens, key = (*before.tokens[-2:], token), before.key
             tail = (before.tail + (data := self._spell([token])))[-2 * _MATCHES[0] :]
@@ -108,7 +109,7 @@ class ClueFinder:
             counts[token] = counts.get(token, 0) + 1
             if len(counts) > _FOLLOWERS:
                 # Under -1 stand all the tokens that are no longer listed.
-                rarest = min((each for each in counts if each not in (token, -1)), key=counts.get)
+                rarest = min(counts.keys() - {token, -1}, key=counts.__getitem__)
                 counts[-1] = counts.get(-1, 0) + counts.pop(rarest)
             self._experience.followers[context] = counts
 
@@ -178,10 +179,10 @@ class ClueFinder:
             self._experience.phrases[place.state, token] = phrase
         if not phrase:
             return []
-        before, named, after = self._input.partition(b" " + phrase + b" ")
+        before, named, rest = self._input.partition(b" " + phrase + b" ")
         if not named:
             return [("hinted", 1.0)] if b" " + phrase.split()[0] in self._input else []
-        beside = before.split()[-2:] + after.split()[:2]
+        beside = before.split()[-2:] + rest.split()[:2]
         return [("named", 1.0), *((("beside", place.key, word), 1.0) for word in beside)]
 
     def _by_grammar(self, cursor: Cursor, place: Place) -> list[tuple[int, str]]:

@@ -54,8 +54,9 @@ def _experience(plan: Plan) -> Experience:
 
 
 class Predictor:
-    def __init__(self, plan: Plan) -> None:
-        experience = _experience(plan)
+    def __init__(self, plan: Plan, afresh: bool) -> None:
+        # Guesses set the size of a pass, and in low precision the size changes the rounding.
+        experience = Experience() if afresh else _experience(plan)
         experience.forget_excess()
         self._weights = experience.weights
         self._contexts = plan.contexts
