@@ -88,6 +88,8 @@ def judge(name: str, language: Language, options: argparse.Namespace) -> None:
         return
 
     saved = [form for text in short[:200] for form in saved_forms(text)]
+    if name == "json":  # RFC 8259 has no byte-order mark.
+        saved = [form for form in saved if not form.startswith("\ufeff")]
     report("accepted with a BOM, CRLF or no final newline", saved, grammar.accepts, grammar.explain)
 
     edits = [corrupt(rng.choice(short), rng) for _ in range(options.edits)]

@@ -109,7 +109,7 @@ def json_samples(data: Path) -> list[str]:
 
 def json_error(text: str) -> Error | None:
     try:
-        json.loads(text.removeprefix("\ufeff"))
+        json.loads(text)
     except ValueError as error:
         return Error(str(error))
     return None
