@@ -55,8 +55,8 @@ def _first_errors(command: list[str], suffix: str, texts: list[str], form: str) 
 
 # g++ has no code for a syntax error, so its first message decides.
 _CPP_SYNTAX_ERROR = re.compile(
-    r"expected|missing terminating|stray|unterminated|invalid (suffix|digit|preprocessing)"
-    r"|#include expects|empty character|without a previous|too many decimal|exponent has no"
+    r"expected(?! pointer)|missing terminating|stray|unterminated|#include expects|empty character"
+    r"|invalid (suffix|digit|preprocessing)|without a previous|too many decimal|exponent has no"
 )
 _CPP_HEADERS = "algorithm cmath cstdio cstdlib iostream map numeric set string vector"
 
