@@ -21,6 +21,14 @@ def test_python_api():
     assert variables["result"] == 6
 
 
+def test_query():
+    end = "¦ FROM¦ singer¦ WHERE¦ age¦ >¦ 50"
+    model = scripted({f"SELECT¦ artist{end}": 0.9, f"SELECT¦ name{end}": 0.1})
+    found = example("query.py")["write"].__globals__
+    found["QUESTION"] = []  # The scripted model reads no prompt.
+    assert found["write"](model).endswith("[('Iris',)]")
+
+
 @needs_typescript
 def test_typescript():
     found = example("typescript.py")

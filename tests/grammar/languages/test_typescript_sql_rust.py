@@ -59,7 +59,6 @@ PAIRS = {
         ("select * from a join b on 1", "select * from a left b"),
         ("select 1 <> 2", "select 1 < > 2"),
         ("create table t (a, b)", "create table t (a, b,)"),
-        ("select left from a", "select left(name, 3) from a"),
         ("select current_timestamp", "select current_timestamp()"),
         ('select "max"(1)', "select 'max'(1)"),
         ("select a collate nocase", "select a collate left"),
@@ -115,6 +114,12 @@ def test_the_grammar_tells_each_pair_apart(name):
     grammar = Grammar.builtin(name)
     assert [valid for valid, _ in PAIRS[name] if not grammar.accepts(valid)] == []
     assert [broken for _, broken in PAIRS[name] if grammar.accepts(broken)] == []
+
+
+def test_a_join_keyword_is_no_function():
+    """SQLite 3.40 calls this a syntax error, and later versions an unknown function."""
+    assert Grammar.builtin("sql").accepts("select left from a")
+    assert not Grammar.builtin("sql").accepts("select left(name, 3) from a")
 
 
 def test_a_tour_is_accepted_however_it_is_saved(name):
