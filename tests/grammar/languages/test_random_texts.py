@@ -11,6 +11,8 @@ from benchmarks.conformance.random_texts import BYTES, by_taste, word_vocabulary
 
 @pytest.mark.parametrize("name", LANGUAGES)
 def test_random_texts_have_no_syntax_errors(name, parser):
+    if name == "sql" and not parser.verdicts(["delete from a limit 1"])[0]:
+        pytest.skip("this build of SQLite takes no LIMIT after DELETE")
     grammar, count = Grammar.builtin(name), 50 if name == "cpp" else 200
     texts = [
         text

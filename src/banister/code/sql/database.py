@@ -96,6 +96,8 @@ class Database:
         built_in = [
             *(f"sqlite_{temp}{name}" for temp in ("", "temp_") for name in ("master", "schema")),
             *(name for (name,) in _rows(copy, "PRAGMA module_list")),
+            # Recent versions list these only after their first use.
+            *(f"{form}_{walk}" for form in ("json", "jsonb") for walk in ("each", "tree")),
             *(f"pragma_{name}" for (name,) in _rows(copy, "PRAGMA pragma_list")),
         ]
         self.sources: dict[str, set[str]] = {}

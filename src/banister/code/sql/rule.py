@@ -142,8 +142,8 @@ class QueryRule(CodeRule):
             is_missing = bool(rest) or (not is_bound and outline.is_settled(own))
         else:
             # SQLite would let a table that is joined later take the same name; this does not.
-            known = own.sources[: mention.sources_before] + [x for y in outer for x in y.sources]
-            tables = {table for name, table in known if name == first}
+            bound = own.sources[: mention.sources_before] + [x for y in outer for x in y.sources]
+            tables = {table for name, table in bound if name == first}
             is_missing = (
                 mention.clause == "on"
                 and len(rest) == 1
