@@ -20,7 +20,7 @@ from banister.decoding.json_fields import Place
 
 # A draw is taken right after another of its pass if it is likely. If it is sure it may go in
 # anywhere, and the row after a run of draws that is sure as a whole counts as having seen them.
-_LIKELY, _SURE = 0.5, 0.85
+_LIKELY, _SURE = 0.7, 0.85
 # With less of its row behind it, a value is in doubt.
 _SUPPORTED = 1 / 3
 _STRUCTURE = frozenset(b'{}[]"')
@@ -47,19 +47,17 @@ class GuidedUnmasker(AdaptiveUnmasker):
         while (quota.final or not self._remask_stray()) and draft.is_open():
             position = draft.frontier()
             own = prediction.draws.get(position)
-            likely = (
-                own if own and trust and (own.probability >= _LIKELY or trust >= _SURE) else None
+            fresh = own if trust else None
+            likely = fresh is not None and (
+                trust >= _SURE or (fresh.probability >= _LIKELY and self._allows(fresh))
             )
-            if likely:
-                self._weigh_value(likely, prediction)
-            if not self._lay_out_forced(likely, may_remask):
-                wanted = (
-                    left > 0 and likely and (trust >= _SURE or self._matcher().allows(likely.token))
-                )
-                if own is None or not (wanted or masks - len(draft.masks()) < quota.least):
+            if fresh and not self._allows(fresh):
+                self._note_null(fresh)
+            if not self._lay_out_forced(fresh, may_remask):
+                due = masks - len(draft.masks()) < quota.least
+                if own is None or not (due or (likely and left > 0)):
                     break
-                if not likely:
-                    self._weigh_value(own, prediction)
+                self._weigh_value(position, prediction)
                 if not self._put_first(own, may_remask) and not self.fill_first(prediction):
                     return False
                 left -= 1
@@ -86,7 +84,7 @@ class GuidedUnmasker(AdaptiveUnmasker):
             if not (self._allowed(position) & ~no_choice).any():
                 token = layout.kinds.vocabulary.end_tokens[0]
         draws = [] if token is None else [Draw(position, token, 1.0)]
-        if own is not None and text and matcher.allows(own.token):
+        if own is not None and text and self._allows(own):
             data = layout.spell(own.token)
             data, text = (place.without_blanks(each) if place else each for each in (data, text))
             draws = [own, *draws] if text.startswith(data) else []
@@ -97,7 +95,7 @@ class GuidedUnmasker(AdaptiveUnmasker):
     def _put_first(self, draw: Draw, may_remask: bool) -> bool:
         """Places a draw at the first mask, and remasks the later ones if they keep it out."""
         draft = self.draft
-        fit = self._try(draw) if self._matcher().allows(draw.token) else None
+        fit = self._try(draw) if self._allows(draw) else None
         if fit is not Fit.CANVAS or not may_remask or not draft.drawn(draw.position):
             return fit is Fit.PLACED
         before = draft.fork()
@@ -121,28 +119,32 @@ class GuidedUnmasker(AdaptiveUnmasker):
                 return True
         return False
 
-    def _weigh_value(self, own: Draw, prediction: Prediction) -> None:
-        """Notes a JSON member that the model has no value for, if its value starts here.
-
-        A model that can end its answer says so with null. One that cannot is pushed on by the
-        spare masks, and shows it only by a row that is spread thin or lies outside the grammar.
-        """
-        place, layout = self._json_place(), self.problem.layout
-        if place is None or not place.in_object or place.at_key:
-            return
-        bare = place.letters < 0 and self.draft.known_bytes().rstrip().endswith(b":")
-        fits = self._matcher().allows(own.token)
-        doubtful = bare and not fits and layout.spell(own.token).strip() == b"null"
-        starts = place.letters == 0 or (bare and not self._forced_text())
-        if starts and not layout.conventions.writes_ends:
-            allowed = self._allowed(own.position)
-            row = np.exp(prediction.rows.logs([prediction.positions.index(own.position)])[0])[
-                allowed
-            ]
-            is_free_text = allowed.mean() > 0.5
-            doubtful |= (row.max() if is_free_text else row.sum()) < _SUPPORTED
-        if doubtful:
+    def _note_null(self, refused: Draw) -> None:
+        place, wanted = self._json_place(), self.problem.layout.spell(refused.token)
+        if place and wanted.strip() == b"null" and self._follows_colon(place):
             self.doubts.add(place)
+
+    def _weigh_value(self, position: int, prediction: Prediction) -> None:
+        """Doubts a member whose value starts here, if the model has none for it.
+
+        A model that cannot end its answer is pushed on by the spare masks. It shows that only by a
+        row that is spread thin, or that lies outside the grammar.
+        """
+        place = self._json_place()
+        if self.problem.layout.conventions.writes_ends or not place or not place.in_object:
+            return
+        if self._follows_colon(place) or (place.letters == 0 and not place.at_key):
+            allowed = self._allowed(position)
+            (logs,) = prediction.rows.logs([prediction.positions.index(position)])
+            row, is_free_text = np.exp(logs[allowed]), allowed.mean() > 0.5
+            if (row.max() if is_free_text else row.sum()) < _SUPPORTED:
+                self.doubts.add(place)
+
+    def _follows_colon(self, place: Place) -> bool:
+        return place.letters < 0 and self.draft.known_bytes().rstrip().endswith(b":")
+
+    def _allows(self, draw: Draw) -> bool:
+        return self._matcher().allows(draw.token)
 
     def _forced_text(self) -> bytes:
         return forced_text(self._matcher(), self.draft.known_bytes(), self._json_place())
