@@ -7,13 +7,16 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
 
 import numpy as np
 import pytest
 
 from banister import Grammar, LimitExceeded, Unsatisfiable, Vocabulary
+from banister.engine import regex as rx
 from banister.engine.lexer import workspace
 from banister.engine.parser import parser_for
+from banister.engine.rules import Chain, Rules
 from banister.engine.runtime.heap import STACK, Full, Header
 from banister.engine.search.effort import Effort, Verdict
 from banister.engine.search.templates import SlotRun, refutes, search
@@ -153,6 +156,38 @@ def test_recursion_takes_linear_work(rule, fresh_workspace, monkeypatch):
     assert grammar.accepts("(" * count + ")" * count)
     monkeypatch.setenv("BANISTER_WORK_LIMIT", str(40 * count))
     assert grammar.completable(["", "a" * count])
+
+
+@pytest.mark.parametrize(
+    "bounds",
+    [{"maxLength": 10**6}, {"minLength": 10**6}, {"maxLength": 10**6, "pattern": "^[^x]*$"}],
+)
+def test_a_long_counted_string_takes_little_memory(bounds, fresh_workspace):
+    grammar, text = Grammar.from_json_schema({"type": "string", **bounds}), 'é "quoted"' * 10**5
+    before = fresh_workspace.megabytes_used
+    assert grammar.accepts(json.dumps(text, ensure_ascii=False))
+    assert not grammar.accepts(json.dumps(text[1:] if "minLength" in bounds else text + "a"))
+    assert fresh_workspace.megabytes_used - before < 5
+
+
+def test_skipping_rounds_reads_as_single_bytes_do():
+    rng, verdicts = random.Random(0), []
+    for _ in range(300):
+        words = rng.sample([b"a", b"b", b"ab", b"ba", b"abc", b"cc", b""], rng.randint(1, 3))
+        body, least = rx.Union(list(map(rx.Literal, words))), rng.choice([0, 0, 20, 45])
+        counted = rx.Repeat(body, least, rng.choice([None, least, least + 40]))
+        counted = rng.choice([counted, rx.without(counted, rx.Repeat(rx.Literal(b"ab")))])
+        tail = rng.choice(
+            [rx.EMPTY, rx.Literal(b"d"), rx.Literal(b"a"), rx.Repeat(rx.Literal(b"b"))]
+        )
+        parser = parser_for(Rules(rng.choice([Chain, rx.Concat])([counted, tail]), {}))
+        rounds = rng.choices(words, k=rng.choice([20, 40, 45, 60, 85]))
+        text = b"".join(rounds) + rng.choice([b"", b"a", b"d", b"b" * 40])
+        states = list(accumulate(map(bytes, zip(text)), parser.read, initial=parser.start))
+        assert parser.readable(parser.start, text) == len(list(filter(None, states[1:])))
+        verdicts.append(parser.is_accepting(states[-1]))
+        assert parser.is_accepting(parser.read(parser.start, text)) == verdicts[-1], (counted, text)
+    assert 30 < sum(verdicts) < 270
 
 
 def test_holes_in_a_long_file_take_work_that_does_not_grow(monkeypatch):

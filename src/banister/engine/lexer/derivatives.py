@@ -48,6 +48,7 @@ from banister.engine.runtime.tables import (
     store,
 )
 
+_VISITED = -1  # In place of a node's table.
 _NONSENSE = tuple(b" q ?\" ) ' ] ` > @ $ (")
 
 # An operation is a byte, for the derivative by it, or the field that keeps the result.
@@ -240,9 +241,12 @@ def _first_step(m: Words, node: int, byte: int) -> int:
     if m[node + Node.EXCEPTIONS] != ALL_BYTES:
         evaluate(m, node, Node.LOOSE)
     after = if_live(m, evaluate(m, node, byte))
-    # The states of literals and exclusions are many and have few transitions of their own.
-    if not _starts_with_one_byte(m, node) and m[node + Node.EXCEPTIONS] == ALL_BYTES:
-        if m[node + Node.TABLE] == 0:
+    # The states of literals and exclusions are many and have few transitions of their own. And a
+    # long string under a count passes each state once, so only a second visit earns a table.
+    if m[node + Node.TABLE] == 0:
+        m[node + Node.TABLE] = _VISITED
+    elif not _starts_with_one_byte(m, node) and m[node + Node.EXCEPTIONS] == ALL_BYTES:
+        if m[node + Node.TABLE] == _VISITED:
             m[node + Node.TABLE] = allocate(m, 256)
         table = m[node + Node.TABLE]
         for same in range(byte, class_end(m, node, byte)):
@@ -254,9 +258,9 @@ def _first_step(m: Words, node: int, byte: int) -> int:
 def step(m: Words, node: int, byte: int) -> int:
     """The state after `byte`; DEAD unless it can still reach a match."""
     table, loose = m[node + Node.TABLE], m[node + Node.LOOSE]
-    if table == 0 and loose != 0 and not has_byte(m, m[node + Node.EXCEPTIONS], byte):
+    if table <= 0 and loose != 0 and not has_byte(m, m[node + Node.EXCEPTIONS], byte):
         node, table = loose, m[loose + Node.TABLE]
-    if table != 0 and m[table + byte] != 0:
+    if table > 0 and m[table + byte] != 0:
         return m[table + byte]
     return _first_step(m, node, byte) if can_start(m, node, byte) else DEAD
 

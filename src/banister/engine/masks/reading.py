@@ -1,5 +1,6 @@
 """The entries that read text and tokens from a parser state, and say what can come next."""
 
+from banister.engine.earley.columns import column_after, next_bytes
 from banister.engine.earley.states import (
     NO_STATE,
     close_state,
@@ -10,13 +11,17 @@ from banister.engine.earley.states import (
     start_state,
 )
 from banister.engine.lexer.derivatives import is_comment, step
-from banister.engine.lexer.nodes import ALL
+from banister.engine.lexer.nodes import ALL, Node
+from banister.engine.lexer.rounds import skip_rounds
 from banister.engine.masks.trie import Trie, bytes_of
 from banister.engine.masks.union import write_mask
-from banister.engine.runtime.heap import STACK, bit, clear
+from banister.engine.runtime.heap import FAR, STACK, bit, clear
 from banister.engine.runtime.jit import Words, entry, kernel
 from banister.engine.runtime.lists import push_words, rows_of
 from banister.engine.runtime.tables import Family, is_interned
+
+_SHORT = 32  # Fewer bytes are read one by one.
+_STRIDE = 1024  # The most bytes skipped at once. If they lead nowhere, they are read again.
 
 begin, accepting = entry(start_state), entry(is_accepting)
 
@@ -28,10 +33,15 @@ def is_state(m: Words, number: int) -> bool:
 
 @kernel
 def _read(m: Words, state: int, text: bytes, start: int, end: int) -> int:
-    base = push_words(m, state)
-    for index in range(start, end):
-        if not read_byte(m, base, text[index]):
-            return -index
+    base, at = push_words(m, state), start
+    while at < end:
+        lexer_state, is_alone = m[base], m[STACK] == base + 2
+        if end - at > _SHORT and is_alone and m[lexer_state + Node.HORIZON] < FAR:
+            follow = next_bytes(m, column_after(m, m[base + 1]))
+            m[base], at = skip_rounds(m, lexer_state, follow, text, at, min(at + _STRIDE, end - 1))
+        if not read_byte(m, base, text[at]):
+            return -at
+        at += 1
     return close_state(m, base)
 
 

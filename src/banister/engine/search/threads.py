@@ -50,7 +50,7 @@ class _Run(Constants):
 @kernel
 def _in_new_comment(m: Words, s: Words, thread: int, state: int) -> bool:
     """Whether the thread, written on to `state`, is in a comment that a gap has opened."""
-    if s[Search.COMMENTS] < Comments.BARRED or not is_comment(m, state):
+    if not is_comment(m, state):
         return False
     before = s[thread + Task.CORE]
     if s[thread + Task.IN_NEW_COMMENT] != 0 or not is_comment(m, before):
@@ -91,7 +91,8 @@ def _move(m: Words, s: Words, thread: int, sort: int, state: int, at: int, price
     moved = offer(m, s, sort, state, origin, step_site(s, at), spent, m[state + SHORTEST])
     if moved != 0:
         s[moved + Task.BEFORE], s[moved + Task.SWALLOWED] = thread, s[thread + Task.SWALLOWED]
-        s[moved + Task.IN_NEW_COMMENT] = _in_new_comment(m, s, thread, state)
+        if s[Search.COMMENTS] >= Comments.BARRED:
+            s[moved + Task.IN_NEW_COMMENT] = _in_new_comment(m, s, thread, state)
     return moved
 
 
@@ -139,7 +140,8 @@ def _read_text(m: Words, s: Words, thread: int, state: int, at: int, written: in
     """Offer the thread further along the given bytes, after `written` bytes that led to `state`."""
     # It is 0 until the thread writes something, then 1 + the punctuation it has swallowed.
     swallowed, price = max(s[thread + Task.SWALLOWED], min(written, 1)), written
-    in_new, is_barred = _in_new_comment(m, s, thread, state), s[Search.COMMENTS] >= Comments.BARRED
+    is_barred = s[Search.COMMENTS] >= Comments.BARRED
+    in_new = is_barred and _in_new_comment(m, s, thread, state)
     if is_barred and _hides_text(m, s, state, at, in_new, swallowed > 0):
         s[Search.GAVE_UP] = 1
         return 0
@@ -207,6 +209,7 @@ def _do_thread_in_hole(m: Words, s: Words, thread: int, at: int) -> None:
         _move(m, s, thread, s[thread + Task.SORT], evaluate(m, start, Node.LOOSE), at, 0)
         return
     closure, ended = closure_of(m, start), False
+    is_barred = s[Search.COMMENTS] >= Comments.BARRED
     s[Search.WORK] += m[closure] >> 6
     for path in rows_of(m, closure, Path.SIZE):
         state, length, moved = m[path + Path.STATE], m[path + Path.LENGTH], 0
@@ -217,7 +220,7 @@ def _do_thread_in_hole(m: Words, s: Words, thread: int, at: int) -> None:
             if may_end and not ended and guard_of(m, state) != DEAD:
                 ended = _end_in_hole(m, s, thread, path, at)
             # What ends where the hole does, ends in the hole: so the thread leaves it bound.
-            if following < Step.HOLE and _hides_end(m, s, thread, path):
+            if is_barred and following < Step.HOLE and _hides_end(m, s, thread, path):
                 s[Search.GAVE_UP] = 1
             elif following < Step.HOLE:
                 moved = _read_text(m, s, thread, state, at + 1, length)
