@@ -108,7 +108,9 @@ def test_a_refusal_does_not_comment_out_given_code():
 
 
 @pytest.mark.parametrize("options", [{}, {"timeout": 0}, {"max_passes": 2}, {"hole_lengths": [1]}])
-@pytest.mark.parametrize("fragments", [["name = getattr", "le__', None)\n"]])
+@pytest.mark.parametrize(
+    "fragments", [["name = getattr", "le__', None)\n"], ["from os import pa", "ns import tuple\n"]]
+)
 def test_no_fill_comments_out_given_code_while_another_exists(fragments, options):
     model = toys.wishing(PIECES, [{"#": 0.9}] * 99, length=99)
     result = model.infill(fragments, PYTHON, max_tokens=16, **options)

@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 
-from banister.decoding.comments import first_swallowing
 from banister.decoding.constraint import AllOf
 from banister.decoding.diffusion.draft import Draft
 from banister.decoding.diffusion.endings import Cut, Endings, find_cut
@@ -24,10 +22,10 @@ from banister.decoding.diffusion.methods.published import (
     UnboundedCanvas,
 )
 from banister.decoding.diffusion.problem import Problem
-from banister.decoding.options import BadArgument
 from banister.decoding.result import Result, cut_short
 from banister.decoding.shortening import shorten
 from banister.decoding.task import Work
+from banister.engine.canvas.board import Slot
 from banister.errors import CutShort, LimitExceeded, Unsatisfiable
 
 
@@ -249,47 +247,45 @@ class Run:
         draft, layout = self.draft, self.problem.layout
         if (hole := self._swallowing()) is None:
             return text
-        first, holes = draft.fork(), layout.holes[hole:]
-        own = layout.fills(draft.slots)[hole:]
-        spare = self._fills_by_grammar(hole)
+        first, later = draft.fork(), range(layout.holes[hole].start, len(draft.slots))
         self._unmasker.in_order = self._unmasker.bars_comments = True
         draft.pinned, draft.checks_late = 0, False
-        end = layout.kinds.vocabulary.end_tokens[0]
-        for fills, by_model in [(own, True), *([(spare, True), (spare, False)] if spare else [])]:
+        spare = self._filled_by_grammar(hole)
+        for slots, by_model in (first.slots, True), (spare, True), (spare, False):
             self._backtracks += 1
-            draft.clear(range(holes[0].start, len(draft.slots)))
+            draft.clear(later)
             if by_model:
-                narrow(draft, [[]] * hole + [[len(fill)] for fill in fills])
+                narrow(draft, [[len(fill)] for fill in layout.fills(slots)], later.start)
                 yield from self.loop.denoise(self._unmasker)
             else:
-                slots = (
-                    zip(h, [*fill, end], strict=False) for h, fill in zip(holes, fills, strict=True)
-                )
-                draft.supply(chain.from_iterable(slots))
+                draft.supply((at, token) for at in later if isinstance(token := slots[at], int))
             if self._swallowing() is None and (second := self._judged()) is not None:
                 return second
         draft.adopt(first)
         return text
+
+    def _filled_by_grammar(self, start: int) -> list[Slot]:
+        """The draft's slots, with the grammar's own fills from the hole `start` on."""
+        layout, slots = self.problem.layout, list(self.draft.slots)
+        vocabulary, holes = layout.kinds.vocabulary, layout.holes[start:]
+        fragments = [layout.start(slots, holes[0].start), *layout.fragments[start + 1 :]]
+        assert self.problem.grammar is not None
+        with suppress(LimitExceeded, Unsatisfiable):
+            infiller = self.problem.grammar.infiller(vocabulary, fragments, layout.length)
+            for hole in holes:
+                tokens = infiller.closing()
+                if not (all(map(infiller.advance, tokens)) and infiller.close()):
+                    break
+                ends = vocabulary.end_tokens[:1] * (len(hole) - len(tokens))
+                slots[hole.start : hole.stop] = [*tokens, *ends]
+        return slots
 
     def _swallowing(self) -> int | None:
         layout = self.problem.layout
         if self.problem.grammar is None or self.draft.is_open():
             return None
         fills = [layout.kinds.vocabulary.spell(each) for each in layout.fills(self.draft.slots)]
-        return first_swallowing(self.problem.start, fills, layout.given[1:])
-
-    def _fills_by_grammar(self, hole: int) -> list[list[int]]:
-        """The tokens of the grammar's own fills from `hole` on, or none."""
-        problem, layout = self.problem, self.problem.layout
-        assert problem.grammar is not None and problem.task.fragments is not None
-        before = (
-            layout.start(self.draft.slots, layout.holes[hole].start) + " " * layout.borrows[hole]
-        )
-        with suppress(LimitExceeded, BadArgument):
-            texts = problem.grammar.complete([before, *problem.task.fragments[hole + 1 :]]) or []
-            pairs = zip(layout.borrows[hole:], texts, strict=False)
-            return [layout.prompter.encode_text(" " * owes + text) for owes, text in pairs]
-        return []
+        return min(self.problem.start.hiding_holes(fills, layout.given[1:]), default=None)
 
     def _result(self, text: str) -> DiffusionResult:
         problem, layout, unmasker = self.problem, self.problem.layout, self._unmasker

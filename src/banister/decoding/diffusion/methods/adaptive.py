@@ -11,7 +11,6 @@ from enum import Enum, auto
 import numpy as np
 from numpy.typing import NDArray
 
-from banister.decoding.comments import in_comment
 from banister.decoding.diffusion.draft import Draft
 from banister.decoding.diffusion.logits import Draw, Ids, Prediction
 from banister.decoding.diffusion.methods.joint import JointSolver
@@ -235,7 +234,7 @@ class AdaptiveUnmasker:
             return False
         after = self._matcher().fork()
         data = self.problem.layout.spell(token)
-        return after.advance_bytes(data) and in_comment(after) and not in_comment(self._matcher())
+        return after.advance_bytes(data) and after.in_comment() and not self._matcher().in_comment()
 
     def _matcher(self, stop: int | None = None) -> Matcher:
         """The matcher after the text up to the first mask, or up to the slot `stop` before it."""
