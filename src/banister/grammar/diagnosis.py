@@ -74,7 +74,9 @@ def _expected(parser: Parser, state: int) -> str:
         if len(run) > 3:
             names.append(f"{run[0]!r} to {run[-1]!r}")
         else:
-            names += [repr(char + _forced(parser, options[ord(char)])) for char in run]
+            for char in run:
+                forced = parser.forced(options[ord(char)])[:30].decode(errors="ignore")
+                names.append(repr(char + forced))
     if any(byte >= 128 for byte in options):
         names.append("a character beyond ASCII")
     if not names:
@@ -84,7 +86,3 @@ def _expected(parser: Parser, state: int) -> str:
     if parser.is_accepting(state):
         names.append("the end of the text")
     return " or ".join(filter(None, [", ".join(names[:-1]), *names[-1:]])) or "nothing"
-
-
-def _forced(parser: Parser, state: int) -> str:
-    return parser.forced(state)[:30].decode(errors="ignore")

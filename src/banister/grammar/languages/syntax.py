@@ -77,7 +77,7 @@ class Definition:
 
 def read_definitions(source: str) -> dict[str, Definition]:
     """Every rule, template and terminal of `source`."""
-    return dict(cast(list[tuple[str, Definition]], _parser().parse("\n" + source)))
+    return dict(cast(list[tuple[str, Definition]], _parser().parse("\n" + source).children))
 
 
 @cache
@@ -87,9 +87,6 @@ def _parser() -> Lark:
 
 @v_args(inline=True)
 class _Nodes(Transformer[Token, Any]):
-    def start(self, *definitions: Any) -> Any:
-        return definitions
-
     def definition(self, head: Any, body: Node) -> tuple[str, Definition]:
         return head.name, Definition(tuple(each.name for each in head.arguments), body)
 

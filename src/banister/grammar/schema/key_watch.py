@@ -7,7 +7,7 @@ spelling is still left to the late check.
 
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -91,28 +91,24 @@ class KeyWatch:
         index, tokens = _INDEXES.get(vocabulary) or _index(vocabulary), vocabulary.tokens
 
         def barred(position: Position) -> Iterable[int]:
-            is_quiet = not (position[0].open_keys or index.long)
-            return () if is_quiet else self._barred(position, index, tokens)
+            container, part, key, _ = position
+            if not (container.open_keys or index.long):
+                return ()
+            doubtful = [*index.long]
+            for name in index.enclosing.keys() & container.open_keys:
+                doubtful += index.enclosing[name]
+            found = [token for token in doubtful if not self.after(position, tokens[token] or b"")]
+            for name in (container.keys or ()) if part == _IN_KEY else ():
+                if name.startswith(key):
+                    found += index.ending.get(name[len(key) :], ())
+            return found
 
         return barred
-
-    def _barred(
-        self, position: Position, index: _QuoteIndex, tokens: Sequence[bytes | None]
-    ) -> list[int]:
-        container, part, key, _ = position
-        doubtful = [*index.long]
-        for name in index.enclosing.keys() & container.open_keys:
-            doubtful += index.enclosing[name]
-        found = [token for token in doubtful if not self.after(position, tokens[token] or b"")]
-        for name in (container.keys or ()) if part == _IN_KEY else ():
-            if name.startswith(key):
-                found += index.ending.get(name[len(key) :], ())
-        return found
 
 
 def _with_key(container: _Container, name: bytes) -> _Container:
     forms = frozenset([name])
-    # `_barred` also tries tokens that the grammar refuses, so the name may be malformed.
+    # `barrier` also tries tokens that the grammar refuses, so the name may be malformed.
     with suppress(ValueError):
         forms |= written_forms(json.loads(f'"{name.decode()}"'))
     keys, open_keys, outer = container
