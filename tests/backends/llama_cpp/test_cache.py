@@ -32,16 +32,19 @@ def random_tokens(rng, count):
 
 def assert_in_step(backend):
     """Our record of the cache is llama.cpp's."""
+    backend._worker.run(list)
     cache = backend.cache
-    lengths = dict.fromkeys(range(16), 0) | {each: tip.length for tip, each in cache.tips.items()}
-    assert {each: backend.session.length(each) for each in lengths} == lengths
+    lengths = dict.fromkeys(cache._free, 0) | {each: tip.length for tip, each in cache.tips.items()}
+    for session in getattr(backend.session, "_sessions", [backend.session]):
+        for sequence, length in lengths.items():
+            for each in session._ids([sequence]):
+                assert llama_cpp.llama_memory_seq_pos_max(session._memory, each) == length - 1
     assert cache.used == len(list(cache.cells())) - 1 <= backend.session.cells
 
 
 def assert_nothing_is_held(model):
     model.generate([7], WORDS, **MASKING)
     backend = model.decoder.backend
-    backend._worker.run(list)
     assert_in_step(backend)
     cache = backend.cache
     assert not backend._calls

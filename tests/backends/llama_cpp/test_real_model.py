@@ -1,5 +1,6 @@
 """SmolLM2-135M as an F32 file, against the checkpoint that it was converted from."""
 
+import json
 import random
 from collections import Counter
 
@@ -7,9 +8,11 @@ import pytest
 import torch
 import transformers
 from scipy.stats import chisquare
+from typer.testing import CliRunner
 
 import banister
 from banister import Grammar
+from banister.app.cli import app
 from banister.backends.llama_cpp.chat_template import render
 from banister.decoding.causal.backend import EMPTY, Contexts, Query
 from benchmarks.common.cases import SCHEMA, records
@@ -96,3 +99,14 @@ def test_draws_follow_the_probabilities_that_transformers_gives(model, twin, met
     counts = Counter(result.text for result in results)
     test = chisquare([counts[each] for each in options], [300 * expected[each] for each in options])
     assert test.pvalue > 1e-3
+
+
+def test_the_command_line_answers_and_runs_a_batch(tmp_path):
+    (tmp_path / "in.jsonl").write_text('{"prompt": "Is ice cold?"}\n{"prompt": "Is fire cold?"}\n')
+    options = ["--model", str(gguf_file(NAME, "F32")), "--regex", "Yes|No", "--threads", "1"]
+    done = CliRunner().invoke(app, ["generate", *options, "Is ice cold?"])
+    assert (done.exit_code, done.stdout.strip()) in [(0, "Yes"), (0, "No")]
+    files = [str(tmp_path / name) for name in ("in.jsonl", "out.jsonl")]
+    assert CliRunner().invoke(app, ["batch", *files, *options]).exit_code == 0
+    rows = [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()]
+    assert [row["text"] in ("Yes", "No") for row in rows] == [True, True]

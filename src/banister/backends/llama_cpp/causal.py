@@ -262,7 +262,8 @@ class LlamaBackend(Backend):
                 live.add(cell)
                 cell = cell.parent
         needed = len(live) + tokens
-        if 4 * needed > 3 * cells and not self.session.resize(min(self._most_cells, 2 * needed)):
+        larger = min(self._most_cells, 3 * max(needed, cells) // 2)
+        if 4 * needed > 3 * cells and not self.session.resize(larger):
             self._most_cells = cells
 
     def _held(self) -> set[Cell]:

@@ -81,9 +81,6 @@ class Session:
     def clear(self) -> None:
         llama.llama_memory_clear(self._memory, False)
 
-    def length(self, sequence: int) -> int:
-        return int(llama.llama_memory_seq_pos_max(self._memory, sequence * self._copies)) + 1
-
     def bytes_in_use(self) -> int:
         return int(llama.llama_state_get_size(self._context))
 

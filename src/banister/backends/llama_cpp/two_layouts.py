@@ -70,9 +70,6 @@ class TwoLayouts:
         for session in self._sessions:
             session.clear()
 
-    def length(self, sequence: int) -> int:
-        return max(session.length(sequence) for session in self._sessions)
-
     def bytes_in_use(self) -> int:
         return sum(session.bytes_in_use() for session in self._sessions)
 

@@ -21,12 +21,16 @@ Clues = list[tuple[Hashable, float]]
 _PROMPT_TOKENS = 4096
 # How many words at the end of a prompt count as the input, rather than as standing instructions.
 _INPUT_WORDS = 64
+# The text's last so many bytes are looked up, the longest first, at up to so many places.
 _MATCHES = 24, 12, 8, 5, 3
 _COPIES = 3
+# Bytes of what lies ahead that are enough to tell its first token.
 _GLIMPSE = 24
 _KEYS_TRIED = 32
+# The most tokens remembered for one place, and the most places.
 _FOLLOWERS = 6
-_PLACES = 20_000
+_PLACES = 8192
+# Text is free where this many tokens are allowed.
 _FREE = 1000
 _WORD = re.compile(rb"[^\s\"'.,:;!?()\[\]{}]+")
 _KEY = re.compile(rb'"([^"]*)"\s*:[^:]*\Z')
@@ -220,6 +224,7 @@ class ClueFinder:
 
 
 def _contexts(place: Place) -> Iterator[tuple[str, Hashable]]:
+    """The n-gram orders, each with its key. A None keeps two orders' keys apart."""
     yield "state", place.state
     yield "state and token", (place.state, place.tokens[-1:])
     yield "state and tokens", (place.state, place.tokens[-3:], None)
