@@ -1,8 +1,8 @@
 """Q4_K weights in two layouts at once, each for the passes that it runs faster.
 
-llama.cpp repacks such weights as it loads them. With AVX-512 VNNI, that makes one token 1.7 times
-as fast, but a large pass half as fast as on the file's own layout. A context is tied to one layout,
-so there are two, and the cells that a pass fills in one are copied to the other.
+llama.cpp repacks such weights as it loads them. With AVX-512 VNNI, that makes a few tokens faster,
+but a large pass half as fast as on the file's own layout. A context is tied to one layout, so there
+are two, and the cells that a pass fills in one are copied to the other.
 """
 
 from collections.abc import Sequence
