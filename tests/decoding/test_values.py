@@ -281,3 +281,19 @@ def test_errors_name_the_cause():
         model.generate([], NoBears(), prefix="x\nbear")
     with pytest.raises((Unsatisfiable, LimitExceeded), match="error E17"):
         model.generate([], NoBears())
+
+
+def test_a_part_of_a_date_stands_for_the_prompts_whole():
+    prompt = "Ana comes at 7:00 pm on 2023-02-05."
+    for written in "7:00 pm", "2023-02-05":
+        model = following(f'{prompt}{{"v":"{written}"}}')
+        assert model.generate(prompt, record(v=MOMENT)).value == {"v": "2023-02-05T19:00:00Z"}
+
+
+@pytest.mark.parametrize(("copying", "total"), [(0.05, 5296), (0.001, 5)])
+def test_a_comma_that_the_model_copied_does_not_end_the_number(copying, total):
+    start = '$5,296 |{"total":|5|,|'
+    paths = {start + '"n":|1|}': 1 - copying, start + '2|9|6|,|"n":|1|}': copying}
+    paths['$5,296 |{"total":|5|2|9|6|,|"n":|1|}'] = 1e-6
+    result = toys.scripted(paths).generate([0], record(total=INTEGER, n=INTEGER))
+    assert result.value == {"total": total, "n": 1}

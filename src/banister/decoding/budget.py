@@ -4,6 +4,8 @@ A closing is a list of tokens after which the text is valid. Those who cannot go
 that passes the grammar's late rules as well (`late`).
 """
 
+from array import array
+from collections.abc import Sequence
 from contextlib import suppress
 from enum import Enum, auto
 
@@ -29,13 +31,14 @@ def first_closing(matcher: Matcher, budget: int, option: str, late: bool = False
 
 
 def closing_after(
-    matcher: Matcher, token: int, known: list[int], left: int, late: bool = False
-) -> list[int] | Refusal:
+    matcher: Matcher, token: int, known: Sequence[int], left: int, late: bool = False
+) -> Sequence[int] | Refusal:
     """A closing of at most `left` tokens after `token`, before which `known` was one."""
     if left < 0:
         return Refusal.TOO_LONG
-    if known[:1] == [token]:
-        return known[1:]
+    if known and known[0] == token:
+        # A view, since a copy for each step along a long closing would take quadratic memory.
+        return (known if isinstance(known, memoryview) else memoryview(array("i", known)))[1:]
     closing = None if late else matcher.closing_like(known)
     try:
         if closing is None or len(closing) > left:

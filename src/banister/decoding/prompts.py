@@ -1,6 +1,5 @@
 """From text and chat messages to the token ids that a model reads."""
 
-import json
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from banister.decoding.options import BadArgument, require_text
+from banister.decoding.showing import show_schema
 from banister.decoding.tokenizer import Tokenizer
 from banister.engine.vocabulary import Vocabulary
 
@@ -46,7 +46,7 @@ class Prompter:
         messages = [{**item, "content": _content(item)} for item in items]
         if raw or self.tokenizer is None or not self.chats:
             return self._encode_document("".join(each["content"] + "\n" for each in messages))
-        text = self.tokenizer.render_chat(_with_notes(messages, [*notes, *_shown(schema)]))
+        text = self.tokenizer.render_chat(_with_notes(messages, [*notes, *show_schema(schema)]))
         return self.tokenizer.encode(text, special=True)
 
     def encode_text(self, text: str) -> list[int]:
@@ -160,22 +160,6 @@ def _content(message: Mapping[str, Any]) -> str:
         content = "".join(part["text"] for part in content)
     require_text("a message's content", content)
     return str(content)
-
-
-def _without_passages(schema: Any) -> Any:
-    """The documents that fields must quote are for the prompt to give, not the schema."""
-    if isinstance(schema, Mapping):
-        return {
-            key: _without_passages(part) for key, part in schema.items() if key != "x-passage-of"
-        }
-    return list(map(_without_passages, schema)) if isinstance(schema, list) else schema
-
-
-def _shown(schema: Any) -> list[str]:
-    if not isinstance(schema, Mapping) or not schema:
-        return []
-    shown = json.dumps(_without_passages(schema), ensure_ascii=False, default=float)
-    return [f"Answer in JSON that follows this schema:\n{shown}"]
 
 
 def _with_notes(messages: list[dict[str, Any]], notes: Sequence[str]) -> list[dict[str, Any]]:

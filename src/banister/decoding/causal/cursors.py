@@ -144,7 +144,7 @@ class TextCursor(_GrammarCursor):
         matchers: Sequence[Matcher],
         vocabulary: Vocabulary,
         left: int,
-        closings: Sequence[list[int]],
+        closings: Sequence[Sequence[int]],
         successors: dict[int, tuple[int, NDArray[np.int32]]],
     ) -> None:
         super().__init__(matchers, vocabulary, left)
@@ -181,7 +181,7 @@ class TextCursor(_GrammarCursor):
         return _GlancingCursor([matcher], self._vocabulary, self.left - 1, known, self._successors)
 
     def closing(self) -> list[int]:
-        return self._closings[0]
+        return list(self._closings[0])
 
     def other_closings(self) -> Iterator[list[int]]:
         for matcher in self._parsers:
@@ -217,7 +217,7 @@ class _GlancingCursor(TextCursor):
         matcher = self._parsers[0]
         closing = matcher.closing_like(self._closings[0])
         self._closings = [roomier_closing(matcher) or [] if closing is None else closing]
-        return self._closings[0]
+        return super().closing()
 
 
 class HoleCursor(_GrammarCursor):

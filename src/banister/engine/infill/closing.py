@@ -19,19 +19,21 @@ def closing_by_rules(parser: Parser, trie: int, state: int, budget: int | None) 
     # The fewest tokens known to do it, the largest budget too small, and the last one too hard.
     key = (closing_by_rules, trie, state)
     tokens, too_few, too_hard = parser.cache.get(key) or (parser.tokenise(trie, ending), -1, -1)
-    room = 4 * len(ending) + 64 if budget is None else budget
-    # A far smaller budget than one that was too hard may well be easy to rule out.
-    is_open = room > too_few and not too_hard // 2 < room <= too_hard
-    if is_open and (tokens is None or len(tokens) > room):
-        # Decoders ask this of token after token, but of the empty text only once.
-        work = work_limit() // (8 if state == parser.start else 100)
-        found = search(parser, state, [SlotRun(room, optional=True)], Effort(work), trie)
-        if found is Verdict.UNDECIDED:
-            too_hard = room
-        elif found is Verdict.IMPOSSIBLE:
-            too_few = room
-        else:
-            tokens = found[0]
+    # A search costs more with more room, so a large budget is tried only after a usual one.
+    usual = 4 * len(ending) + 64
+    for room in [usual] if budget is None else sorted({min(usual, budget), budget}):
+        # A far smaller budget than one that was too hard may well be easy to rule out.
+        is_open = room > too_few and not too_hard // 2 < room <= too_hard
+        if is_open and (tokens is None or len(tokens) > (room if budget is None else budget)):
+            # Decoders ask this of token after token, but of the empty text only once.
+            work = work_limit() // (8 if state == parser.start else 100)
+            found = search(parser, state, [SlotRun(room, optional=True)], Effort(work), trie)
+            if found is Verdict.UNDECIDED:
+                too_hard = room
+            elif found is Verdict.IMPOSSIBLE:
+                too_few = room
+            else:
+                tokens = found[0]
     parser.cache[key] = tokens, too_few, too_hard
     if tokens is not None and len(tokens) <= room:
         return list(tokens)

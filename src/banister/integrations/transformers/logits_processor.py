@@ -38,7 +38,7 @@ class _Prefix(NamedTuple):
         if not matcher.advance(token):
             return None
         closing = closing_after(matcher, token, self.closing, left, late=True)
-        return None if isinstance(closing, Refusal) else _Prefix(matcher, closing)
+        return None if isinstance(closing, Refusal) else _Prefix(matcher, list(closing))
 
 
 @dataclass

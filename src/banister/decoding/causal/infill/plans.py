@@ -12,7 +12,6 @@ from banister.decoding.causal.node import Node
 from banister.decoding.causal.plan import Plan, whole_characters
 from banister.decoding.causal.reader import LEAST_GIVEN, Reader
 from banister.decoding.causal.rows import Row
-from banister.decoding.comments import in_comment
 from banister.decoding.constraint import AllOf
 from banister.decoding.options import BadArgument
 from banister.decoding.prompts import Prompter
@@ -84,7 +83,7 @@ class InfillPlan(Plan):
         blanks = fragment[: len(fragment) - len(fragment.lstrip())]
         matcher = self._matcher.moved_to(cursor.state)
         matcher.advance_bytes(self.vocabulary.spell(tokens) + blanks)
-        return blanks != fragment and in_comment(matcher)
+        return blanks != fragment and matcher.in_comment()
 
 
 class FimPlan(InfillPlan):

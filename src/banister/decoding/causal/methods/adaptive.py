@@ -86,13 +86,14 @@ class AdaptiveWalk(RejectionWalk):
         )
         self._departure: Node | None = None
         """The node at which the model has just drawn a token that the grammar refuses."""
-        self._departed: set[Node] = set()
+        self._departed: set[int] = set()
+        """The contexts at which the model has had its say."""
 
     def _advance(self) -> Work[None]:
         node = self.path[-1]
-        if self._respells and node.index < 0 and node not in self._departed:
+        if self._respells and node.index < 0 and node.context not in self._departed:
             # No edge led here, so no coin has yet been tossed for the tokens that are refused.
-            self._departed.add(node)
+            self._departed.add(node.context)
             if node.open_tokens is None:
                 if not node.expanded:
                     yield from self._expand()
@@ -162,13 +163,26 @@ class AdaptiveWalk(RejectionWalk):
             loose = node in self._estimates or self._is_loose(node, spot)
             self._raise_floor(depth if loose else self._window_start(spot))
         super().arrived(node, loss)
+        if (
+            spot.place
+            and spot.place.scalar < 0
+            and node.context not in self._departed
+            and node is self.path[-1]
+            and self._respeller.splits_a_number(self.path)
+        ):
+            self._departed.add(node.context)
+            self._departure = node
 
     def rejects(self, node: Node, loss: float) -> bool:
         if not super().rejects(node, loss):
             return False
-        if (loss == NEVER and node.is_live()) or node in self._departed or not self._respells:
+        if (
+            (loss == NEVER and node.is_live())
+            or node.context in self._departed
+            or not self._respells
+        ):
             return True
-        self._departed.add(node)
+        self._departed.add(node.context)
         if node.overruled or not self.greedy:
             self._departure = node
         return self._departure is None

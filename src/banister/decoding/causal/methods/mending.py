@@ -88,7 +88,8 @@ class ShorteningAdapTrackWalk(ShorteningWalk, AdapTrackWalk):
 class MendingWalk(ShorteningWalk, AdaptiveWalk):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._returns = 0
+        self._returns: set[str] = set()
+        """The texts given up so far. Those that differ only in case and blanks count as one."""
 
     def refused(self, node: Node, index: int) -> None:
         token = node.tokens[index]
@@ -100,8 +101,9 @@ class MendingWalk(ShorteningWalk, AdaptiveWalk):
         constraint = self.plan.constraint
         offset = constraint.rejected_at(text) if cursor.done else constraint.doomed_at(text)
         blamed = self._blamed(offset)
-        self._returns += blamed is not None
-        if (self._is_cramped() or self._returns > _MOST_RETURNS) and self._shorten():
+        if blamed is not None:
+            self._returns.add("".join(self.start(blamed).lower().split()))
+        if (self._is_cramped() or len(self._returns) > _MOST_RETURNS) and self._shorten():
             return
         if blamed is None or cursor.done:
             AdaptiveWalk.refused(self, node, index)

@@ -41,6 +41,8 @@ _DIGITS = re.compile(
 )
 # Two defaults that share no field, which shows the fields that a text gives.
 _DEFAULTS = datetime(2000, 1, 1, 1), datetime(2004, 3, 2, 2)
+_DATE_WORD = rf"(?:\d[\d:/.-]*(?:st|nd|rd|th| ?[ap]m)?|{'|'.join([*_CALENDAR, *_CLOCK])})\b"
+_MOMENT = re.compile(rf"\b{_DATE_WORD}(?:[,.]? (?:at |on |of )?{_DATE_WORD})*", re.I)
 _JOINERS = " _-"
 
 
@@ -64,6 +66,18 @@ def readings(text: str) -> Iterator[str]:
     yield from _moments(text)
     if text.lower() in _TRUTHS:
         yield _TRUTHS[text.lower()]
+
+
+def fuller_readings(text: str, source: str) -> Iterator[str]:
+    """The readings of the one date or time in `source` that `text` is a part of, if there is one.
+
+    A model that copies "March 3" or "4:45" means the source's "March 3, 2025 at 4:45 pm".
+    """
+    if text and not text.isdigit() and text in source:
+        part = re.compile(rf"(?<!\w){re.escape(text)}(?!\d)")
+        wholes = {whole for whole in _MOMENT.findall(source) if part.search(whole)}
+        if len(wholes) == 1:
+            yield from _moments(*wholes)
 
 
 def refolded(text: str, fits: Callable[[str], bool]) -> Iterator[str]:
@@ -111,7 +125,7 @@ def _moments(text: str) -> Iterator[str]:
     text = re.sub("|".join(_CLOCK), lambda word: _CLOCK[word[0].lower()], text, flags=re.I)
     # dateutil reads GMT+3 as POSIX does, as three hours west.
     text = re.sub(r"(?:UTC|GMT) ?(?=[-+]\d)", "", text)
-    zones = []
+    zones, year_first = [], re.search(r"\d{4}[-/.]\d", text)
 
     def zone(name: str | None, offset: int | None) -> tz.tzoffset | None:
         zones.append(name)
@@ -119,9 +133,7 @@ def _moments(text: str) -> Iterator[str]:
 
     try:
         first, second = (
-            parser.parse(
-                text, default=default, dayfirst=dayfirst and not text[:4].isdigit(), tzinfos=zone
-            )
+            parser.parse(text, default=default, dayfirst=dayfirst and not year_first, tzinfos=zone)
             for default, dayfirst in zip(_DEFAULTS, (False, True), strict=True)
         )
     except (ValueError, OverflowError):
@@ -129,7 +141,7 @@ def _moments(text: str) -> Iterator[str]:
     day = first.date().isoformat()
     has_day = first.date() == second.date() and day[:4] in text
     clocks = []
-    if first.hour == second.hour:
+    if first.hour == second.hour and re.search(r"\d(?::\d| ?[ap]\.?m)", text, re.I):
         clocks = [first.timetz().isoformat(), first.time().isoformat()]
         clocks += [] if first.second else [first.time().isoformat("minutes")]
         clocks += [] if any(zones) or first.tzinfo else [f"{clocks[0]}Z"]

@@ -7,18 +7,27 @@ the grammar takes. The model then reads the valid spelling, as if it had written
 
 import copy
 import json
+import math
 import random
 import re
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from banister.decoding.budget import Refusal
 from banister.decoding.causal.cursors import Cursor
-from banister.decoding.causal.methods.readings import NOTHING, may_be_read, readings, refolded
+from banister.decoding.causal.methods.readings import (
+    NOTHING,
+    fuller_readings,
+    may_be_read,
+    readings,
+    refolded,
+)
 from banister.decoding.causal.node import RESPELLED, Node
+from banister.decoding.causal.rows import Listing, Row
 from banister.decoding.causal.tree import Tree
 from banister.decoding.json_fields import BLANKS, Place
 from banister.decoding.options import BadArgument
@@ -27,6 +36,8 @@ from banister.engine.masks.token_sets import TokenSet
 
 # The most tokens in a value that may be respelled. Until a value is longer, it is not settled.
 LONGEST_VALUE = 40
+# After a comma that ends a member, models give a digit far less than this.
+_COPYING = 0.01
 
 _KEY = re.compile(r'\s*,?\s*("(?:[^"\\]|\\.)*")\s*:\s*')
 _ITEM = re.compile(r"\s*,?\s*()")
@@ -59,6 +70,11 @@ class Respeller:
         self._rng = rng
         self._left_out: set[tuple[object, str]] = set()
 
+    @cached_property
+    def _prompt(self) -> str:
+        tokens = self._plan.contexts.tokens(self._plan.root.context)
+        return self._plan.vocabulary.spell(tokens).decode(errors="ignore")
+
     def respelled(self, path: Sequence[Node], lead: int, place: Place | None) -> Work[list[Node]]:
         """A path from the same first node that writes the value which the model wants at the last.
 
@@ -78,6 +94,8 @@ class Respeller:
             tokens, logprobs, _ = (
                 row.draw(choices, self._rng.random()) if self._rng else row.top(choices, 1)
             )
+            if place and place.in_object and (digit := self._copied_digit(data, row)):
+                tokens, logprobs, _ = digit
             if not tokens:
                 break
             data += spell(tokens) or _END.encode()
@@ -94,11 +112,33 @@ class Respeller:
             context = self._plan.contexts.child(context, tokens[0])
         return []
 
+    def splits_a_number(self, path: Sequence[Node]) -> bool:
+        """Whether the comma that the path ends with may lie within a number of the prompt."""
+        row = self._tree.reader.cached(path[-1].context)
+        if row is None or path[-1].valid_mass > math.log1p(-_COPYING):
+            return False
+        data = b"".join(self._plan.vocabulary.spell(node.cursor.written) for node in path[-16:])
+        return self._copied_digit(data, row) is not None
+
+    def _copied_digit(self, data: bytes, row: Row) -> Listing | None:
+        """The token that follows `5,` in the prompt's `5,296.30`, if the model half wants it.
+
+        The model wrote the comma because it was copying, but then sees JSON's comma in it.
+        """
+        if not (number := re.search(rb"(?<![\d,.])\d[\d,]*,\Z", data)):
+            return None
+        digits = TokenSet(row.size)
+        for rest in re.findall(rf"(?<![\d,.]){number[0].decode()}(\d{{2,3}})", self._prompt):
+            for end in range(1, len(rest) + 1):
+                digits.add(self._plan.prompter.spelled(rest[:end].encode()).tolist())
+        best = row.top(digits, 1)
+        return best if best.tokens and best.logprobs[0] > math.log(_COPYING) else None
+
     def _rewritten(
         self, path: Sequence[Node], before: bytes, value: _Value, is_json: bool, logprob: float
     ) -> list[Node]:
         start, head = path[0].cursor, before + value.head.encode()
-        for spelling in _spellings(start, head, value, is_json):
+        for spelling in _spellings(start, head, value, self._prompt, is_json):
             if _is_whole(start, head + spelling, is_json):
                 # The model picks the token that ends the value, which may hold more than a quote.
                 enders = (
@@ -196,12 +236,19 @@ def _parse(member: str, place: Place | None) -> _Value | None:
     return _Value(head[0], head[1], bare["text"].strip(), False, bool(bare["end"]))
 
 
-def _spellings(start: Cursor, head: bytes, value: _Value, is_json: bool) -> Iterator[bytes]:
+def _spellings(
+    start: Cursor, head: bytes, value: _Value, prompt: str, is_json: bool
+) -> Iterator[bytes]:
     """What may stand for the value, the nearest to the model's own text first."""
     quotes = (value.quoted, not value.quoted) if is_json else (False,)
     texts = list(dict.fromkeys([value.text, value.text.rstrip(".,")]))
     is_nothing = value.text.lower() in NOTHING
-    for text in [*texts, *readings(texts[-1]), *["null"] * (is_nothing and is_json)]:
+    for text in chain(
+        texts,
+        fuller_readings(texts[-1], prompt),
+        readings(texts[-1]),
+        ["null"] * (is_nothing and is_json),
+    ):
         for quoted in quotes:
             for each in refolded(text, partial(_fits, start, head, quoted)):
                 if each or quoted:
