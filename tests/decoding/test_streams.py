@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from banister import Grammar, Model
+from banister import Backend, Grammar, LimitExceeded, Model
 from banister.decoding.result import Added, Done, Settled, Withdrawn
 from banister.decoding.scheduler import Scheduler
 from benchmarks.common import toy_models as toys
@@ -113,3 +113,39 @@ def test_a_paused_stream_holds_up_no_one():
     with ThreadPoolExecutor(4) as pool:
         assert {result.text for result in pool.map(model.generate, [[]] * 8)} == {"abcdef"}
     assert paused.results()[0].text == "abcdef"
+
+
+class NeverReady(Backend):
+    """Reads a prompt for ever, a second of the test's clock a pass."""
+
+    now = 0
+
+    def rows(self, queries):
+        self.now += 1
+        return [[] for _ in queries]
+
+
+def test_a_timeout_reaches_a_call_that_gets_no_row(monkeypatch):
+    backend = NeverReady()
+    monkeypatch.setattr("time.monotonic", lambda: backend.now)
+    model = Model.from_backend(backend, toys.BYTES)
+    assert model.generate([], Grammar.from_regex("a+"), timeout=5).shortened
+    assert backend.now == 5
+    with pytest.raises(LimitExceeded, match="timeout=5"):
+        model.rank([], ["a", "b"], timeout=5)
+
+
+def test_an_interrupted_call_is_not_served_later():
+    seen = []
+
+    def next_logprobs(context):
+        seen.append(context[0])
+        if len(seen) == 1:
+            raise KeyboardInterrupt
+        return toys.logs([0] * 256 + [1])
+
+    model = Model.from_causal(next_logprobs, toys.BYTES)
+    with pytest.raises(KeyboardInterrupt):
+        model.generate([1])
+    model.generate([2])
+    assert seen == [1, 2]

@@ -57,6 +57,8 @@ DATE, MOMENT = ({"type": "string", "format": name} for name in ("date", "date-ti
         ({"type": "boolean"}, '"No"', False),
         ({"type": "string", "pattern": r"^\d+\.\d\d$"}, "1499.5", "1499.50"),
         ({"enum": ["bill_due", "Billing"]}, '"Bill Due"', "bill_due"),
+        ({"enum": ["g", "kg", "lb"]}, '"pounds"', "lb"),
+        ({"enum": ["g", "kg", "lb"]}, '"lbs"', "lb"),
         (DATE, '"March 14th, 2025"', "2025-03-14"),
         (DATE, '"14/03/2025"', "2025-03-14"),
         (DATE, '"2025-03-14T10:00:00"', "2025-03-14"),
@@ -285,7 +287,7 @@ def test_errors_name_the_cause():
 
 def test_a_part_of_a_date_stands_for_the_prompts_whole():
     prompt = "Ana comes at 7:00 pm on 2023-02-05."
-    for written in "7:00 pm", "2023-02-05":
+    for written in "7:00 pm", "7PM", "2023-02-05":
         model = following(f'{prompt}{{"v":"{written}"}}')
         assert model.generate(prompt, record(v=MOMENT)).value == {"v": "2023-02-05T19:00:00Z"}
 

@@ -47,6 +47,7 @@ class Prompter:
         if raw or self.tokenizer is None or not self.chats:
             return self._encode_document("".join(each["content"] + "\n" for each in messages))
         text = self.tokenizer.render_chat(_with_notes(messages, [*notes, *show_schema(schema)]))
+        require_text("the chat", text)
         return self.tokenizer.encode(text, special=True)
 
     def encode_text(self, text: str) -> list[int]:

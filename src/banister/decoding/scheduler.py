@@ -23,6 +23,7 @@ _LONGEST_WAIT = 0.25
 class _Ticket:
     queries: Sequence[Any]
     answers: Sequence[Any] | None = None
+    withdrawn: bool = False
     thread: int = field(default_factory=threading.get_ident)
 
 
@@ -32,7 +33,7 @@ class Scheduler:
         self._changed = threading.Condition()
         self._waiting: list[_Ticket] = []
         self._expected: set[int] = set()
-        self._running = False
+        self._leader: _Ticket | None = None
         self._last_pass = 0.0
         self.passes = 0
         self.queries = 0
@@ -72,17 +73,25 @@ class Scheduler:
         if not queries:
             return []
         ticket = _Ticket(queries)
-        with self._changed:
-            self._waiting.append(ticket)
-            self._expected.discard(threading.get_ident())
-            if self._running:
-                if not self._expected:
+        try:
+            with self._changed:
+                self._waiting.append(ticket)
+                self._expected.discard(threading.get_ident())
+                if self._leader is not None:
+                    if not self._expected:
+                        self._changed.notify_all()
+                    self._changed.wait_for(lambda: ticket.answers is not None or not self._leader)
+                if ticket.answers is None:
+                    self._leader = ticket
+            if self._leader is ticket:
+                self._lead()
+        finally:
+            # An interrupted call is released, so no later pass may serve it or wait for it.
+            ticket.withdrawn = True
+            if self._leader is ticket:
+                with self._changed:
+                    self._leader = None
                     self._changed.notify_all()
-                self._changed.wait_for(lambda: ticket.answers is not None or not self._running)
-            leads = ticket.answers is None
-            self._running |= leads
-        if leads:
-            self._lead()
         assert ticket.answers is not None
         return ticket.answers
 
@@ -93,7 +102,8 @@ class Scheduler:
             with self._changed:
                 if self._expected:
                     self._changed.wait_for(lambda: not self._expected, patience)
-                tickets, self._waiting = self._waiting, []
+                tickets = [ticket for ticket in self._waiting if not ticket.withdrawn]
+                self._waiting = []
             started = time.perf_counter()
             answers = iter(self._pass([query for each in tickets for query in each.queries]))
             self._last_pass = time.perf_counter() - started
@@ -104,8 +114,6 @@ class Scheduler:
                 # After an interrupt, the next leader serves those who got no answer.
                 self._waiting += [ticket for ticket in tickets if ticket.answers is None]
                 self._expected = {ticket.thread for ticket in tickets}
-                self._running = False
-                self._changed.notify_all()
 
     def _pass(self, queries: Sequence[Any]) -> Sequence[Any]:
         """One answer or error per query. A failed batch is retried singly, to find the culprit."""

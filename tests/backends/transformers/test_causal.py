@@ -91,9 +91,19 @@ def test_a_chat_model_is_shown_the_schema(model, tokenizer):
     def prompt(**options):
         return tokenizer.decode(model._task("Fox?", schema, options).prompt)
 
-    assert prompt().endswith("Fox?<turn>") and '"description": "legs"' in prompt()
+    assert prompt().endswith("Fox?<turn>") and "integer (legs)" in prompt()
     assert prompt(show_schema=False) == "<turn>user:Fox?<turn>"
     assert prompt(raw=True) == "Fox?"
+
+
+def test_a_long_prompt_after_a_shared_start_is_read_in_parts(tokenizer):
+    network = tiny_causal.network("llama", max_position_embeddings=2048)
+    model = banister.load(network, tokenizer=tokenizer)
+    tiny_causal.rows_of(model, [5, 6, 7])
+    counts, prompt = tiny_causal.count_tokens(model), [5, *range(8, 300)] * 4
+    [row] = tiny_causal.rows_of(model, prompt)
+    assert counts == [512, 512, len(prompt) - 1025]
+    tiny_causal.assert_fresh(row, network, prompt)
 
 
 def test_given_text_never_becomes_a_special_token(model):
@@ -104,6 +114,8 @@ def test_given_text_never_becomes_a_special_token(model):
 def test_the_context_window_bounds_prompt_and_answer(model):
     with pytest.raises(LimitExceeded, match="512"):
         model.generate([7] * 513)
+    with pytest.raises(banister.Unsatisfiable, match="room in the context"):
+        model.generate([7] * 508, Grammar.from_regex("(a;){9}"), max_tokens=60)
     assert len(model.generate([7] * 508, Grammar.from_regex("[0-9]+;")).tokens) <= 4
 
 

@@ -30,6 +30,7 @@ from banister.decoding.causal.backend import EMPTY, Contexts, Query
 from banister.decoding.causal.rows import Row
 
 _LAYER_TYPES = {"full_attention", "sliding_attention", "chunked_attention"}
+_PROMPT_PART = 512
 
 
 class TreeBackend(NetworkBackend):
@@ -119,6 +120,7 @@ class TreeBackend(NetworkBackend):
                 query.contexts.cache[regime] = arena
                 if len(arena.slots) < len(prompt) and self._regime(len(prompt)) == regime:
                     unread.append((query, arena, prompt))
+                    self._read_in_parts(query.contexts, arena, prompt, regime)
         if unread and self._is_half:
             # A repeated call reads just the last token. In half precision that rounds differently
             # enough to change a seeded answer, unless the first call does the same.
@@ -128,6 +130,13 @@ class TreeBackend(NetworkBackend):
             size = sum(keys.nbytes + values.nbytes for keys, values in arena.layers)
             self._recent.keep(ReadPrompt(prompt, regime, arena.layers.copy(), size))
         return logits
+
+    def _read_in_parts(self, call: Contexts, arena: Arena, prompt: list[int], regime: int) -> None:
+        """After a shared start, a pass needs a mask of its tokens by all, so it is kept short."""
+        if known := len(arena.slots):
+            for end in range(known + _PROMPT_PART, len(prompt), _PROMPT_PART):
+                if self._regime(end) == regime:
+                    self._logits([Segment(Query(call, [call.extend(EMPTY, prompt[:end])]), arena)])
 
     def _logits(self, segments: list[Segment]) -> torch.Tensor:
         """One forward pass."""

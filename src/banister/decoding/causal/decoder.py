@@ -109,7 +109,7 @@ class CausalDecoder:
             self._release_ended()
 
     def decode(self, task: Task[CausalOptions]) -> Steps:
-        with self._reading(task.options) as reader:
+        with self._reading(task) as reader:
             yield from self._decode(task, reader)
 
     def _decode(self, task: Task[CausalOptions], reader: Reader) -> Steps:
@@ -130,11 +130,9 @@ class CausalDecoder:
         read = len(tokens) - prompter.unfinished(tokens[len(tokens) - healable :])
         pending = prompter.vocabulary.spell(tokens[read:])
         self._room(read + max(len(prompter.encode_text(answer)) for answer in answers) + 3)
-        with self._reading(task.options) as reader:
+        with self._reading(task) as reader:
             reader.limit = task.options.max_passes or _RANK_PASSES
-            score = partial(
-                _score, task, reader, prompter, reader.contexts.extend(EMPTY, tokens[:read])
-            )
+            score = partial(_score, reader, prompter, reader.contexts.extend(EMPTY, tokens[:read]))
             texts = [pending + answer.encode() for answer in answers]
             try:
                 return (yield from score_answers(texts, prompter, score))
@@ -176,7 +174,11 @@ class CausalDecoder:
         wanted = options.budget(usable)
         healable *= room >= wanted + spare or options.heal is True
         plan = AnswerPlan(task.constraint, prompter, reader.contexts)
-        plan.start(tokens, options.prefix, min(wanted, room), healable)
+        # The error for a budget that is too small names what set it.
+        limit = "max_tokens" if wanted == options.max_tokens else "token_limit"
+        if wanted > room or wanted not in (options.max_tokens, options.token_limit):
+            limit = "room in the context after the prompt"
+        plan.start(tokens, options.prefix, min(wanted, room), healable, limit)
         return Tree(plan, reader, options.lazy_mass, options.allow_cut)
 
     def _given(
@@ -275,8 +277,8 @@ class CausalDecoder:
         return kind(tree, task, rng, options.passes_for(tree.plan.budget), lead)
 
     @contextmanager
-    def _reading(self, options: CausalOptions) -> Iterator[Reader]:
-        reader = Reader(self.backend, len(self.vocabulary), options, options.lookahead)
+    def _reading(self, task: Task[CausalOptions]) -> Iterator[Reader]:
+        reader = Reader(self.backend, len(self.vocabulary), task)
         try:
             yield reader
         finally:
@@ -314,7 +316,6 @@ def _with_ends(prompter: Prompter, ends: tuple[int, ...]) -> Prompter:
 
 
 def _score(
-    task: Task[CausalOptions],
     reader: Reader,
     prompter: Prompter,
     prompt: int,
@@ -323,8 +324,7 @@ def _score(
     contexts = [reader.contexts.extend(prompt, start) for start, _ in asked]
     ends, scores = prompter.vocabulary.end_tokens, []
     for index, (_, tokens) in enumerate(asked):
-        if task.out_of_time():
-            raise LimitExceeded(f"ranking needs more than timeout={task.options.timeout} seconds")
+        reader.require_time()
         row = yield from reader.row(contexts[index], contexts[index : index + reader.width].copy)
         scores.append([*row.logprobs(tokens), log_sum(row.logprobs(ends)) if ends else 0.0])
     return scores

@@ -94,7 +94,14 @@ class Plan:
 
 
 class AnswerPlan(Plan):
-    def start(self, tokens: Sequence[int], prefix: str, budget: int, healable: int) -> None:
+    def start(
+        self,
+        tokens: Sequence[int],
+        prefix: str,
+        budget: int,
+        healable: int,
+        limit: str = "max_tokens",
+    ) -> None:
         """The answer starts with `prefix`, after `tokens`, which hold the prefix too."""
         matchers = [grammar.matcher(self.vocabulary) for grammar in self.grammars]
         closings = []
@@ -103,7 +110,7 @@ class AnswerPlan(Plan):
                 raise Unsatisfiable("no text meets the constraint")
             if prefix and not matcher.advance_bytes(prefix.encode()):
                 raise Unsatisfiable(f"the prefix cannot go on: {grammar.explain([prefix, ''])}")
-            closings.append(first_closing(matcher, budget, "max_tokens"))
+            closings.append(first_closing(matcher, budget, limit))
         self.constraint.require_start(prefix, "the prefix")
         cursor: Cursor = TextCursor(matchers, self.vocabulary, budget, closings, {})
         read, cursor = self._healed(tokens, cursor, healable)

@@ -3,12 +3,13 @@
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
+from typing import Any
 
 from banister.decoding.causal.backend import EMPTY, Backend, Contexts, Query
 from banister.decoding.causal.rows import Row
-from banister.decoding.options import Options
 from banister.decoding.sampling import Sampling
-from banister.decoding.task import Work
+from banister.decoding.task import Task, Work
+from banister.errors import LimitExceeded
 
 # Given text stands even where the model would never write it: a token costs at most this much.
 LEAST_GIVEN = -60.0
@@ -19,10 +20,15 @@ class OutOfPasses(Exception):
     """A row was needed after `Reader.limit` passes."""
 
 
+class OutOfTime(LimitExceeded):
+    """The call's `timeout` passed while it needed a row."""
+
+
 class Reader:
-    def __init__(self, backend: Backend, size: int, options: Options, speculates: bool) -> None:
+    def __init__(self, backend: Backend, size: int, task: Task[Any]) -> None:
+        self._task, options = task, task.options
         self.contexts = Contexts()
-        self.width = backend.width if speculates else 1
+        self.width = backend.width if options.lookahead else 1
         self.granted = self.width
         """How many rows the last pass gave."""
         self.passes = 0
@@ -32,6 +38,12 @@ class Reader:
         self._sampling = Sampling.of(options)
         self._rows: OrderedDict[int, Row] = OrderedDict()
         self._capacity = max(2 * self.width, _ROW_BYTES // (4 * size + 1024))
+
+    def require_time(self) -> None:
+        if self._task.out_of_time():
+            raise OutOfTime(
+                f"the call needs more than timeout={self._task.options.timeout} seconds"
+            )
 
     def cached(self, context: int) -> Row | None:
         return self._rows.get(context)
@@ -52,8 +64,9 @@ class Reader:
             query = Query(
                 self.contexts, wanted, self._sampling, self.settled, chances, self.repeatable
             )
+            # A call gets no row while it reads a long prompt in parts, or waits for room.
             while not (rows := (yield query)):
-                pass
+                self.require_time()
             self.granted = len(rows)
             self._rows.update(zip(wanted, rows, strict=False))
         self._rows.move_to_end(context)

@@ -3,11 +3,12 @@
 import math
 import random
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from banister.decoding.budget import Refusal
 from banister.decoding.causal.node import Node, draw_index
-from banister.decoding.causal.reader import OutOfPasses
+from banister.decoding.causal.reader import OutOfPasses, OutOfTime
 from banister.decoding.causal.transcript import Transcript
 from banister.decoding.causal.tree import Tree
 from banister.decoding.result import TextEvent
@@ -78,7 +79,8 @@ class Walk:
                 elif self._goes_in_circles():
                     self.close("before the model began to repeat itself")
                 else:
-                    yield from self._advance()
+                    with suppress(OutOfTime):
+                        yield from self._advance()
         except OutOfPasses:
             self.out_of_passes()
         yield from self._report(len(self.path))

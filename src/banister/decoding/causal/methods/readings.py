@@ -11,10 +11,10 @@ from decimal import Decimal
 
 from dateutil import parser, tz
 
-_UNITS = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen"
+_ONES = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen"
 _TEENS = "fifteen sixteen seventeen eighteen nineteen"
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_NUMBER_WORDS = {word: value for value, word in enumerate(f"{_UNITS} {_TEENS}".split())}
+_NUMBER_WORDS = {word: value for value, word in enumerate(f"{_ONES} {_TEENS}".split())}
 _NUMBER_WORDS |= {word: 10 * tens for tens, word in enumerate(_TENS.split(), 2)}
 _SCALES = {"dozen": 12, "hundred": 100, "k": 10**3, "thousand": 10**3, "lakh": 10**5}
 _SCALES |= {"million": 10**6, "mn": 10**6, "crore": 10**7, "billion": 10**9, "bn": 10**9}
@@ -22,13 +22,51 @@ _SCALES |= {"trillion": 10**12}
 _MONEY_SCALES = {"m": 10**6, "mm": 10**6, "b": 10**9}
 _TRUTHS = {"yes": "true", "no": "false", "true": "yes", "false": "no"}
 _CLOCK = {"noon": "12:00", "midnight": "00:00"}
+_SYMBOLS = dict(
+    pair.split(":")
+    for pair in [
+        "gram:g",
+        "kilogram:kg",
+        "kilo:kg",
+        "milligram:mg",
+        "tonne:t",
+        "pound:lb",
+        "ounce:oz",
+        "metre:m",
+        "meter:m",
+        "kilometre:km",
+        "kilometer:km",
+        "centimetre:cm",
+        "centimeter:cm",
+        "millimetre:mm",
+        "millimeter:mm",
+        "mile:mi",
+        "yard:yd",
+        "foot:ft",
+        "feet:ft",
+        "inch:in",
+        "inches:in",
+        "litre:l",
+        "liter:l",
+        "millilitre:ml",
+        "milliliter:ml",
+        "gallon:gal",
+        "second:s",
+        "minute:min",
+        "hour:h",
+        "celsius:c",
+        "fahrenheit:f",
+    ]
+)
 NOTHING = {"", "n/a", "none", "not given", "not mentioned", "not specified", "null", "unknown"}
 _CALENDAR = [
     name for names in parser.parserinfo.MONTHS + parser.parserinfo.WEEKDAYS for name in names
 ]
 _WORDS = [*_NUMBER_WORDS, *_TRUTHS, *_CLOCK, *NOTHING, *map(str.lower, _CALENDAR)]
+_WORDS += [f"{name}s" for name in _SYMBOLS]
 
 _CURRENCY = r"(?:[A-Z]{0,3} ?[$€£¥₹₩₽₺₪]|[A-Z]{3}|Rs\.?)"
+_BEFORE_DIGITS = re.compile(rf"[-−+.]?(?:{_CURRENCY}|[A-Z]{{0,2}}) ?")
 _QUANTITY = re.compile(
     rf"(?P<sign>[-−+]?)(?P<currency>{_CURRENCY}?) ?(?P<inner_sign>[-−]?)"
     r"(?P<digits>\d(?:[\d,.'_ \u00a0\u202f]*\d)?|\.\d+) ?(?P<unit>[^\d:]*)",
@@ -48,9 +86,7 @@ _JOINERS = " _-"
 
 def may_be_read(start: str) -> bool:
     """Whether more text after `start` could have a reading other than by `refolded`."""
-    if any(map(str.isdigit, start)) or re.fullmatch(
-        rf"[-−+.]?(?:{_CURRENCY}|[A-Z]{{0,2}}) ?", start
-    ):
+    if any(map(str.isdigit, start)) or _BEFORE_DIGITS.fullmatch(start):
         return True
     start = start.lower()
     first = re.split(r"[ ,.-]", start)[0]
@@ -58,14 +94,24 @@ def may_be_read(start: str) -> bool:
 
 
 def readings(text: str) -> Iterator[str]:
-    """Usual spellings of the quantity, date, time or truth value that `text` names."""
+    """Usual spellings of the quantity, date, time, truth value or unit that `text` names."""
     if (amount := _quantity(text)) is not None:
         yield from (f"{amount:f}", f"{amount.normalize():f}")
-        if amount == round(amount, 0) or -amount.normalize().as_tuple().exponent <= 2:  # type: ignore[operator]
-            yield f"{amount:.2f}"
+        if amount == Decimal(cents := f"{amount:.2f}"):
+            yield cents
     yield from _moments(text)
     if text.lower() in _TRUTHS:
         yield _TRUTHS[text.lower()]
+    if word := re.fullmatch(r"(?:[\d.,]+ ?)?([A-Za-z]+)", text):
+        singular = word[1].lower().removesuffix("s")
+        for name, symbol in _SYMBOLS.items():
+            # "ms" is no plural.
+            if (
+                singular == name
+                or word[1].lower() in (name, symbol)
+                or (singular == symbol and symbol[1:])
+            ):
+                yield from (symbol, f"{symbol}s" if symbol[1:] else symbol, name, f"{name}s")
 
 
 def fuller_readings(text: str, source: str) -> Iterator[str]:
@@ -73,9 +119,13 @@ def fuller_readings(text: str, source: str) -> Iterator[str]:
 
     A model that copies "March 3" or "4:45" means the source's "March 3, 2025 at 4:45 pm".
     """
-    if text and not text.isdigit() and text in source:
-        part = re.compile(rf"(?<!\w){re.escape(text)}(?!\d)")
-        wholes = {whole for whole in _MOMENT.findall(source) if part.search(whole)}
+    if not text or text.isdigit():
+        return
+    part, reading = re.compile(rf"(?<!\w){re.escape(text)}(?!\d)", re.I), next(_moments(text), None)
+    if reading or part.search(source):
+        mentions = [each for each in dict.fromkeys(_MOMENT.findall(source)) if " " in each]
+        wholes = [each for each in mentions if part.search(each)]
+        wholes = wholes or [each for each in mentions[-32:] if reading in _moments(each)]
         if len(wholes) == 1:
             yield from _moments(*wholes)
 

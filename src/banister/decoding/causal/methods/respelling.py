@@ -27,10 +27,11 @@ from banister.decoding.causal.methods.readings import (
     refolded,
 )
 from banister.decoding.causal.node import RESPELLED, Node
-from banister.decoding.causal.rows import Listing, Row
+from banister.decoding.causal.rows import Row
 from banister.decoding.causal.tree import Tree
 from banister.decoding.json_fields import BLANKS, Place
 from banister.decoding.options import BadArgument
+from banister.decoding.sampling import log_sum
 from banister.decoding.task import Work
 from banister.engine.masks.token_sets import TokenSet
 
@@ -84,18 +85,18 @@ class Respeller:
         spell, start = self._plan.vocabulary.spell, path[0].cursor
         written = b"".join(spell(node.cursor.written) for node in path[1:])
         before, data = written[:lead], written[lead:]
-        context, logprob, row = path[-1].context, 0.0, None
-        for _ in range(min(LONGEST_VALUE, path[-1].cursor.left)):
-            wanted = self._plan.allowed(path[-1]).flags() if row is None else None
+        node, context, logprob = path[-1], path[-1].context, 0.0
+        choices = TokenSet.from_flags(~self._plan.allowed(node).flags())
+        room = min(LONGEST_VALUE, node.cursor.left) + self._plan.contexts.lengths[context]
+        while self._plan.contexts.lengths[context] < room:
             row = yield from self._tree.reader.row(context)
-            choices = TokenSet.from_flags(
-                np.ones(row.size, np.bool_) if wanted is None else ~wanted
-            )
-            tokens, logprobs, _ = (
-                row.draw(choices, self._rng.random()) if self._rng else row.top(choices, 1)
-            )
-            if place and place.in_object and (digit := self._copied_digit(data, row)):
-                tokens, logprobs, _ = digit
+            drawn = row.draw(choices, self._rng.random()) if self._rng else row.top(choices, 1)
+            tokens, logprobs = drawn.tokens, drawn.logprobs
+            if place and place.in_object:
+                # Where the comma itself is refused, masking might have gone on with the digits.
+                masked = spell(node.tokens[:1]) if data == written[lead:] + b"," else b""
+                if rest := self._rest_of_number(data, row, masked):
+                    tokens, logprobs = self._plan.prompter.cut(rest), [0.0]
             if not tokens:
                 break
             data += spell(tokens) or _END.encode()
@@ -109,7 +110,8 @@ class Respeller:
                 may_be_read(value.text) or _fits_in_part(start, head, value.text, place is not None)
             ):
                 break
-            context = self._plan.contexts.child(context, tokens[0])
+            context = self._plan.contexts.extend(context, tokens)
+            choices = TokenSet.from_flags(np.ones(row.size, np.bool_))
         return []
 
     def splits_a_number(self, path: Sequence[Node]) -> bool:
@@ -118,21 +120,27 @@ class Respeller:
         if row is None or path[-1].valid_mass > math.log1p(-_COPYING):
             return False
         data = b"".join(self._plan.vocabulary.spell(node.cursor.written) for node in path[-16:])
-        return self._copied_digit(data, row) is not None
+        return bool(self._rest_of_number(data, row))
 
-    def _copied_digit(self, data: bytes, row: Row) -> Listing | None:
-        """The token that follows `5,` in the prompt's `5,296.30`, if the model half wants it.
+    def _rest_of_number(self, data: bytes, row: Row, masked: bytes = b"") -> bytes:
+        """What follows `5,` in the prompt's `5,296.30`, if the model half wants it, or `masked`.
 
         The model wrote the comma because it was copying, but then sees JSON's comma in it.
         """
         if not (number := re.search(rb"(?<![\d,.])\d[\d,]*,\Z", data)):
-            return None
-        digits = TokenSet(row.size)
-        for rest in re.findall(rf"(?<![\d,.]){number[0].decode()}(\d{{2,3}})", self._prompt):
-            for end in range(1, len(rest) + 1):
-                digits.add(self._plan.prompter.spelled(rest[:end].encode()).tolist())
-        best = row.top(digits, 1)
-        return best if best.tokens and best.logprobs[0] > math.log(_COPYING) else None
+            return b""
+        pattern = rf"(?<![\d,.]){number[0].decode()}((?:\d\d\d?,)*\d{{3}}(?:\.\d+)?)"
+        rests = {rest.encode() for rest in re.findall(pattern, self._prompt)}
+        chances = {}
+        for rest in sorted(rests):
+            starts = [rest[:end] for end in (1, 2, 3)]
+            tokens = [int(token) for each in starts for token in self._plan.prompter.spelled(each)]
+            chances[rest] = 1.0 if masked in starts else math.exp(log_sum(row.logprobs(tokens)))
+        likely = [rest for rest, chance in chances.items() if chance > _COPYING]
+        # Between two numbers that start alike, the model chooses digit by digit.
+        return (
+            likely[0] if len(likely) == 1 else max(likely, key=chances.__getitem__, default=b"")[:1]
+        )
 
     def _rewritten(
         self, path: Sequence[Node], before: bytes, value: _Value, is_json: bool, logprob: float
@@ -141,14 +149,9 @@ class Respeller:
         for spelling in _spellings(start, head, value, self._prompt, is_json):
             if _is_whole(start, head + spelling, is_json):
                 # The model picks the token that ends the value, which may hold more than a quote.
-                enders = (
-                    b'"'
-                    if spelling[:1] == b'"' and is_json
-                    else b",}]" + BLANKS
-                    if is_json
-                    else b""
-                )
-                nodes = self._writing(path, head + spelling.removesuffix(b'"' * is_json), logprob)
+                quote = b'"' if is_json and spelling.startswith(b'"') else b""
+                enders = quote or (b",}]" + BLANKS) * is_json
+                nodes = self._writing(path, head + spelling.removesuffix(quote), logprob)
                 return nodes and [*nodes, self._ending(nodes[-1], enders)]
         if value.text.lower() in NOTHING and value.key:
             return self._without_member(path, before, value)
@@ -266,7 +269,7 @@ def _fits(start: Cursor, head: bytes, quoted: bool, text: str) -> bool:
 
 def _fits_in_part(start: Cursor, head: bytes, text: str, is_json: bool) -> bool:
     forms = (partial(_fits, start, head, quoted) for quoted in {False, is_json})
-    return any(next(refolded(text.rstrip(".,"), fits), None) is not None for fits in forms)
+    return any(next(refolded(text.rstrip(".,s"), fits), None) is not None for fits in forms)
 
 
 def _is_whole(start: Cursor, data: bytes, is_json: bool) -> bool:
