@@ -50,7 +50,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", required=True)
     parser.add_argument("--records", type=int, default=204)
-    parser.add_argument("--seed", type=int, default=1, help="0 was used for tuning")
+    parser.add_argument("--seed", type=int, default=2, help="0 and 1 were used for tuning")
     parser.add_argument("--method", action="append", choices=METHODS)
     parser.add_argument("--threads", type=int, help="for a GGUF file")
     parser.add_argument("--errors", type=Path, help="a file for the default's wrong answers")

@@ -22,8 +22,9 @@ from benchmarks.common.llama_builds import gguf_file, llama_server
 from benchmarks.speed.inputs import Table
 
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-# llama.cpp comes with no grammar of SQL. This one costs it little, and ends where a query does.
-ANY_QUERY = 'root ::= "SELECT" [^;`]+ ";"?'
+# llama.cpp comes with no grammar of SQL. This one costs it little, and like ours takes any kind
+# of statement.
+ANY_QUERY = 'root ::= ("SELECT" | "WITH" | "INSERT" | "UPDATE" | "DELETE" | "CREATE") [^;`]+ ";"?'
 TOPICS = "tides", "bread", "chess", "glaciers", "the violin", "bees", "paper", "railways"
 FORMS = "Write a paragraph about {}.", "Explain {} to a child.", "Tell a short story about {}."
 
@@ -52,10 +53,10 @@ def queries(settings):
 
 # The task, how many clients ask at once, and how many answers are timed.
 ROWS = {
-    "venues": (venues, 1, 24),
+    "venues": (venues, 1, 48),
     "venues-8": (venues, 8, 48),
     "text": (free_text, 1, 8),
-    "sql": (queries, 1, 12),
+    "sql": (queries, 1, 32),
 }
 
 

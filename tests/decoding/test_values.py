@@ -11,7 +11,7 @@ import pytest
 from pydantic import BaseModel, field_validator
 
 from banister import BadArgument, CutShort, Grammar, LimitExceeded, Model, Settled, Unsatisfiable
-from banister.decoding.causal.methods.readings import readings
+from banister.decoding.causal.methods.spelling.readings import readings
 from benchmarks.common import toy_models as toys
 
 
@@ -90,6 +90,8 @@ def test_a_value_in_the_models_own_spelling_is_kept(field, written, value, tempe
         "1/2",
         "two and a half",
         "x",
+        *["three quarters", "5万", "1½", "10³", "12.50-", "twenty first", "300 K", "02134 MA"],
+        *["9am-5pm", "9:00-17:00", "Monday, March 2025", "2025-03-14 10:00 +25:00", "9" * 30],
     ],
 )
 def test_what_is_ambiguous_or_incomplete_has_no_reading(text):
@@ -107,6 +109,14 @@ def test_what_is_ambiguous_or_incomplete_has_no_reading(text):
         ("12,34,567.80", "1234567.80"),
         ("5 m", "5"),
         ("$5M", "5000000"),
+        ("2.5M", "2500000"),
+        ("3 millions", "3000000"),
+        ("$1.2T", "1200000000000"),
+        ("1e6", "1000000"),
+        ("12 m²", "12"),
+        ("3.30pm", "15:30:00"),
+        ("4:45 p.m.", "16:45:00"),
+        ("3pm EST", "15:00:00-05:00"),
         ("12 am", "00:00:00"),
         ("10:00 GMT+3", "10:00:00+03:00"),
     ],
@@ -116,7 +126,7 @@ def test_the_first_reading(text, reading):
 
 
 def test_a_named_zone_is_never_read_as_utc():
-    assert not any(each.endswith("Z") for each in readings("2025-03-14 3pm EST"))
+    assert not any(each.endswith("Z") for each in readings("2025-03-14 3pm IST"))
 
 
 @pytest.mark.parametrize("ending", [',"note":"x"}', "]", ""])
@@ -299,3 +309,64 @@ def test_a_comma_that_the_model_copied_does_not_end_the_number(copying, total):
     paths['$5,296 |{"total":|5|2|9|6|,|"n":|1|}'] = 1e-6
     result = toys.scripted(paths).generate([0], record(total=INTEGER, n=INTEGER))
     assert result.value == {"total": total, "n": 1}
+
+
+def insisting(start, value, end, skip=0):
+    """Writes the three parts, and after any change to the value goes on to `end`."""
+    data, tail = (start + value + end).encode(), end.encode()
+
+    def next_logprobs(context):
+        written, row = bytes(context[skip:]), np.full(257, 1e-7)
+        done = max(size for size in range(len(tail) + 1) if written.endswith(tail[:size]))
+        rest = data[len(written) :] if data.startswith(written) else tail[done:]
+        row[[*rest, 256][0]] = 1
+        row[ord('"')] += 0.01
+        return toys.logs(row)
+
+    return Model.from_causal(next_logprobs, toys.BYTES)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "field", "written", "value"),
+    [
+        ("9:00 am, 1:00 pm and 5:00 pm", {"pattern": r"^\d\d:\d\d$"}, '"9:00 am"', "09:00"),
+        ("At 4:45 p.m. or so", {"pattern": r"^\d\d:\d\d$"}, '"4:45"', "16:45"),
+        ("2025-03-14 at 3:00 pm EST", MOMENT, '"2025-03-14"', "2025-03-14T15:00:00-05:00"),
+        ("2025-03-14 at 3pm +02:00", MOMENT, '"3pm"', "2025-03-14T15:00:00+02:00"),
+        ("", {"type": ["string", "null"]}, "None", None),
+        ("", {}, r"'it\'s\n\ud83d\ude00'", "it's\n😀"),
+    ],
+)
+def test_respelling_keeps_the_meaning(prompt, field, written, value):
+    model = insisting('{"v":', written, "}", len(prompt))
+    assert model.generate(prompt, record(v={"type": "string", **field})).value == {"v": value}
+
+
+def test_what_is_no_other_spelling_is_left_to_the_masks():
+    model, prompt = insisting('{"v":', '"March 3"', "}", 20), "March 3. 2000 people"
+    assert model.generate(prompt, record(v=DATE)).value != {"v": "2000-03-03"}
+    model, short = insisting('{"v":', '"two bedroom flat"', "}"), {"type": "string", "maxLength": 7}
+    assert model.generate([], record(v=short)).value == {"v": "two bed"}
+    model = insisting('{"v":', '"01/02/2024"', "}")
+    assert model.generate([], record(v=DATE)).value["v"].startswith("2024-0")
+
+
+def test_null_for_an_optional_string_leaves_it_out():
+    schema = record(a=INTEGER, v={"type": "string"}) | {"required": ["a"]}
+    assert insisting('{"a":1,"v":', "null", "}").generate([], schema).value == {"a": 1}
+
+
+def test_a_number_keeps_its_commas_wherever_it_stands():
+    assert insisting("", "1,250,000", "\n").generate([], INTEGER).value == 1_250_000
+    numbers = {"type": "array", "items": NUMBER}
+    assert insisting("[", "$1,234.50", "]").generate([], numbers).value == [1234.5]
+    for prefix in '{"v":', '{"v": ', '{"v":8':
+        model = insisting(prefix.removesuffix("8"), "8,629.50", "}")
+        assert model.generate([], record(v=NUMBER), prefix=prefix).value == {"v": 8629.5}
+
+
+@pytest.mark.parametrize("budget", range(7, 16))
+def test_a_spelling_that_does_not_fit_is_a_cut(budget):
+    result = insisting('{"v":', "1,250,000", "}").generate([], record(v=INTEGER), max_tokens=budget)
+    assert ("/v" in result.cut) == (budget < 13)
+    assert result.cut or result.value == {"v": 1_250_000}

@@ -6,6 +6,7 @@ Small models copy a schema that is shown as JSON, since it looks like an answer.
 import json
 import re
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
 # What says nothing to the model, or is said by the type's own form.
@@ -126,7 +127,11 @@ def _list(schema: Mapping[str, Any], keyword: str) -> list[Any]:
 
 
 def _literal(value: Any) -> str:
-    return json.dumps(_without_extensions(value), ensure_ascii=False, default=float)
+    return json.dumps(_without_extensions(value), ensure_ascii=False, default=_plain)
+
+
+def _plain(value: Any) -> float | str:
+    return float(value) if isinstance(value, Decimal) else str(value)
 
 
 def _without_extensions(value: Any) -> Any:

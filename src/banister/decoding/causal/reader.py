@@ -1,5 +1,6 @@
 """One call's way to the model: it asks for rows, keeps the latest, and counts the passes."""
 
+import math
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
@@ -31,6 +32,7 @@ class Reader:
         self.width = backend.width if options.lookahead else 1
         self.granted = self.width
         """How many rows the last pass gave."""
+        self._max_length = backend.max_length
         self.passes = 0
         self.limit: int | None = None
         self.settled = EMPTY
@@ -44,6 +46,9 @@ class Reader:
             raise OutOfTime(
                 f"the call needs more than timeout={self._task.options.timeout} seconds"
             )
+
+    def can_read(self, context: int) -> bool:
+        return self.contexts.lengths[context] <= (self._max_length or math.inf)
 
     def cached(self, context: int) -> Row | None:
         return self._rows.get(context)

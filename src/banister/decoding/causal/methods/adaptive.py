@@ -10,12 +10,13 @@ import math
 from bisect import bisect_left, bisect_right
 from typing import Any, NamedTuple
 
-from banister.decoding.causal.cursors import HealingCursor
+from banister.decoding.causal.cursors import END, HealingCursor
 from banister.decoding.causal.methods.estimates import estimate_weights
 from banister.decoding.causal.methods.exact import RejectionWalk
-from banister.decoding.causal.methods.respelling import LONGEST_VALUE, Respeller
+from banister.decoding.causal.methods.spelling.respelling import Respeller
 from banister.decoding.causal.node import Node
 from banister.decoding.causal.plan import AnswerPlan
+from banister.decoding.causal.rows import Listing
 from banister.decoding.json_fields import Place
 from banister.decoding.sampling import NEVER, log_sum
 from banister.decoding.task import Work
@@ -45,6 +46,8 @@ _LONG_RUN = 16
 _SURE = math.log(0.999)
 _FEW_FORKS = 8
 _FURTHER = 4
+# A value of more bytes is not respelled, so it need not be held back from a stream.
+_LONGEST_VALUE = 48
 
 
 class _Spot(NamedTuple):
@@ -106,13 +109,24 @@ class AdaptiveWalk(RejectionWalk):
             if not (yield from self._respell()):
                 self.restart()
 
+    def _expand(self) -> Work[None]:
+        """Greedy JSON ends at its last bracket without a pass, since only blanks could follow."""
+        node = self.path[-1]
+        if self.greedy and self._respells and self.plan.is_json and self.plan.certain:
+            last = self.plan.vocabulary.spell(node.cursor.written)[-1:]
+            if last in (b"}", b"]") and node.cursor.reads(b"", to_end=True):
+                node.add(Listing([END], [0.0], NEVER))
+                node.expanded = True
+                return
+        yield from super()._expand()
+
     def _respell(self) -> Work[bool]:
         start = self._member_start()
         if start is None or start < self.anchor:
             return False
         spot = self._spots[len(self.path) - 1]
         lead = spot.size - spot.place.member - self._spots[start].size if spot.place else 0
-        nodes = yield from self._respeller.respelled(self.path[start:], lead, spot.place)
+        nodes = yield from self._respeller.respelled(self.path, start, lead, spot.place)
         if not nodes:
             return False
         del self.path[start + 1 :]
@@ -130,13 +144,12 @@ class AdaptiveWalk(RejectionWalk):
         if not self._respells or (place is None and not self._whole):
             return None
         start = size - place.member if place else 0
-        found = bisect_right(self._spots, start, hi=depth + 1, key=lambda spot: spot.size) - 1
-        if (
-            found < 0
-            or depth - found > LONGEST_VALUE
-            or isinstance(self.path[found].cursor, HealingCursor)
-        ):
+        if (place.scalar if place else size) > _LONGEST_VALUE:
             return None
+        found = max(0, bisect_right(self._spots, start, hi=depth + 1, key=lambda s: s.size) - 1)
+        while isinstance(self.path[found].cursor, HealingCursor):
+            if (found := found + 1) > depth:
+                return None
         return found
 
     def unsettled_from(self) -> int:
