@@ -61,9 +61,9 @@ $(BIN)/python:
 	@command -v micromamba > /dev/null || { echo "Set NEWEST_PYTHON to a Python $(NEWEST)"; exit 1; }
 	micromamba create --yes --quiet --prefix ./.venv/python$(NEWEST) --channel conda-forge python=$(NEWEST)
 
-# Its pins clash with current NumPy, so it is in no extra.
+# Its pins clash with current NumPy, so it is in no extra. The other two are what it imports.
 .venv/.has-mistral: | $(BIN)/python
-	$(BIN)/python $(PIP) --no-deps mistral-common==1.13.1
+	$(BIN)/python $(PIP) --no-deps mistral-common==1.13.1 pydantic-extra-types==2.11.1 pycountry
 	touch $@
 
 .venv/.has-%: pyproject.toml constraints.txt | $(BIN)/python

@@ -7,7 +7,6 @@ The records are generated, with the text that states them. Every row reads the s
 
 import argparse
 import json
-import random
 import time
 
 import numpy as np
@@ -15,40 +14,9 @@ import torch
 import transformers
 
 import banister
+from benchmarks.common.cases import SCHEMA, records
 
-SCHEMA = {
-    "type": "object",
-    "properties": {
-        "name": {"type": "string"},
-        "age": {"type": "integer"},
-        "city": {"type": "string"},
-        "job": {"enum": ["nurse", "nursery teacher", "pilot", "pianist", "carpenter"]},
-    },
-    "required": ["name", "age", "city", "job"],
-    "additionalProperties": False,
-}
-FIRST = "Maria", "Kenji", "Amara", "Lars", "Priya", "Tom", "Elena", "Yusuf"
-LAST = "Silva", "Okafor", "Lindgren", "Rao", "Baker", "Petrova", "Demir"
-CITIES = "Lisbon", "Osaka", "New Delhi", "Oslo", "San Diego", "Cape Town", "Lyon"
-TEXTS = (
-    "{name} is {age} years old and works as a {job} in {city}.",
-    "At {age}, {name} has moved to {city} to be a {job}.",
-    "Our {job}, {name} ({age}), lives in {city}.",
-)
 MAX_TOKENS = 96
-
-
-def records(count: int, seed: int = 0):
-    rng = random.Random(seed)
-    for _ in range(count):
-        record = {
-            "name": f"{rng.choice(FIRST)} {rng.choice(LAST)}",
-            "age": rng.randint(19, 70),
-            "city": rng.choice(CITIES),
-            "job": rng.choice(SCHEMA["properties"]["job"]["enum"]),
-        }
-        text = rng.choice(TEXTS).format(**record)
-        yield f"Extract the person's details.\n\n{text}", record
 
 
 def with_llguidance(name: str, tokenizer):

@@ -14,21 +14,10 @@ from collections import Counter
 from pathlib import Path
 
 import banister
+from benchmarks.common.cases import cut
 from benchmarks.common.running import cpp_passes
 
 COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
-
-
-def cut(problem: dict, holes: int, rng: random.Random) -> list[str]:
-    head, body = problem["prompt"], problem["canonical_solution"]
-    share = len(body.rstrip()) // holes
-    fragments, position = [], 0
-    for hole in range(holes):
-        size = min(share - 1, rng.randint(5, 25))
-        start = hole * share + rng.randrange(share - size)
-        fragments.append(body[position:start])
-        position = start + size
-    return [head + fragments[0], *fragments[1:], body[position:]]
 
 
 def hides_given_code(fragments: list[str], result: banister.Result) -> bool:
