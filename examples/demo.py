@@ -41,7 +41,7 @@ def show_search(events: Iterable[Event]) -> banister.Result:
 
 def fill_a_schema(model: banister.Model) -> None:
     console.rule("1. A schema, left to right")
-    prompt = "Maria, 34, is a computer programmer from Lisbon. Describe her in JSON."
+    prompt = "Maria, 34, works as a computer programmer in Lisbon. Describe her in JSON."
     console.print(f"prompt     {prompt}")
     console.print(f"jobs       {', '.join(PERSON['properties']['job']['enum'])}")
     masked = model.generate(prompt, PERSON, method="mask", max_tokens=48)

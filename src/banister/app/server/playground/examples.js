@@ -1,6 +1,6 @@
 export const EXAMPLES = {
   "A record": {
-    prompt: "Maria, 34, is a computer programmer from Lisbon. Describe her in JSON.",
+    prompt: "Maria, 34, works as a computer programmer in Lisbon. Describe her in JSON.",
     notation: "schema",
     constraint: `{
   "type": "object",
