@@ -15,7 +15,7 @@ import httpx
 import openai
 import pytest
 
-from banister.app.server.compiler import Compiler
+from banister.app.server.service.compiler import Compiler
 from banister.app.sources import Source
 from benchmarks.common.reciter import reciter
 from tests.app.scripted import SLIP, chooser, serving, wait_until

@@ -15,11 +15,12 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
 from banister.app.server import playground
-from banister.app.server.chat import chat_completions, rank
-from banister.app.server.completions import completions, infill
+from banister.app.server.editors.infill import infill
 from banister.app.server.errors import ApiError
-from banister.app.server.guard import Guard
-from banister.app.server.service import Service
+from banister.app.server.routes.chat import chat_completions, rank
+from banister.app.server.routes.completions import completions
+from banister.app.server.service.calls import Service
+from banister.app.server.service.guard import Guard
 from banister.app.server.settings import Settings
 from banister.app.sources import Source
 from banister.decoding.model import Model

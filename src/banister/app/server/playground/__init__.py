@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from importlib.resources import files
+from typing import Literal
 
 from fastapi import Request
 from fastapi.responses import Response
+from pydantic import Field
 
-from banister.app.server.bodies import PlaygroundBody
-from banister.app.server.replies import Json, details, event_stream
-from banister.app.server.service import admit
+from banister.app.server.bodies.common import Body
+from banister.app.server.routes.replies import Json, details, event_stream
+from banister.app.server.service.calls import admit
 from banister.decoding.diffusion.events import Snapshot
 from banister.decoding.result import Done
 
@@ -23,6 +25,12 @@ _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
 }
+
+
+class PlaygroundBody(Body):
+    prompt: str = ""
+    fragments: list[str] | None = Field(None, min_length=2, max_length=65)
+    n: Literal[1] = 1
 
 
 async def file(request: Request) -> Response:

@@ -9,12 +9,12 @@ from typing import Any, Generic, TypeVar
 
 from fastapi import Request
 
-from banister.app.server.bodies import Body
-from banister.app.server.compiler import Compiler
+from banister.app.server.bodies.common import Body
 from banister.app.server.errors import ApiError
-from banister.app.server.metrics import Metrics
+from banister.app.server.service.compiler import Compiler
+from banister.app.server.service.metrics import Metrics
+from banister.app.server.service.stops import cut_at_stops
 from banister.app.server.settings import Settings
-from banister.app.server.stops import cut_at_stops
 from banister.app.sources import Source, layout_of
 from banister.decoding.model import Model, Stream
 from banister.decoding.options import BadArgument

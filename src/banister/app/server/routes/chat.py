@@ -7,10 +7,10 @@ from fastapi import Request
 from fastapi.responses import JSONResponse, Response
 
 from banister.app.ranking import ranked
-from banister.app.server import tools
-from banister.app.server.bodies import ChatBody, Function, RankBody
-from banister.app.server.replies import Json, Reply, finish_reason, new_id
-from banister.app.server.service import Call, admit
+from banister.app.server.bodies.chat import ChatBody, Function, RankBody
+from banister.app.server.routes import tools
+from banister.app.server.routes.replies import Json, Reply, finish_reason, new_id
+from banister.app.server.service.calls import Call, admit
 from banister.decoding.result import Done, Event, Settled
 from banister.errors import LimitExceeded
 from banister.grammar.grammar import Grammar

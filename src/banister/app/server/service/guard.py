@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from banister.app.server.errors import ApiError
-from banister.app.server.metrics import Metrics
+from banister.app.server.service.metrics import Metrics
 from banister.app.server.settings import LOOPBACK, Settings
 
 _UPLOAD_SECONDS = 60

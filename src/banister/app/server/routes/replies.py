@@ -9,7 +9,7 @@ from typing import Any
 from fastapi.responses import JSONResponse, Response, StreamingResponse
 
 from banister.app.server.errors import ApiError
-from banister.app.server.service import Call
+from banister.app.server.service.calls import Call
 from banister.decoding.result import Result
 
 Json = dict[str, Any]

@@ -7,8 +7,8 @@ schema. Both steps, and earlier calls and their results, are put to it as ordina
 import json
 from collections.abc import Sequence
 
-from banister.app.server.bodies import ChatBody, Function, Message
-from banister.app.server.service import Call
+from banister.app.server.bodies.chat import ChatBody, Function, Message
+from banister.app.server.service.calls import Call
 from banister.app.sources import Source
 from banister.decoding.options import BadArgument
 from banister.grammar.grammar import Grammar

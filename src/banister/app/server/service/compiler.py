@@ -30,7 +30,7 @@ class _Process:
 
     def __init__(self) -> None:
         self._popen = subprocess.Popen(
-            [sys.executable, "-P", "-m", "banister.app.server.compile_worker"],
+            [sys.executable, "-P", "-m", "banister.app.server.service.compile_worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},

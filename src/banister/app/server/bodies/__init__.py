@@ -1,0 +1,1 @@
+"""The requests that the server takes, as Pydantic models."""

@@ -1,0 +1,1 @@
+"""The routes that editors ask for fills."""

@@ -1,0 +1,44 @@
+"""/v1/completions."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from fastapi import Request
+from fastapi.responses import Response
+
+from banister.app.server.bodies.common import MAX_DRAWS
+from banister.app.server.bodies.completions import CompletionBody
+from banister.app.server.routes.fills import fill, is_answer
+from banister.app.server.routes.replies import Json, Reply, finish_reason
+from banister.app.server.service.calls import admit
+from banister.decoding.options import BadArgument
+from banister.decoding.result import Done
+
+
+async def completions(request: Request) -> Response:
+    call = admit(request, CompletionBody)
+    body = call.body
+    prompts: list[Any] = [body.prompt]
+    if isinstance(body.prompt, list) and body.prompt and not isinstance(body.prompt[0], int):
+        prompts = body.prompt
+    if len(prompts) * body.n > MAX_DRAWS:
+        raise BadArgument(f"prompts times n must be at most {MAX_DRAWS}")
+    if body.suffix is not None and not isinstance(prompts[0], str):
+        raise BadArgument("a suffix goes with a prompt of text, not of token ids")
+    grammar = await call.grammar()
+    reply = Reply(call, "cmpl-", "text_completion", "text_completion")
+
+    def choices(prompt: Any) -> Iterator[Json]:
+        if body.suffix is None:
+            events = call.decode(prompt, grammar, raw=True)
+        else:
+            events = fill(call, [prompt, body.suffix], grammar)
+        for event in events:
+            if body.stream and is_answer(event):
+                yield reply.part(text=event.text)
+            elif isinstance(event, Done):
+                result = event.result
+                text = result.text if body.suffix is None else result.fills[0]
+                yield reply.finish(result, finish_reason(result), text="" if body.stream else text)
+
+    return await reply.send(choice for prompt in prompts for choice in choices(prompt))

@@ -1,0 +1,1 @@
+"""What happens around every request: access, admission, compiling, threads and metrics."""
