@@ -40,6 +40,10 @@ class CutShort(LimitExceeded):
     """An answer ran out of room, so some of its values are cut or are not the model's."""
 
 
+class Cancelled(BanisterError):
+    """The caller cancelled the call."""
+
+
 def line_and_column(source: str, offset: int) -> tuple[int, int]:
     """Where character `offset` lies, counting both from 1."""
     return source.count("\n", 0, offset) + 1, offset - source.rfind("\n", 0, offset)

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from banister import Backend, Grammar, LimitExceeded, Model
+from banister.deadlines import Deadline
 from banister.decoding.result import Added, Done, Settled, Withdrawn
 from banister.decoding.scheduler import Scheduler
 from benchmarks.common import toy_models as toys
@@ -93,10 +94,11 @@ def test_threads_share_a_pass_and_one_fault_hurts_no_other():
 
     scheduler = Scheduler(forward)
     with ThreadPoolExecutor(5) as pool:
-        first = pool.submit(list, scheduler.run([job("a")]))
+        first = pool.submit(list, scheduler.run([(job("a"), Deadline())]))
         while not batches:
             everyone.wait(0.001)
-        others = [pool.submit(list, scheduler.run([job(query)])) for query in ("b", "bad", "c")]
+        jobs = [(job(query), Deadline()) for query in ("b", "bad", "c")]
+        others = [pool.submit(list, scheduler.run([each])) for each in jobs]
         while len(scheduler._waiting) < 3:
             everyone.wait(0.001)
         everyone.set()

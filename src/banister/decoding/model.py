@@ -1,12 +1,12 @@
 """The calls that every model answers, whichever way it decodes."""
 
 import math
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
+from banister.deadlines import Deadline
 from banister.decoding.causal.backend import Backend, FunctionBackend
 from banister.decoding.causal.decoder import CausalDecoder
 from banister.decoding.constraint import Check, all_of
@@ -16,11 +16,11 @@ from banister.decoding.options import BadArgument, require_text
 from banister.decoding.prompts import Prompt, Prompter
 from banister.decoding.result import Done, Event, Result
 from banister.decoding.sampling import NEVER, log_sum
-from banister.decoding.scheduler import Scheduler
-from banister.decoding.task import Cancelled, Decoder, Steps, Task
+from banister.decoding.scheduler import Job, Scheduler
+from banister.decoding.task import Decoder, Steps, Task
 from banister.decoding.tokenizer import Tokenizer
 from banister.engine.vocabulary import Vocabulary
-from banister.errors import Unsatisfiable
+from banister.errors import Cancelled, Unsatisfiable
 
 
 class Stream(Iterator[Event]):
@@ -31,7 +31,7 @@ class Stream(Iterator[Event]):
         self._events = events
 
     def __next__(self) -> Event:
-        if not self._task.cancelled.is_set():
+        if not self._task.deadline.cancelled:
             _, event = next(self._events)
             if isinstance(event, Event):
                 return event
@@ -42,8 +42,8 @@ class Stream(Iterator[Event]):
         raise StopIteration
 
     def cancel(self) -> None:
-        """Ends the stream at its next step, with no `Done`. Any thread may call this."""
-        self._task.cancelled.set()
+        """Ends the stream at once, with no `Done`. Any thread may call this."""
+        self._task.deadline.cancel()
 
     def close(self) -> None:
         self._events = iter(())
@@ -149,7 +149,7 @@ class Model:
         _require_positive("batch_size", batch_size)
         compiled = all_of(constraint)
         tasks = (self._task(prompt, compiled, options) for prompt in prompts)
-        jobs = (self.decoder.decode(replace(task, streams=False)) for task in tasks)
+        jobs = (self._job(replace(task, streams=False)) for task in tasks)
         results = {}
         for index, event in self.scheduler.run(jobs, batch_size):
             if isinstance(event, Exception):
@@ -170,16 +170,19 @@ class Model:
         def steps() -> Steps:
             logs.update(zip(logs, (yield from self.decoder.score(task, list(logs))), strict=True))
 
-        Stream(task, self.scheduler.run([steps()])).results()
+        _finish(self.scheduler.run([(steps(), task.deadline)]))
         if (total := log_sum(list(logs.values()))) == NEVER:
             raise Unsatisfiable("the model gives none of the options any probability")
         return {answer: math.exp(log - total) for answer, log in logs.items()}
 
     def _stream(self, task: Task[Any]) -> Stream:
-        return Stream(task, self.scheduler.run([self.decoder.decode(task)]))
+        return Stream(task, self.scheduler.run([self._job(task)]))
+
+    def _job(self, task: Task[Any]) -> Job:
+        return task.deadline.run(self.decoder.decode, task), task.deadline
 
     def _results(self, task: Task[Any]) -> list[Result]:
-        return self._stream(replace(task, streams=False)).results()
+        return _finish(self.scheduler.run([self._job(replace(task, streams=False))]))
 
     def _task(
         self,
@@ -189,7 +192,6 @@ class Model:
         fragments: Sequence[str] | None = None,
         draws: int = 1,
     ) -> Task[Any]:
-        started = time.monotonic()
         options = self.options_type.read(keywords)
         _require_positive("n", draws)
         for token in options.end_tokens:
@@ -202,11 +204,11 @@ class Model:
                 require_text("each fragment", fragment)
             if options.prefix:
                 raise BadArgument("infilling takes no prefix: put it in the first fragment")
-        required = all_of(constraint, options.check and Check(options.check))
+        deadline = Deadline(options.timeout)
+        required = deadline.run(all_of, constraint, options.check and Check(options.check))
         shown = required if options.show_schema else all_of()
-        required = required.for_writing(
-            options, fragments or (options.prefix and [options.prefix, ""]) or None
-        )
+        given = fragments or (options.prefix and [options.prefix, ""]) or None
+        required = deadline.run(required.for_writing, options, given)
         if prompt is None or (fragments is not None and prompt == ""):
             tokens = []
         else:
@@ -214,7 +216,17 @@ class Model:
                 prompt, schema=shown.schema, notes=shown.shown, raw=options.raw
             )
         open_ended = isinstance(prompt, str) and (options.raw or not self.prompter.chats)
-        return Task(tokens, required, options, fragments, draws, open_ended, started=started)
+        return Task(tokens, required, options, fragments, draws, open_ended, deadline=deadline)
+
+
+def _finish(events: Iterator[tuple[int, Event | Exception]]) -> list[Result]:
+    results = []
+    for _, event in events:
+        if isinstance(event, Exception):
+            raise event
+        if isinstance(event, Done):
+            results.append(event.result)
+    return results
 
 
 def _require_positive(name: str, value: object) -> None:

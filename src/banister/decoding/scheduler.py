@@ -11,8 +11,11 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
+from banister.deadlines import Deadline
 from banister.decoding.result import Event
 from banister.decoding.task import Steps
+
+Job = tuple[Steps, Deadline]
 
 # A pass waits for decoders that are still working for at most this share of the last one's time.
 _PATIENCE = 0.25
@@ -38,10 +41,10 @@ class Scheduler:
         self.passes = 0
         self.queries = 0
 
-    def run(self, jobs: Iterable[Steps], width: int = 1) -> Iterator[tuple[int, Event | Exception]]:
+    def run(self, jobs: Iterable[Job], width: int = 1) -> Iterator[tuple[int, Event | Exception]]:
         """Drives `width` jobs at a time; yields each event or error with its job's index."""
         queued = enumerate(jobs)
-        live: dict[int, Steps] = {}
+        live: dict[int, Job] = {}
         answers: dict[int, Any] = {}
         try:
             while True:
@@ -63,8 +66,8 @@ class Scheduler:
                         queries[index] = step
                 answers = dict(zip(queries, self._ask(list(queries.values())), strict=True))
         finally:
-            for job in live.values():
-                job.close()
+            for steps, _ in live.values():
+                steps.close()
             with self._changed:
                 self._expected.discard(threading.get_ident())
                 self._changed.notify_all()
@@ -127,9 +130,11 @@ class Scheduler:
         return [self._pass([query])[0] for query in queries]
 
 
-def _resume(job: Steps, answer: Any) -> Any:
+def _resume(job: Job, answer: Any) -> Any:
     """The job's next event or query, or the exception that ended it."""
+    steps, deadline = job
     try:
-        return job.throw(answer) if isinstance(answer, Exception) else job.send(answer)
+        return deadline.run(steps.throw if isinstance(answer, Exception) else steps.send, answer)
     except Exception as error:
+        steps.close()
         return error

@@ -1,16 +1,14 @@
 """One call's work, and the protocol of the decoders that do it."""
 
-import threading
-import time
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
+from banister.deadlines import Deadline
 from banister.decoding.constraint import AllOf
 from banister.decoding.options import Options
 from banister.decoding.prompts import Prompter
 from banister.decoding.result import Withheld
-from banister.errors import BanisterError
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 
@@ -20,10 +18,6 @@ T = TypeVar("T")
 # T. A pass's answer is sent back in; if the pass fails, its error is thrown in.
 Work = Generator[Any, Any, T]
 Steps = Work[None]
-
-
-class Cancelled(BanisterError):
-    """The caller cancelled the stream."""
 
 
 @dataclass(frozen=True)
@@ -41,15 +35,11 @@ class Task(Generic[OptionsT]):
     """The prompt is plain text that the answer continues, and so may end mid-word."""
     streams: bool = True
     """False if nobody reads the events but `Done`, so that a decoder may leave them out."""
-    started: float = field(default_factory=time.monotonic)
-    cancelled: threading.Event = field(default_factory=threading.Event)
+    deadline: Deadline = field(default_factory=Deadline)
 
     def out_of_time(self) -> bool:
         """Whether `timeout` has passed. Raises if the caller has cancelled."""
-        if self.cancelled.is_set():
-            raise Cancelled("the stream was cancelled")
-        timeout = self.options.timeout
-        return timeout is not None and time.monotonic() - self.started >= timeout
+        return self.deadline.has_passed()
 
     @property
     def may_close(self) -> bool:

@@ -20,8 +20,7 @@ from banister.decoding.constraint import AllOf
 from banister.decoding.model import Model, Stream
 from banister.decoding.options import BadArgument
 from banister.decoding.result import Done, Result
-from banister.decoding.task import Cancelled
-from banister.errors import BanisterError
+from banister.errors import BanisterError, Cancelled
 from banister.grammar.schema.options import Layout
 
 _ROW_OPTIONS = (
