@@ -14,7 +14,7 @@ PIP := -m pip install --quiet --no-compile
 INSTALL := $(BIN)/python $(PIP) --constraint constraints.txt --editable
 PYTEST := -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: test test-versions test-lowest test-newest lowest newest lint demo bench clean
+.PHONY: test test-versions test-lowest test-newest lowest newest lint demo bench answers clean
 
 test: lint .venv/.has-mistral node_modules/typescript
 	$(BIN)/python $(PYTEST) --durations 10
@@ -44,6 +44,9 @@ demo: .venv/.has-transformers
 
 bench: .venv/.has-bench .venv/.has-mistral
 	$(BIN)/python -m benchmarks.speed --data $(DATA)
+
+answers: .venv/.has-bench
+	$(BIN)/python -m benchmarks.answers.tasks --data $(DATA) $(if $(MODEL),--model $(MODEL))
 
 clean:
 	rm -rf .venv build/llama.cpp node_modules

@@ -14,6 +14,7 @@ import numpy as np
 
 import banister
 from benchmarks.answers.diffusion import common_options
+from benchmarks.answers.tasks.venues import counts_of
 
 
 def prompt_of(rows: list[dict], index: int) -> str:
@@ -22,12 +23,6 @@ def prompt_of(rows: list[dict], index: int) -> str:
         for row in (rows[0], rows[2])
     )
     return f"{''.join(examples)}Text: {rows[index]['text']}\nJSON:"
-
-
-def counts_of(answer: dict, gold: dict) -> list[int]:
-    """How many fields are right, written, wanted, and written though the text gives none."""
-    right = sum(gold.get(key) == value for key, value in answer.items())
-    return [right, len(answer), len(gold), len(answer.keys() - gold.keys())]
 
 
 def report(answers: list[dict], rows: list[dict]) -> str:

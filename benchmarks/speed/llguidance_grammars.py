@@ -46,10 +46,10 @@ BRACKET_GAP: (LINE_END /[ \t\f]*/)*
 }
 
 
-def export(name):
-    """The text of a grammar for `llguidance.LLMatcher`."""
+def export(name, changes=""):
+    """The text of a grammar for `llguidance.LLMatcher`. `changes` replaces some definitions."""
     source = files(languages).joinpath(f"{name}.lark").read_text(encoding="utf-8")
-    source += _CHANGES[name]
+    source += _CHANGES[name] + changes
     if name == "python":
         source += re.sub(r'"\s+"', r"token{indented{\g<0>}}", indentation_rules())
     language, writer = read_language(source), _Writer()

@@ -1,0 +1,83 @@
+"""How often each task is answered right: by the peer, by Banister's masking and by its default.
+
+make answers DATA=FOLDER [MODEL=NAME]
+
+The peer is llguidance's masks on the same model, with the schema in the prompt. All answers are
+greedy. They are kept under --out, so a stopped run resumes; delete that folder to measure afresh.
+"""
+
+import argparse
+import re
+import time
+from pathlib import Path
+
+import banister
+from benchmarks.answers.tasks.intents import intents
+from benchmarks.answers.tasks.queries import QUERIES
+from benchmarks.answers.tasks.venues import VENUES
+from benchmarks.common.harness import Journal, positive
+from benchmarks.common.llama_builds import gguf_file
+from benchmarks.common.tables import table
+
+TASKS = {
+    "intents-45": intents("intents_home.jsonl"),
+    "intents-77": intents("intents_bank.jsonl"),
+    "venues": VENUES,
+    "sql": QUERIES,
+}
+
+
+def run(model, name, journal, options):
+    task = TASKS[name]
+    chosen = list(enumerate(task.cases(options.data)))[not options.tuning :: 2][: options.count]
+    arms = [arm for arm in task.arms if arm.partition(",")[0] in options.arms]
+    for arm in arms:
+        for row, case in sorted(chosen, key=lambda each: task.group(each[1])):
+            if (name, row, arm) not in journal.scores:
+                started = time.perf_counter()
+                answer = task.arms[arm](model, case)
+                journal.add((name, row, arm), answer | {"seconds": time.perf_counter() - started})
+    cases = [case for _, case in chosen]
+    answers = {arm: [journal.scores[name, row, arm] for row, _ in chosen] for arm in arms}
+    report(name, cases, answers)
+    return {arm: sum(each["seconds"] for each in own) for arm, own in answers.items()}
+
+
+def report(name, cases, answers):
+    task = TASKS[name]
+    scores = {
+        arm: [
+            task.scores(case, answer) | {"seconds": answer["seconds"]}
+            for case, answer in zip(cases, own, strict=True)
+        ]
+        for arm, own in answers.items()
+    }
+    # Differences are from the peer that has the better first score.
+    peers = [arm for arm in scores if arm.startswith("peer")] or ["mask"]
+    best = max(peers, key=lambda arm: sum(next(iter(s.values())) for s in scores.get(arm, ())))
+    print(f"\n{name}: {len(cases)} cases\n\n{table(scores, best)}\n")
+    print(*task.remarks(cases, answers), sep="\n", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    add, arms = parser.add_argument, ["peer", "mask", "default"]
+    add("--model", help="all that `load` takes (default: SmolLM2-1.7B-Instruct as Q4_K_M)")
+    add("--data", type=Path, required=True, help="the folder of public data")
+    add("--out", type=Path, default=Path("build/answers"))
+    add("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
+    add("--arms", nargs="+", choices=arms, default=arms)
+    add("--count", type=positive, default=150, help="cases a task")
+    add("--tuning", action="store_true", help="use the half that is not reported")
+    options = parser.parse_args()
+    options.data /= "tasks"
+    source = options.model or str(gguf_file("HuggingFaceTB/SmolLM2-1.7B-Instruct", "Q4_K_M"))
+    journal = Journal(options.out / (re.sub(r"[^\w.-]", "_", Path(source).name) + ".jsonl"))
+    model = banister.load(source)
+    seconds = [run(model, name, journal, options) for name in options.tasks]
+    totals = (f"{arm} {sum(each[arm] for each in seconds):.0f}" for arm in options.arms)
+    print(f"\nSeconds over all tasks: {', '.join(totals)}.")
+
+
+if __name__ == "__main__":
+    main()
