@@ -15,7 +15,7 @@ from banister.app.batch.cluster import Cluster
 from banister.app.batch.local import answer_rows
 from banister.app.batch.rows import Answerer, Job, split_rows
 from banister.app.batch.run import run_batch
-from banister.app.sources import Source
+from banister.compiling.sources import Source
 from benchmarks.common.reciter import reciter
 from tests.app.scripted import SLIP, chooser, uniform
 

@@ -15,8 +15,8 @@ import httpx
 import openai
 import pytest
 
-from banister.app.server.service.compiler import Compiler
-from banister.app.sources import Source
+from banister.compiling.compiler import Compiler
+from banister.compiling.sources import Source
 from benchmarks.common.reciter import reciter
 from tests.app.scripted import SLIP, chooser, serving, wait_until
 

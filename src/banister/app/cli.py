@@ -30,7 +30,7 @@ from banister.app.options import (
 from banister.app.progress import Progress, console, warn, watch
 from banister.app.ranking import ranked
 from banister.app.server.settings import LOOPBACK, Settings
-from banister.app.sources import LAYOUT
+from banister.compiling.sources import LAYOUT
 from banister.decoding.constraint import AllOf
 from banister.decoding.model import Model
 from banister.decoding.options import BadArgument

@@ -14,7 +14,7 @@ from typer import Option
 import banister
 from banister.app.files import STANDARD_STREAM, display_name, read_text
 from banister.app.progress import warn
-from banister.app.sources import Source, only_source
+from banister.compiling.sources import Source, only_source
 from banister.decoding.constraint import AllOf, all_of
 from banister.decoding.options import BadArgument
 from banister.errors import GrammarError, LimitExceeded

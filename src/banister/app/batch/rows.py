@@ -14,8 +14,8 @@ from pydantic_core import from_json
 
 from banister.app.options import CodeOptions
 from banister.app.ranking import ranked
-from banister.app.sources import LAYOUT, NOTATIONS, Source, layout_of, only_source
 from banister.code import ToolError
+from banister.compiling.sources import LAYOUT, NOTATIONS, Source, layout_of, only_source
 from banister.decoding.constraint import AllOf
 from banister.decoding.model import Model, Stream
 from banister.decoding.options import BadArgument

@@ -22,7 +22,7 @@ from banister.app.server.routes.completions import completions
 from banister.app.server.service.calls import Service
 from banister.app.server.service.guard import Guard
 from banister.app.server.settings import Settings
-from banister.app.sources import Source
+from banister.compiling.sources import Source
 from banister.decoding.model import Model
 from banister.decoding.options import BadArgument
 from banister.errors import BanisterError

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from banister.app.server.errors import ApiError
-from banister.app.sources import LAYOUT, Source, only_source
+from banister.compiling.sources import LAYOUT, Source, only_source
 from banister.decoding.options import BadArgument
 
 MAX_DRAWS = 16

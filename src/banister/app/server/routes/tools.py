@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from banister.app.server.bodies.chat import ChatBody, Function, Message
 from banister.app.server.service.calls import Call
-from banister.app.sources import Source
+from banister.compiling.sources import Source
 from banister.decoding.options import BadArgument
 from banister.grammar.grammar import Grammar
 

@@ -11,11 +11,11 @@ from fastapi import Request
 
 from banister.app.server.bodies.common import Body
 from banister.app.server.errors import ApiError
-from banister.app.server.service.compiler import Compiler
 from banister.app.server.service.metrics import Metrics
 from banister.app.server.service.stops import cut_at_stops
 from banister.app.server.settings import Settings
-from banister.app.sources import Source, layout_of
+from banister.compiling.compiler import Compiler
+from banister.compiling.sources import Source, layout_of
 from banister.decoding.model import Model, Stream
 from banister.decoding.options import BadArgument
 from banister.decoding.result import Done, Event

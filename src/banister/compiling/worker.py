@@ -5,7 +5,7 @@ import pickle
 import sys
 from contextlib import suppress
 
-from banister.app.sources import Source
+from banister.compiling.sources import Source
 from banister.grammar.schema.options import Layout
 
 

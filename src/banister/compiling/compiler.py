@@ -15,7 +15,7 @@ from weakref import WeakValueDictionary
 import anyio
 import anyio.to_thread
 
-from banister.app.sources import Compiled, Source
+from banister.compiling.sources import Compiled, Source
 from banister.errors import LimitExceeded
 from banister.grammar.schema.options import Layout
 
@@ -26,11 +26,11 @@ Order = tuple[Source, Layout]
 
 
 class _Process:
-    """Runs `compile_worker`. The usual pools would run the user's main script in it too."""
+    """Runs `worker`. The usual pools would run the user's main script in it too."""
 
     def __init__(self) -> None:
         self._popen = subprocess.Popen(
-            [sys.executable, "-P", "-m", "banister.app.server.service.compile_worker"],
+            [sys.executable, "-P", "-m", "banister.compiling.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
@@ -53,8 +53,9 @@ class _Process:
 
 
 class Compiler:
-    def __init__(self, timeout: float) -> None:
+    def __init__(self, timeout: float, setting: str = "--compile-timeout") -> None:
         self._timeout = timeout
+        self._setting = setting
         self._recent: OrderedDict[Order, Compiled] = OrderedDict()
         # Requests for one costly constraint must not take every process.
         self._under_way: WeakValueDictionary[Order, anyio.Lock] = WeakValueDictionary()
@@ -89,7 +90,7 @@ class Compiler:
             except TimeoutError:
                 raise LimitExceeded(
                     f"the constraint took over {self._timeout:g} seconds to compile; "
-                    "raise that with --compile-timeout"
+                    f"raise that with {self._setting}"
                 ) from None
             unless_answered.pop_all()
         self._idle.append(process)

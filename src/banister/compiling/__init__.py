@@ -1,0 +1,1 @@
+"""Constraints that arrive as text from anyone, and the processes that compile them."""
