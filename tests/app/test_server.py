@@ -423,11 +423,18 @@ def test_requests_share_passes_and_the_queue_is_bounded(web, gate):
     assert metric(web, "passes_total") - passes < metric(web, "pass_queries_total") - queries
 
 
-@pytest.mark.parametrize("stream", [False, True])
-def test_work_stops_when_the_client_leaves(site, web, gate, stream):
+@pytest.mark.parametrize(
+    ("path", "fields"),
+    [
+        (CHAT, {}),
+        (CHAT, {"stream": True}),
+        ("/v1/rank", {"choices": [f"{SCRIPT}!", f"{SCRIPT}?", "one, three"]}),
+    ],
+)
+def test_work_stops_when_the_client_leaves(site, web, gate, path, fields):
     gate.close_at(b"one,")
-    body = json.dumps({"messages": HI, "stream": stream})
-    head = f"POST {CHAT} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
+    body = json.dumps({"messages": HI, **fields})
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
     with socket.create_connection(("127.0.0.1", urlsplit(site[0]).port)) as connection:
         connection.sendall((head + body).encode())
         assert gate.reached.wait(60)

@@ -1,7 +1,6 @@
 """Between the event loop and the model: admission, compiling, and a thread for each answer."""
 
 import asyncio
-import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -16,7 +15,8 @@ from banister.app.server.service.stops import cut_at_stops
 from banister.app.server.settings import Settings
 from banister.compiling.compiler import Compiler
 from banister.compiling.sources import Source, layout_of
-from banister.decoding.model import Model, Stream
+from banister.deadlines import Deadline
+from banister.decoding.model import Model
 from banister.decoding.options import BadArgument
 from banister.decoding.result import Done, Event
 from banister.errors import BanisterError
@@ -73,9 +73,9 @@ class Call(Generic[BodyT]):
         self.service = service
         self.body = body
         self.warnings: set[str] = set()
-        self._over = threading.Event()
-        self._stream: Stream | None = None
-        exits.callback(self._cancel)
+        self._deadline = Deadline()
+        self._exits = exits
+        exits.callback(self._deadline.cancel)
 
     @property
     def timeout(self) -> float:
@@ -107,9 +107,6 @@ class Call(Generic[BodyT]):
         limits = {"timeout": self.timeout, "token_limit": self.service.settings.max_tokens}
         keywords = {**self.body.keywords(), **limits, **own}
         with closing(model.stream(prompt, grammar, **keywords)) as stream:
-            self._stream = stream
-            if self._over.is_set():
-                return
             events: Iterator[Event] = stream
             if grammar is None and (stops := list(filter(None, self.body.stop))):
                 texts = own.get("fragments") or ()
@@ -127,7 +124,7 @@ class Call(Generic[BodyT]):
 
         def counted() -> Item:
             with self.service.metrics.running.track_inprogress():
-                return work()
+                return self._deadline.run(work)
 
         return await asyncio.wrap_future(self.service.threads.submit(counted))
 
@@ -136,22 +133,13 @@ class Call(Generic[BodyT]):
         loop = asyncio.get_running_loop()
         queue: asyncio.Queue[Item | None] = asyncio.Queue()
 
-        def pump() -> Exception | None:
-            try:
-                for item in items:
-                    loop.call_soon_threadsafe(queue.put_nowait, item)
-            except Exception as error:
-                return error
-            return None
+        def pump() -> None:
+            for item in items:
+                loop.call_soon_threadsafe(queue.put_nowait, item)
 
         pumping = asyncio.ensure_future(self.run(pump))
         pumping.add_done_callback(lambda _: queue.put_nowait(None))
+        self._exits.callback(pumping.cancel)
         while (item := await queue.get()) is not None:
             yield item
-        if error := await pumping:
-            raise error
-
-    def _cancel(self) -> None:
-        self._over.set()
-        if self._stream is not None:
-            self._stream.cancel()
+        await pumping
