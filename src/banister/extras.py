@@ -8,7 +8,7 @@ _MODULES = {
     "transformers": ("torch", "transformers"),
     "llama-cpp": ("llama_cpp", "huggingface_hub", "jinja2", "joblib", "psutil"),
     "serve": ("fastapi", "prometheus_client", "uvicorn"),
-    "ray": ("ray", "pyarrow"),
+    "ray": ("ray",),
 }
 
 

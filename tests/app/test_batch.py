@@ -11,9 +11,11 @@ from pathlib import Path
 import pytest
 from filelock import lock_descriptor
 
+from banister.app.batch.answers import Answerer
+from banister.app.batch.cells import Row
 from banister.app.batch.cluster import Cluster
+from banister.app.batch.job import Job
 from banister.app.batch.local import answer_rows
-from banister.app.batch.rows import Answerer, Job, split_rows
 from banister.app.batch.run import run_batch
 from banister.compiling.sources import Source
 from benchmarks.common.reciter import reciter
@@ -57,7 +59,7 @@ def test_each_row_has_its_own_constraint_or_its_own_error(run):
     done = run(*BATCH, "--row-constraints", model=uniform(), files={"in": "\n".join(rows)})
     first, second, third, *bad = lines()
     assert (first["value"], second["text"], third["fills"]) == ({"a": 1}, "yes", ["b"])
-    assert [set(row) - {"id"} for row in bad] == [{"row", "key", "error"}] * 8
+    assert [("error" in row, "text" in row) for row in bad] == [(True, False)] * 8
     assert done.status == 1
     assert "8 failed" in done.err
 
@@ -139,8 +141,18 @@ def test_every_output_line_is_json(run, number):
         {"prompt": "", "score": float("nan")},
     ]
     run(*BATCH, "--row-constraints", model=uniform(), files={"in": jsonl(rows)})
-    huge, bad_id, plain = lines()
-    assert (huge["text"], "error" in bad_id, "text" in plain) == (f"[{number}]", True, True)
+    huge, no_id, plain = lines()
+    assert (huge["text"], no_id["id"], plain["score"]) == (f"[{number}]", None, None)
+    assert "value" not in huge
+
+
+def test_a_requests_own_fields_are_kept_and_never_pass_for_the_answers(run):
+    row = '{"prompt": "", "n": 1.10, "text": "mine", "error": "none", "input_text": 1}'
+    assert run("batch", "in", "out", "--regex", "a", model=uniform(), files={"in": row}).status == 0
+    [line] = lines()
+    assert (line["text"], line["input_input_text"], line["input_text"]) == ("a", "mine", 1)
+    assert (line["input_error"], "error" in line) == ("none", False)
+    assert '"n": 1.10' in Path("out").read_text()
 
 
 def test_a_schema_saved_another_way_is_the_same_job(run):
@@ -235,7 +247,7 @@ def test_rows_under_way_stop_with_the_job():
 
     model = partial(uniform, hold_the_second_row)
     job = Job("", model, Source.of("regex", "[a-z]{50}"), keywords={"method": "mask"})
-    rows = split_rows('{"prompt": "first"}\n{"prompt": "second"}')
+    rows = [Row(1, {}, '{"prompt": "first"}'), Row(2, {}, '{"prompt": "second"}')]
     answers = answer_rows(Answerer(job), rows, batch_size=1)
     next(answers)
     assert reached.wait(60)

@@ -60,6 +60,41 @@ def test_a_check_command_sends_the_search_back(run):
     model = chooser({"1": 0.7, "2": 0.3})
     done = run("generate", "?", "--regex", "[12]", "--check", "grep -q 2", model=model)
     assert (done.status, done.out) == (0, b"2")
+    assert "refused 1 candidate\n    1  the checker 'grep' exited with status 1" in done.err
+
+
+def test_refusals_are_shown_when_nothing_passes(run):
+    check = f"{sys.executable} -S"
+    done = run("generate", "?", "--regex", "[ab]", "--check", check, model=chooser({"a": 1}))
+    assert done.status == 1
+    assert "refused 2 candidates" in done.err
+    assert "    1  NameError: name 'b' is not defined" in done.err
+
+
+CLASSES = """
+from pydantic import BaseModel, field_validator
+
+class Even(BaseModel):
+    n: int
+
+    @field_validator("n")
+    def is_even(cls, n):
+        assert n % 2 == 0, "odd"
+        return n
+"""
+
+
+@pytest.mark.parametrize("name", ["{}:Even", "{}.Even", "./{}.py:Even"])
+def test_a_class_is_a_schema_and_its_validators_run(run, monkeypatch, tmp_path, name):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    module = f"classes_{tmp_path.name[-1]}"
+    schema = ("--schema", name.format(module))
+    files = {f"{module}.py": CLASSES, "odd": '{"n": 1}', "in.csv": "q\n?\n"}
+    model = chooser({'{"n":1}': 0.7, '{"n":2}': 0.3})
+    assert run("generate", "?", *schema, model=model, files=files).out == b'{"n":2}'
+    assert "odd" in run("check", "odd", *schema).err.removeprefix("error: odd")
+    row = json.loads(run("batch", "in.csv", "-", "--prompt", "{q}", *schema, model=model).out)
+    assert (row["n"], row["answer"]) == (2, {"n": 2})
 
 
 ORDER = json.dumps(
@@ -80,6 +115,26 @@ def test_a_cut_answer_is_printed_but_exits_with_3_and_names_its_fields(run):
     assert (cut.status, json.loads(cut.out)) == (3, {"item": "tea", "amount": 12})
     assert "/amount" in cut.err
     assert "/item" not in cut.err
+
+
+def test_json_prints_the_whole_result(run):
+    text = '{"item":"tea","amount":1250000}'
+    order = ("generate", "", "--schema", "s", "--json")
+    whole = json.loads(run(*order, model=reciter(text), files={"s": ORDER}).out)
+    assert (whole["text"], whole["value"], whole["cut"]) == (text, json.loads(text), [])
+    assert (bytes(whole["tokens"]).decode(), [*whole["confidence"]]) == (text, ["/item", "/amount"])
+    done = run(*order, "--max-tokens", "26", model=reciter(text))
+    cut = json.loads(done.out)
+    assert (done.status, cut["value"], cut["shortened"], cut["cut"][0]) == (
+        3,
+        None,
+        True,
+        "/amount",
+    )
+    fill = run(
+        "infill", "f", "--regex", "<a>", "--json", model=reciter("a"), files={"f": "<<|hole|>>"}
+    )
+    assert json.loads(fill.out)["fills"] == ["a"]
 
 
 def test_a_cut_fill_exits_with_3(run):
@@ -212,6 +267,11 @@ def test_check_with_an_api(run):
         ("check f --regex (a", "column"),
         ("check f --language cobol", "cobol"),
         ("check f --schema f", "f: "),
+        ("check f --schema missing.json", "missing.json: No such file"),
+        ("check f --schema missing:Person", "No module named 'missing'"),
+        ("check f --schema json:Person", "no attribute 'Person'"),
+        ("check f --schema math:pi", "math:pi: expected a schema"),
+        ("check f --schema uuid:UUID --regex a", "one constraint"),
         ("check f --grammar bad.gbnf", "bad.gbnf: line 1"),
         ("check f --regex a --check no-such-program", "no-such-program"),
         ("check - --schema -", "only one input"),

@@ -4,7 +4,8 @@ import atexit
 import gc
 import json
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Annotated, Any
@@ -27,8 +28,9 @@ from banister.app.options import (
     ModelOptions,
     with_groups,
 )
-from banister.app.progress import Progress, console, warn, watch
+from banister.app.progress import Progress, console, show_refusals, warn, watch
 from banister.app.ranking import ranked
+from banister.app.results import whole_result
 from banister.app.server.settings import LOOPBACK, Settings
 from banister.compiling.sources import LAYOUT
 from banister.decoding.constraint import AllOf
@@ -48,6 +50,7 @@ Exact = Annotated[
     bool, Option("--exact", help="Count a byte-order mark, CRs and the last line break as text.")
 ]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="No progress and no statistics.")]
+AsJson = Annotated[bool, Option("--json", help="Print the whole result as a JSON object.")]
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -91,14 +94,17 @@ def generate(
     code: CodeOptions,
     decoding: DecodingOptions,
     prefix: Annotated[str, Option(metavar="TEXT", help="How the answer starts.")] = "",
+    as_json: AsJson = False,
     quiet: Quiet = False,
 ) -> None:
     """Answer a prompt with valid text."""
-    constraint = _constraint(grammar, code, prompt)
+    refusals: dict[str, int] = {}
+    constraint = _constraint(grammar, code, prompt, refusals)
     keywords, prompt = _keywords(decoding, constraint), _prompt(prompt)
     stream = _load(model, quiet).stream(prompt, constraint, prefix=prefix, **keywords)
-    result = watch(stream, quiet=quiet)
-    write_text(result.text)
+    with _showing(refusals, code, quiet):
+        result = watch(stream, quiet=quiet)
+    write_text(_json(result, constraint, refusals) if as_json else result.text)
     _require_whole(result)
 
 
@@ -127,10 +133,12 @@ def infill(
     prompt: Annotated[str, Option(metavar="TEXT", help="An instruction for the model.")] = "",
     hole: Hole = _HOLE,
     exact: Exact = False,
+    as_json: AsJson = False,
     quiet: Quiet = False,
 ) -> None:
     """Fill the holes in a file, so that the whole text is valid."""
-    constraint = _constraint(grammar, code, file)
+    refusals: dict[str, int] = {}
+    constraint = _constraint(grammar, code, file, refusals)
     template = _template(file, constraint, hole, exact)
     if len(template.fragments) == 1:
         raise BadArgument(f"{display_name(file)} has no hole; mark each with {hole}")
@@ -139,8 +147,9 @@ def infill(
     stream = _load(model, quiet).stream(
         prompt, constraint, fragments=template.fragments, **keywords
     )
-    result = watch(stream, quiet=quiet)
-    write_text(template.filled(result.fills))
+    with _showing(refusals, code, quiet):
+        result = watch(stream, quiet=quiet)
+    write_text(_json(result, constraint, refusals) if as_json else template.filled(result.fills))
     _require_whole(result)
 
 
@@ -155,7 +164,7 @@ def check(
     quiet: Quiet = False,
 ) -> None:
     """Say whether a file is valid, with no model. With holes, print one completion."""
-    constraint = _constraint(grammar, code, file)
+    constraint = _constraint(grammar, code, file, {})
     with Progress("checking", quiet=quiet):
         template = _template(file, constraint, hole, exact)
         fragments = template.fragments
@@ -176,17 +185,29 @@ def check(
 
 @_command
 def batch(
-    input_path: Annotated[str, Argument(metavar="INPUT.jsonl", help="One object a line, or -.")],
-    output_path: Annotated[str, Argument(metavar="OUTPUT.jsonl", help="Made or resumed, or -.")],
+    input_path: Annotated[
+        str, Argument(metavar="INPUT", help="CSV, TSV, Parquet or JSON Lines, or -.")
+    ],
+    output_path: Annotated[
+        str,
+        Argument(
+            metavar="OUTPUT", help="A .csv, .tsv, .parquet or .jsonl file to make or resume, or -."
+        ),
+    ],
     model: ModelOptions,
     grammar: GrammarOptions,
     code: CodeOptions,
     decoding: DecodingOptions,
+    prompt: Annotated[
+        str | None, Option(metavar="TEMPLATE", help="Each row's prompt. {name} is a column.")
+    ] = None,
+    encoding: Annotated[str | None, Option(metavar="NAME", help="The input's (UTF-8).")] = None,
+    exact: Annotated[
+        bool, Option("--exact", help="CSV for programs: no byte-order mark, no ' before formulas.")
+    ] = False,
     row_constraints: Annotated[
         bool,
-        Option(
-            "--row-constraints", help="A row's language, choices or passage replaces the job's."
-        ),
+        Option("--row-constraints", help="A column such as choices replaces the job's constraint."),
     ] = False,
     rank: Annotated[bool, Option("--rank", help="Give the probability of each choice.")] = False,
     batch_size: Annotated[int, Option(min=1, help="Rows that share forward passes.")] = 8,
@@ -200,41 +221,39 @@ def batch(
     ] = None,
     quiet: Quiet = False,
 ) -> None:
-    """Answer each row of a JSON Lines file. Run it again to resume."""
+    """Answer each row of a table. Run it again to resume."""
     from banister.app.batch.cluster import Cluster
-    from banister.app.batch.output import Output
-    from banister.app.batch.rows import Job
+    from banister.app.batch.job import Job
     from banister.app.batch.run import run_batch
+    from banister.app.batch.template import PromptTemplate
 
     if ray:
         require_extra("ray")
     source = grammar.source(input_path)
-    code.added_to(grammar.compile(source))  # A bad one is the job's fault, not each row's.
-    job = Job(model.weights, model.load, source, code, decoding.keywords(), row_constraints, rank)
-    cluster = Cluster(ray_address, workers, gpus_per_worker) if ray else None
+    code.checked(code.unchecked(grammar.compile(source)), {})  # A bad one is not each row's fault.
+    template = None if prompt is None else PromptTemplate(prompt)
+    keywords = decoding.keywords()
+    job = Job(model.weights, model.load, source, code, keywords, row_constraints, rank, template)
     with Progress("reading", quiet=quiet) as progress:
-
-        def report(output: Output, total: int) -> None:
-            progress.status = (
-                f"{output.written} of {total} rows done, {output.failed} failed, "
-                f"{output.cut} cut short"
-            )
-
-        output = run_batch(
+        tally = run_batch(
             job,
             input_path,
             output_path,
+            encoding=encoding,
+            exact=exact,
             batch_size=batch_size,
-            cluster=cluster,
-            report=report,
+            cluster=Cluster(ray_address, workers, gpus_per_worker) if ray else None,
+            report=lambda tally: setattr(progress, "status", str(tally)),
             warn=warn,
         )
-    if output.failed or output.cut:
-        field = "error" if output.failed else "shortened"
-        console.print(f'{progress.status}: see "{field}" in their lines')
-        raise typer.Exit(_INVALID if output.failed else _CUT)
-    if not quiet:
-        console.print(progress.status)
+    if tally.refused and not quiet:
+        show_refusals(tally.refused)
+    for number, error in tally.first_errors.items():
+        console.print(printable(f"row {number}: {error}"))
+    if tally.failed or tally.cut or not quiet:
+        console.print(str(tally))
+    if tally.failed or tally.cut:
+        raise typer.Exit(_INVALID if tally.failed else _CUT)
 
 
 @_command
@@ -255,8 +274,11 @@ def serve(model: ModelOptions, settings: Settings) -> None:
         serve_on(listener, loaded, settings)
 
 
-def _constraint(grammar: GrammarOptions, code: CodeOptions, other_input: str) -> AllOf:
-    constraint = code.added_to(grammar.compile(grammar.source(other_input)))
+def _constraint(
+    grammar: GrammarOptions, code: CodeOptions, other_input: str, refusals: dict[str, int]
+) -> AllOf:
+    constraint = code.unchecked(grammar.compile(grammar.source(other_input)))
+    constraint = code.checked(constraint, refusals)
     if constraint == AllOf():
         raise BadArgument("give a constraint: --schema, --grammar, --regex, --language or --choice")
     return constraint
@@ -271,6 +293,20 @@ def _keywords(decoding: DecodingOptions, constraint: AllOf) -> dict[str, Any]:
     if constraint.schema is None and keywords.keys() & LAYOUT:
         raise BadArgument("key order, extra keys and blanks can be set only under --schema")
     return keywords
+
+
+@contextmanager
+def _showing(refusals: dict[str, int], code: CodeOptions, quiet: bool) -> Iterator[None]:
+    """Also when the search fails, since the checker's reasons are then the cause."""
+    try:
+        yield
+    finally:
+        if code.check is not None and not quiet:
+            show_refusals(refusals)
+
+
+def _json(result: Result, constraint: AllOf, refusals: dict[str, int]) -> str:
+    return json.dumps(whole_result(result, constraint) | {"refused": refusals}, ensure_ascii=False)
 
 
 def _require_whole(result: Result) -> None:

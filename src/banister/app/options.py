@@ -12,6 +12,7 @@ from typing import Annotated, Any, get_args
 from typer import Option
 
 import banister
+from banister.app.classes import ClassSource, names_class
 from banister.app.files import STANDARD_STREAM, display_name, read_text
 from banister.app.progress import warn
 from banister.compiling.sources import Source, only_source
@@ -65,7 +66,9 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 @dataclass(frozen=True)
 class GrammarOptions:
-    schema: Annotated[Once, _option(_CONSTRAINT, "FILE", "A JSON Schema.")] = None
+    schema: Annotated[
+        Once, _option(_CONSTRAINT, "FILE", "A JSON Schema, or a Pydantic class as MODULE:CLASS.")
+    ] = None
     grammar: Annotated[Once, _option(_CONSTRAINT, "FILE", "A .lark or .gbnf grammar.")] = None
     regex: Annotated[Once, _option(_CONSTRAINT, "PATTERN", "A Python regex.")] = None
     language: Annotated[
@@ -83,8 +86,9 @@ class GrammarOptions:
         """The constraint that is given, if any. `other_input` is the command's own argument."""
         given = {"regex": self.regex, "language": self.language, "choices": self.choice or None}
         suffix = Path(self.grammar or "").suffix.lower()
+        is_class = self.schema is not None and names_class(self.schema)
         files = {
-            "schema": self.schema,
+            "schema": None if is_class else self.schema,
             suffix[1:] if suffix in (".lark", ".gbnf") else "grammar": self.grammar,
             "passage": self.passage,
         }
@@ -95,7 +99,11 @@ class GrammarOptions:
             for name, path in files.items()
             if path is not None
         }
-        return only_source(texts, given)
+        if not is_class:
+            return only_source(texts, given)
+        source = ClassSource.named(str(self.schema))
+        only_source({"schema": source.text}, texts, given)
+        return source
 
     def compile(self, source: Source | None) -> banister.Grammar | None:
         """The grammar of `source`. An error or a warning names the file at fault."""
@@ -142,6 +150,10 @@ class CodeOptions:
     check_suffix: Annotated[
         str | None, _option(_CODE, "SUFFIX", "How that file's name ends (by the language).")
     ] = None
+    check_tolerant: Annotated[
+        bool,
+        _option(_CODE, None, "A crash or time-out only refuses the text.", "--check-tolerant"),
+    ] = field(default=False, repr=False)
     database: Annotated[
         Once, _option(_CODE, "FILE", "One read-only query on this SQLite database.")
     ] = field(default=None, repr=False)
@@ -151,8 +163,8 @@ class CodeOptions:
         """Whether these options say what the text is, and do not merely judge it."""
         return bool(self.api or self.types or self.database)
 
-    def added_to(self, grammar: banister.Grammar | None) -> AllOf:
-        """All that these options and `grammar` ask of a text. Each part can `explain` a refusal."""
+    def unchecked(self, grammar: banister.Grammar | None) -> AllOf:
+        """What `grammar` and these options but `check` ask. Each part can `explain` a refusal."""
         if self == CodeOptions():
             return all_of(grammar)
         if not self.api and (self.api_names or self.api_exclude or self.no_deprecated):
@@ -173,14 +185,22 @@ class CodeOptions:
         implied = [each.language for each in constraint.grammars if each.language]
         if grammar and grammar.language not in implied:
             constraint = all_of(grammar, constraint)
+        return constraint
+
+    def checked(self, constraint: AllOf, refusals: dict[str, int]) -> AllOf:
+        """`constraint` and then any `check` command, which counts in `refusals`."""
         if self.check is None:
             return constraint
+        from banister import code
+
         languages = (each.language for each in constraint.grammars if each.language)
         language = next(languages, None if constraint.schema is None else "json")
         suffix = self.check_suffix or code.suffix_for(language)
-        return all_of(
-            constraint, code.command(self.check, suffix=suffix, timeout=self.check_timeout)
+        command = code.command(
+            self.check, suffix=suffix, timeout=self.check_timeout, tolerant=self.check_tolerant
         )
+        command.refusals = refusals
+        return all_of(constraint, command)
 
 
 @dataclass(frozen=True)

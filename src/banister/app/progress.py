@@ -2,8 +2,8 @@
 
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
 from types import TracebackType
 from typing import Self
 
@@ -19,12 +19,21 @@ from banister.decoding.result import Added, Done, Event, Result, Withdrawn
 
 _LOG_SECONDS = 10.0
 _SHOWN_CHARACTERS = 600
+_SHOWN_REASONS = 5
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def warn(text: str) -> None:
     console.print(printable(f"warning: {text}"))
+
+
+def show_refusals(refusals: Mapping[str, int]) -> None:
+    """How many candidates the check command refused, and its commonest reasons."""
+    total = sum(refusals.values())
+    console.print(f"--check refused {total} candidate{'s' * (total != 1)}")
+    for reason, count in Counter(refusals).most_common(_SHOWN_REASONS):
+        console.print(printable(f"{count:>5}  {reason}"))
 
 
 class Progress:

@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,12 @@ _STEM = "candidate"
 # file:3:7 (gcc, rustc, mypy), file(3,7) (tsc) and file", line 3 (a Python traceback).
 _PLACE = re.compile(_STEM + r'[.\w]*(?::|\(|", line )(\d+)(?:[:,](\d+))?')
 _ERROR_LINE = re.compile(r"^(?:error\b|.*: (?:fatal )?error\b)", re.MULTILINE)
+# pytest starts the lines that explain a failure with an E.
+_REASON_LINE = re.compile(rf"(?:{_ERROR_LINE.pattern}|^E  ).*", re.MULTILINE)
+_LONGEST_REASON = 200
+_MOST_REASONS = 100
+_OTHER_REASONS = "other reasons"
+_COUNTING = threading.Lock()
 
 
 def suffix_for(language: str | None) -> str:
@@ -74,6 +81,8 @@ class Command(CodeRule):
         self.suffix = suffix
         self.timeout = timeout
         self.tolerant = tolerant
+        self.refusals: dict[str, int] = {}
+        """How many candidates it has refused so far, for each reason."""
         self._last_refusal: tuple[str | None, Fault] = None, Fault(None, "")
 
     @property
@@ -83,6 +92,12 @@ class Command(CodeRule):
 
     def __call__(self, text: str) -> bool:
         return self.accepts(text)
+
+    def accepts(self, text: str) -> bool:
+        fault = self.fault(text)
+        if fault is not None:
+            count_refusals(self.refusals, _reason(fault.problem))
+        return fault is None
 
     def _known_fault(self, text: str) -> Fault | None:
         refused, fault = self._last_refusal
@@ -141,6 +156,21 @@ class Command(CodeRule):
 
 
 command = Command
+
+
+def count_refusals(refusals: dict[str, int], reason: str, count: int = 1) -> None:
+    """Adds to `refusals`, which stays small however many different reasons there are."""
+    with _COUNTING:
+        if reason not in refusals and len(refusals) >= _MOST_REASONS:
+            reason = _OTHER_REASONS
+        refusals[reason] = refusals.get(reason, 0) + count
+
+
+def _reason(output: str) -> str:
+    """The first line that names an error, or else the last line, as of a traceback."""
+    found = _REASON_LINE.search(output)
+    line = found[0].removeprefix("E  ") if found else output.rpartition("\n")[2]
+    return re.sub(rf"[^\s'\"(]*/(?={_STEM})", "", line).strip()[:_LONGEST_REASON]
 
 
 def _signal_of(status: int) -> str | None:

@@ -70,10 +70,13 @@ class Source:
             notation = "gbnf" if _GBNF_START.search(value) else "lark"
         return cls(notation, value)
 
+    def grammar(self) -> Grammar:
+        return _COMPILERS[self.notation](self.text)
+
     def compile(self, layout: Layout | None = None) -> Compiled:
         """Given a layout, the grammar that a decoder follows is compiled too, and travels along."""
         with _CATCHING, catch_warnings(record=True, action="always", category=UserWarning) as slips:
-            grammar = _COMPILERS[self.notation](self.text)
+            grammar = self.grammar()
         if layout is not None:
             if grammar.language == "json" and layout != Layout():
                 raise BadArgument("key order, extra keys and blanks can be set only under a schema")

@@ -5,16 +5,17 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from threading import Event
 
-from banister.app.batch.rows import Answerer, Row
+from banister.app.batch.answers import Answer, Answerer
+from banister.app.batch.cells import Row
 
 # While a long row holds up the output, this many rows per thread may finish behind it.
 _LOOKAHEAD = 4
 
 
-def answer_rows(answerer: Answerer, rows: Iterable[Row], batch_size: int) -> Iterator[str]:
-    """The output lines in order. `batch_size` rows are under way at once and share passes."""
+def answer_rows(answerer: Answerer, rows: Iterable[Row], batch_size: int) -> Iterator[Answer]:
+    """The answers in order. `batch_size` rows are under way at once and share passes."""
     pool = ThreadPoolExecutor(batch_size, "banister-row")
-    pending: deque[Future[str]] = deque()
+    pending: deque[Future[Answer]] = deque()
     abandoned = Event()
     try:
         for row in rows:
