@@ -44,6 +44,10 @@ class Cancelled(BanisterError):
     """The caller cancelled the call."""
 
 
+class Unavailable(BanisterError, ConnectionError):
+    """The server that runs the model cannot be reached, or has failed. The call is not at fault."""
+
+
 def line_and_column(source: str, offset: int) -> tuple[int, int]:
     """Where character `offset` lies, counting both from 1."""
     return source.count("\n", 0, offset) + 1, offset - source.rfind("\n", 0, offset)

@@ -1,12 +1,13 @@
 """The protocol for a left-to-right model: the next-token rows of some contexts."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from banister.decoding.causal.course import Course
 from banister.decoding.causal.pricing import worthwhile
 from banister.decoding.causal.rows import DenseRow, Row
 from banister.decoding.sampling import Sampling
@@ -60,6 +61,12 @@ class Query(NamedTuple):
     """For each context after the first, the chance that its row will be used."""
     repeatable: bool = False
     """The call draws by a seed. If it runs alone, earlier calls should not change its rounding."""
+    course: Course | None = None
+    """Where the call will go on from the first context, if it is writing."""
+    expected: Mapping[int, Sequence[int]] = {}
+    """By context, tokens whose probabilities will be asked for."""
+    seed: int | None = None
+    """For a back end that writes ahead by drawing. None if the call is greedy."""
 
 
 class Backend(Protocol):
@@ -74,6 +81,8 @@ class Backend(Protocol):
     """What stands in for an empty prompt, if the network needs a token to read."""
     width: int = 1
     """The most rows that a query may want."""
+    writes_ahead: bool = False
+    """It follows a query's `course` by itself, and has no use for guessed contexts."""
 
     @abstractmethod
     def rows(self, queries: Sequence[Query]) -> list[list[Row]]:

@@ -323,6 +323,8 @@ def _score(
 ) -> Work[list[list[float]]]:
     contexts = [reader.contexts.extend(prompt, start) for start, _ in asked]
     ends, scores = prompter.vocabulary.end_tokens, []
+    for context, (_, tokens) in zip(contexts, asked, strict=True):
+        reader.expect(context, tokens)
     for index, (_, tokens) in enumerate(asked):
         reader.require_time()
         row = yield from reader.row(contexts[index], contexts[index : index + reader.width].copy)

@@ -1,6 +1,7 @@
 """One prefix in the sampler's tree. All weights are natural logarithms."""
 
 import math
+import random
 
 from banister.decoding.causal.cursors import END, Cursor
 from banister.decoding.causal.rows import Listing
@@ -38,6 +39,7 @@ class Node:
         "token",
         "tokens",
         "toll",
+        "uniforms",
         "width",
         "work",
     )
@@ -72,6 +74,11 @@ class Node:
         self.overruled = False
         # The first token that the model wanted here and the budget had no room for.
         self.crowded_out: int | None = None
+        self.uniforms: list[float] = []
+
+    def uniform(self, rng: random.Random) -> float:
+        """The number for a draw here. With the back end's own, it goes where that has written."""
+        return self.uniforms.pop(0) if self.uniforms else rng.random()
 
     @property
     def is_forced(self) -> bool:

@@ -1,12 +1,14 @@
 """One call's way to the model: it asks for rows, keeps the latest, and counts the passes."""
 
 import math
+import random
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
 from banister.decoding.causal.backend import EMPTY, Backend, Contexts, Query
+from banister.decoding.causal.course import Course
 from banister.decoding.causal.rows import Row
 from banister.decoding.sampling import Sampling
 from banister.decoding.task import Task, Work
@@ -15,6 +17,8 @@ from banister.errors import LimitExceeded
 # Given text stands even where the model would never write it: a token costs at most this much.
 LEAST_GIVEN = -60.0
 _ROW_BYTES = 64 << 20
+# The seconds that a call waits for a row before it looks at its deadline again.
+_PATIENCE = 0.05
 
 
 class OutOfPasses(Exception):
@@ -30,6 +34,7 @@ class Reader:
         self._task, options = task, task.options
         self.contexts = Contexts()
         self.width = backend.width if options.lookahead else 1
+        self.guesses = self.width > 1 and not backend.writes_ahead
         self.granted = self.width
         """How many rows the last pass gave."""
         self._max_length = backend.max_length
@@ -37,6 +42,9 @@ class Reader:
         self.limit: int | None = None
         self.settled = EMPTY
         self.repeatable = options.seed is not None and options.temperature > 0
+        seeds = random.Random(None if options.seed is None else int(options.seed))
+        self._seed = seeds.getrandbits(63) if options.temperature > 0 else None
+        self._expected: dict[int, list[int]] = {}
         self._sampling = Sampling.of(options)
         self._rows: OrderedDict[int, Row] = OrderedDict()
         self._capacity = max(2 * self.width, _ROW_BYTES // (4 * size + 1024))
@@ -53,7 +61,13 @@ class Reader:
     def cached(self, context: int) -> Row | None:
         return self._rows.get(context)
 
-    def row(self, context: int, ahead: Callable[[], Iterable[int]] = tuple) -> Work[Row]:
+    def expect(self, context: int, tokens: Iterable[int]) -> None:
+        """Names tokens that the row of `context` will be asked about, before it is read."""
+        self._expected.setdefault(context, []).extend(tokens)
+
+    def row(
+        self, context: int, ahead: Callable[[], Iterable[int]] = tuple, course: Course | None = None
+    ) -> Work[Row]:
         """The row of `context`. If that takes a pass, contexts from `ahead` may ride along.
 
         They are sure to be needed, unless they come as a mapping to their chances.
@@ -67,7 +81,15 @@ class Reader:
             self.passes += 1
             chances = [others[each] if isinstance(others, Mapping) else 1.0 for each in wanted[1:]]
             query = Query(
-                self.contexts, wanted, self._sampling, self.settled, chances, self.repeatable
+                self.contexts,
+                wanted,
+                self._sampling,
+                self.settled,
+                chances,
+                self.repeatable,
+                course,
+                self._expected,
+                self._seed,
             )
             # A call gets no row while it reads a long prompt in parts, or waits for room.
             while not (rows := (yield query)):
@@ -77,11 +99,15 @@ class Reader:
         self._rows.move_to_end(context)
         while len(self._rows) > self._capacity:
             self._rows.popitem(last=False)
+        while not self._rows[context].arrives(course, _PATIENCE):
+            self.require_time()
         return self._rows[context]
 
     def score(self, context: int, tokens: Sequence[int]) -> Work[float]:
         """The log-probability that the given `tokens` follow `context`."""
         contexts = list(accumulate(tokens[:-1], self.contexts.child, initial=context))
+        for each, token in zip(contexts, tokens, strict=False):
+            self.expect(each, [token])
         total = 0.0
         for index, token in enumerate(tokens):
             row = yield from self.row(contexts[index], contexts[index:].copy)

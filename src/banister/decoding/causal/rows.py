@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from banister.decoding.causal.course import Course
 from banister.decoding.sampling import CUT_OFF, NEVER, Sampling, log_sum
 from banister.engine.masks import logits
 from banister.engine.masks.token_sets import TokenSet
@@ -69,6 +70,14 @@ class Row(Protocol):
                 passed = through
             unseen.remove(listing.tokens)
         return listing
+
+    def arrives(self, course: Course | None, seconds: float) -> bool:
+        """For a row that comes from afar: waits a while, and says whether it is here."""
+        return True
+
+    def take_uniforms(self) -> list[float]:
+        """The numbers by which the back end drew its own next token here. Each is given once."""
+        return []
 
 
 class DenseRow(Row):

@@ -6,12 +6,13 @@ Where to go next is the walk's business.
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from banister.decoding.budget import Refusal
+from banister.decoding.causal.course import LISTED, Course
 from banister.decoding.causal.cursors import END, HealingCursor, HoleCursor
 from banister.decoding.causal.node import Node
 from banister.decoding.causal.outcome import cut_at
@@ -25,7 +26,6 @@ from banister.decoding.sampling import NEVER, log_sum
 from banister.decoding.task import Work
 from banister.engine.masks.token_sets import TokenSet
 
-_LISTED = 12
 # Refusals at one node before its tokens are ruled out in groups.
 _SINGLE_REFUSALS = 2
 # What the grammar's refusals at one node may cost, in rough units of work, before only the known
@@ -61,11 +61,14 @@ class Tree:
 
     def expand(self, path: Sequence[Node], ahead: Callable[[], Iterable[int]]) -> Work[None]:
         """Lists the edges of the path's last node."""
-        node = path[-1]
-        row = yield from self.reader.row(node.context, ahead)
-        allowed = self._open(node)
+        node, plan = path[-1], self.plan
+        allowed, cursor = self._open(node), node.cursor
+        pending = cursor.forced() if isinstance(cursor, HealingCursor) else b""
+        course = Course(plan.grammars, allowed, partial(plan.data, path), pending, cursor.left)
+        row = yield from self.reader.row(node.context, ahead, course)
+        node.uniforms = row.take_uniforms()
         node.width, node.shape = len(allowed), allowed.digest()
-        node.add(row.top(allowed, _LISTED))
+        node.add(row.top(allowed, LISTED))
         node.expanded, node.likeliest = True, row.likeliest
         self.expansions += 1
         self.speculation.learn(node)
@@ -88,7 +91,7 @@ class Tree:
         row = yield from self.reader.row(node.context)
         unlisted = self._open(node)
         unlisted.remove(token for token in node.tokens if token >= 0)
-        node.add(row.top(unlisted, _LISTED) if uniform is None else row.draw(unlisted, uniform))
+        node.add(row.top(unlisted, LISTED) if uniform is None else row.draw(unlisted, uniform))
 
     def child(self, path: Sequence[Node], index: int) -> Work[Node | Refusal]:
         """The node behind an edge of the path's last node. A refused edge's bound becomes 0."""

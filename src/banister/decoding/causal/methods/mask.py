@@ -202,9 +202,9 @@ class Walk:
             least = max(weights) - _TIE
             index = next(index for index, weight in enumerate(weights) if weight >= least)
         else:
-            index = draw_index(weights, self.rng.random())
+            index = draw_index(weights, node.uniform(self.rng))
         if index == rest:
-            yield from self.tree.list_more(node, None if self.greedy else self.rng.random())
+            yield from self.tree.list_more(node, None if self.greedy else node.uniform(self.rng))
             if len(node.tokens) == rest:
                 return None
         return index

@@ -23,7 +23,7 @@ _LEAST_DRAFT = 16
 class Speculation:
     def __init__(self, plan: Plan, reader: Reader) -> None:
         self._reader = reader
-        self._predictor = Predictor(plan, reader.repeatable) if reader.width > 1 else None
+        self._predictor = Predictor(plan, reader.repeatable) if reader.guesses else None
         self._nodes: dict[int, Node] = {}
         self._glanced: dict[int, Cursor | None] = {}
         self._by_model: dict[int, list[tuple[int, float]]] = {}

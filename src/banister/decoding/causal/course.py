@@ -1,0 +1,24 @@
+"""Where a walk is heading, for a back end that writes ahead along the masks."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from banister.engine.masks.token_sets import TokenSet
+from banister.grammar.grammar import Grammar
+
+# How many of a node's likeliest tokens are listed at a time.
+LISTED = 12
+
+
+class Course(NamedTuple):
+    """Only a forecast: a row must be right whatever mask it is asked about."""
+
+    grammars: tuple[Grammar, ...]
+    allowed: TokenSet
+    """The mask of the row that is wanted now."""
+    text: Callable[[], bytes]
+    """What the grammars have read."""
+    pending: bytes
+    """Given bytes that the model writes again before its own."""
+    left: int
+    """How many more tokens the text may take."""
