@@ -17,8 +17,8 @@ _TO_LATIN_1 = {byte: byte for byte in _PRINTABLE} | dict(
 )
 
 
-def read_tokenizer(tokenizer: Any) -> tuple[list[bytes | None], list[int]]:
-    """Each token's bytes (None for a special token or an unused id), and the end tokens.
+def read_tokenizer(tokenizer: Any) -> tuple[list[bytes | None], list[int], dict[int, str]]:
+    """Each token's bytes (None if it is special or unused), the end tokens, and the special names.
 
     A token is spelled as it reads in the middle of a text, so a piece that starts a word keeps its
     blank. A tokenizer with no end-of-text token ends with its separator.
@@ -26,7 +26,8 @@ def read_tokenizer(tokenizer: Any) -> tuple[list[bytes | None], list[int]]:
     tokens: list[bytes | None]
     if tekken := tekken_of(tokenizer):
         tokens = [tekken.id_to_byte_piece(token) or None for token in range(tekken.n_words)]
-        return tokens, [tekken.eos_id]
+        special = (token for token, data in enumerate(tokens) if not data and token != tekken.unk_id)
+        return tokens, [tekken.eos_id], {token: tekken.id_to_piece(token) for token in special}
     spell = _speller(tokenizer)
     ids = tokenizer.get_vocab()
     tokens = [None] * (max(ids.values()) + 1)
@@ -43,7 +44,9 @@ def read_tokenizer(tokenizer: Any) -> tuple[list[bytes | None], list[int]]:
     end = tokenizer.eos_token_id
     if end is None:
         end = tokenizer.sep_token_id
-    return tokens, [] if end is None else [end]
+    stand_ins = tokenizer.unk_token_id, tokenizer.mask_token_id
+    names = {t: name for name, t in ids.items() if tokens[t] is None and t not in stand_ins}
+    return tokens, [] if end is None else [end], names
 
 
 def tekken_of(tokenizer: Any) -> Any:

@@ -16,17 +16,20 @@ _BACKSLASH = ord("\\")
 
 
 class Renamer:
-    """Copies bodies for use among other rules. The copy of rule r is named (self.key, r)."""
+    """Copies bodies for use among other rules. Copies made with different keys share no name."""
 
     def __init__(self, key: Hashable) -> None:
         self.key = key
         self.body = cache(self._body)
         self.regex = cache(self._regex)
 
+    def name(self, rule: Hashable) -> Hashable:
+        return self.key, rule
+
     def _body(self, body: Body) -> Body:
         match body:
             case Call(rule):
-                return Call((self.key, rule))
+                return Call(self.name(rule))
             case Chain(parts) | Choice(parts):
                 return replace(body, parts=list(map(self.body, parts)))
             case Loop(inner):

@@ -37,14 +37,17 @@ def reachable(start: Body, bodies: Bodies) -> dict[Hashable, Body]:
     found: dict[Hashable, Body] = {}
     pending = list(calls(start))
     while pending:
-        if (rule := pending.pop()) not in found:
+        if (rule := pending.pop()) not in found and rule in bodies:
             found[rule] = bodies[rule]
             pending += calls(found[rule])
     return found
 
 
 def fold(start: Body, bodies: Bodies) -> tuple[Body, Bodies]:
-    """The same language with fewer and longer terminals. No terminal may look ahead."""
+    """The same language with fewer and longer terminals. No terminal may look ahead.
+
+    A call of a rule that is not among `bodies` stays as it is.
+    """
     looped = {rule: _as_loop(rule, body) for rule, body in reachable(start, bodies).items()}
     folder = _Folder()
     folded = {rule: folder.define(rule, looped[rule]) for rule in _callees_first(looped)}
@@ -61,7 +64,7 @@ def _callees_first(bodies: Bodies) -> list[Hashable]:
     while ready := sorter.get_ready():
         order += ready
         sorter.done(*ready)
-    return list(dict.fromkeys([*order, *bodies]))
+    return [rule for rule in dict.fromkeys([*order, *bodies]) if rule in bodies]
 
 
 def _as_loop(rule: Hashable, body: Body) -> Body:

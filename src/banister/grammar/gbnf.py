@@ -19,7 +19,14 @@ from banister.engine.rules import Body, Call, Chain, Choice, Loop, Rules
 from banister.errors import GrammarError
 from banister.grammar import limits
 from banister.grammar.folding import fold
-from banister.grammar.grammar_text import SPECIAL_TOKENS, clean_source, count_bounds, syntax_error
+from banister.grammar.grammar_text import (
+    SPECIAL_TOKEN,
+    clean_source,
+    count_bounds,
+    lone_token,
+    syntax_error,
+    token_reference,
+)
 from banister.grammar.pattern import classes
 
 _SYNTAX = r"""
@@ -27,7 +34,7 @@ start: rule*
 rule: HEAD _DEFINES choice (_LOOKAHEAD choice ")")?
 choice: chain ("|" chain)*
 chain: _item*
-_item: NAME | STRING | CLASS | DOT | "(" choice ")" | repeat
+_item: NAME | STRING | CLASS | DOT | SPECIAL | "(" choice ")" | repeat
 repeat: _item (SIGN | COUNT)
 
 HEAD.2: /[A-Za-z0-9_-]+(?=[ \t]*::=)/
@@ -37,6 +44,7 @@ CLASS: /\[(?:[^\]\\]|\\.)*+\]/s
 COUNT: /\{\s*[0-9]+\s*(?:,\s*[0-9]*\s*)?\}/
 SIGN: /[*+?]/
 DOT: "."
+SPECIAL: /!?<[^<>\n]++>/
 _DEFINES: "::="
 _LOOKAHEAD: "(="
 %ignore /(?:[ \t\n]|#[^\n]*)++/
@@ -55,8 +63,8 @@ _OPENERS = {
     "[": "expected a closing ']' for this character class",
     "{": "expected a count such as {2}, {2,} or {2,5}",
     ")": "this parenthesis closes nothing; expected an item or a new rule",
-    "<": SPECIAL_TOKENS,
-    "!": SPECIAL_TOKENS,
+    "<": SPECIAL_TOKEN,
+    "!": SPECIAL_TOKEN,
 }
 _CHARACTER = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)|.", re.DOTALL)
 _ESCAPES = dict(zip("trnabfve0", "\t\r\n\a\b\f\v\x1b\0", strict=True))
@@ -64,7 +72,7 @@ _ESCAPES |= {mark: mark for mark in string.punctuation}
 
 
 def gbnf_rules(text: str, *, undefined: Literal["error", "empty"] = "error") -> Rules:
-    """What `root` derives. With `undefined="empty"`, a rule never defined derives no text."""
+    """The outline of `root`. With `undefined="empty"`, a rule never defined derives no text."""
     if undefined not in ("error", "empty"):
         raise GrammarError(f"expected undefined to be 'error' or 'empty', not {undefined!r}")
     text = clean_source(text)
@@ -103,7 +111,10 @@ class _Builder:
             return self.leaf(node, node.start_pos or 0)
         if node.data == "repeat":
             inner, *counts = node.children
-            return Loop(self.body(inner, depth), *count_bounds(self.text, counts))
+            rounds = count_bounds(self.text, counts)
+            if token := lone_token(inner):
+                return token_reference(self.text, token, rounds)
+            return Loop(self.body(inner, depth), *rounds)
         parts = [self.body(part, depth + (node.data == "choice")) for part in node.children]
         return parts[0] if len(parts) == 1 else (Choice if node.data == "choice" else Chain)(parts)
 
@@ -111,6 +122,8 @@ class _Builder:
         if token.type == "NAME":
             self.first_uses.setdefault(str(token), start)
             return Call(str(token))
+        if token.type == "SPECIAL":
+            return token_reference(self.text, token)
         if token.type == "DOT":
             return rx.characters(classes.EVERY)
         negated = token.startswith("[^")

@@ -2,8 +2,9 @@
 
 import operator
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from banister.engine.canvas.board import Slot
@@ -14,6 +15,9 @@ from banister.engine.matcher import Matcher
 from banister.engine.parser import parser_for
 from banister.engine.rules import Rules
 from banister.engine.vocabulary import Vocabulary
+from banister.grammar.composition.assembly import assemble, undefined_rules
+from banister.grammar.composition.binding import bind, references, substituted
+from banister.grammar.composition.parts import Part, outline_of
 from banister.grammar.diagnosis import diagnose, state_after
 from banister.grammar.schema.options import FOR_READING, FOR_WRITING, Blanks, Layout
 
@@ -34,7 +38,12 @@ class Grammar:
     # For a schema: its compiler, the options that were given, and the grammars made from it so far.
     _compiler: "SchemaCompiler | None" = field(default=None, repr=False)
     _layout: Layout = field(default=Layout(), repr=False)
-    _variants: dict[Layout, "Grammar"] = field(default_factory=dict, repr=False)
+    _variants: dict[Hashable, "Grammar"] = field(default_factory=dict, repr=False)
+    # For one that holds other grammars: its outline, and the grammar for each that this calls.
+    _outline: Rules | None = field(default=None, repr=False)
+    _inner: dict[Hashable, "Grammar"] = field(default_factory=dict, repr=False)
+    # For one that is bound to a vocabulary: the grammar that it was made from.
+    _unbound: "Grammar | None" = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.rules, Rules):
@@ -102,14 +111,38 @@ class Grammar:
         """A grammar as llama.cpp reads it. A rule never defined is an error, or derives nothing."""
         from banister.grammar.gbnf import gbnf_rules
 
-        return cls(gbnf_rules(text, undefined=undefined))
+        return cls._from_outline(gbnf_rules(text, undefined=undefined))
 
     @classmethod
     def from_lark(cls, text: str) -> "Grammar":
         """A grammar in Lark's notation, or in llguidance's dialect of it."""
         from banister.grammar.lark_grammar import lark_rules
 
-        return cls(lark_rules(text))
+        return cls._from_outline(lark_rules(text, cls.from_json_schema))
+
+    @classmethod
+    def from_structural_tag(cls, tag: Any) -> "Grammar":
+        """Free text with constrained parts inside it, as vLLM takes it: a dict or JSON text."""
+        from banister.grammar.structural_tags import structural_tag_part
+
+        return cls.from_parts(structural_tag_part(tag, cls))
+
+    @classmethod
+    def from_parts(cls, part: Part) -> "Grammar":
+        """Texts, tokens and other grammars, as `composition.parts` puts them together."""
+        return cls._from_outline(outline_of(part))
+
+    @classmethod
+    def _from_outline(cls, outline: Rules) -> "Grammar":
+        if not (called := undefined_rules(outline)):
+            return cls(outline)
+        inner: dict[Hashable, Grammar] = {g: g for g in called if isinstance(g, Grammar)}
+        return cls._assembled(outline, inner)
+
+    @classmethod
+    def _assembled(cls, outline: Rules, inner: dict[Hashable, "Grammar"]) -> "Grammar":
+        rules = assemble(outline, {name: each.inner_rules for name, each in inner.items()})
+        return cls(rules, _outline=outline, _inner=inner)
 
     @classmethod
     def builtin(cls, name: str) -> "Grammar":
@@ -134,12 +167,17 @@ class Grammar:
 
         An option that is None here is taken from `from_json_schema`, or else is the default.
         """
+        if self._inner:
+            asked: dict[str, Any] = vars(Layout(ordered, extra_keys, max_blanks))
+            return self._with_inner(lambda inner: inner.for_writing(**asked))
         return self._variant(
             Layout(ordered, extra_keys, max_blanks).over(self._layout).over(FOR_WRITING)
         )
 
     def without_validators(self) -> "Grammar":
         """This grammar, less what only the user's own code can refuse."""
+        if self._inner:
+            return self._with_inner(Grammar.without_validators)
         return self._variant(self._layout.over(FOR_READING)) if self.has_validators else self
 
     def _variant(self, layout: Layout) -> "Grammar":
@@ -150,9 +188,55 @@ class Grammar:
             self._variants.setdefault(layout, replace(self, rules=rules, _layout=layout))
         return self._variants[layout]
 
+    def _with_inner(self, change: Callable[["Grammar"], "Grammar"]) -> "Grammar":
+        assert self._outline is not None
+        inner = {name: change(each) for name, each in self._inner.items()}
+        if inner == self._inner:
+            return self
+        if (key := tuple(inner.values())) not in self._variants:
+            self._variants.setdefault(key, self._assembled(self._outline, inner))
+        return self._variants[key]
+
+    @cached_property
+    def inner_rules(self) -> Rules:
+        """The rules for use within another grammar, where JSON has no blanks around it."""
+        if self._compiler is None and self.language != "json":
+            return self.rules
+        from banister.grammar.schema.compiler import bare_value
+
+        return bare_value(self.rules)
+
+    def bound_to(self, vocabulary: Vocabulary) -> "Grammar":
+        """This grammar, for texts in which a token shows the name that it has in `vocabulary`."""
+        if not self._names_tokens:
+            return self
+        source = self._unbound or self
+        return replace(source, rules=bind(source.rules, vocabulary).shown, _unbound=source)
+
+    def vocabulary_for(self, vocabulary: Vocabulary) -> Vocabulary:
+        """The variant of `vocabulary` in which the tokens that this grammar names are reserved."""
+        return self._for_tokens(vocabulary)[1]
+
+    @cached_property
+    def _names_tokens(self) -> bool:
+        return self._outline is not None and bool(references(self.rules))
+
+    def _for_tokens(self, vocabulary: Vocabulary) -> tuple[Rules, Vocabulary]:
+        if not isinstance(vocabulary, Vocabulary):
+            raise TypeError(
+                f"expected a Vocabulary, not {type(vocabulary).__name__}; "
+                "Vocabulary.from_tokenizer makes one from a tokenizer"
+            )
+        if not self._names_tokens:
+            return self.rules, vocabulary
+        binding = bind((self._unbound or self).rules, vocabulary)
+        return binding.rules, binding.vocabulary
+
     @property
     def has_validators(self) -> bool:
         """Whether making a text's value may run code of the user's, as a class's validators do."""
+        if self._inner:
+            return any(each.has_validators for each in self._inner.values())
         return bool(self._compiler and self._compiler.parser and self._compiler.parser.has_code)
 
     def validation_error(self, text: str) -> str | None:
@@ -160,8 +244,20 @@ class Grammar:
 
         One refuses with ValueError or AssertionError. Any other exception comes out of this call.
         """
+        if self._inner:
+            return self._inner_validators(text) if self._inner_validators else None
         parser = self._compiler and self._compiler.parser
         return parser.objection(text) if parser and parser.has_code else None
+
+    @cached_property
+    def _inner_validators(self) -> Callable[[str], str | None] | None:
+        assert self._outline is not None
+        meanings = {each: self.rules.bodies[each] for each in references(self.rules)}
+        parts = {
+            name: replace(each.inner_rules, check=each.validation_error if each.has_validators else None)
+            for name, each in self._inner.items()
+        }
+        return substituted(assemble(self._outline, parts), meanings).check
 
     def value_of(self, text: str) -> Any:
         """A valid text as parsed JSON or a Pydantic object; None if the grammar is not JSON."""
@@ -194,7 +290,8 @@ class Grammar:
         return diagnose(parser_for(self.rules), pieces)
 
     def matcher(self, vocabulary: Vocabulary) -> Matcher:
-        return Matcher(parser_for(self.rules), _checked(vocabulary))
+        rules, vocabulary = self._for_tokens(vocabulary)
+        return Matcher(parser_for(rules), vocabulary)
 
     def infiller(
         self, vocabulary: Vocabulary, fragments: Sequence[str], max_tokens: int | None = None
@@ -202,9 +299,8 @@ class Grammar:
         """Fills the holes between `fragments` in order, each with at most `max_tokens`."""
         if max_tokens is not None and operator.index(max_tokens) < 0:
             raise ValueError(f"max_tokens must be 0 or more, not {max_tokens}")
-        return Infiller(
-            parser_for(self.rules), _checked(vocabulary), _encoded(fragments), max_tokens
-        )
+        rules, vocabulary = self._for_tokens(vocabulary)
+        return Infiller(parser_for(rules), vocabulary, _encoded(fragments), max_tokens)
 
     def canvas(
         self,
@@ -215,17 +311,8 @@ class Grammar:
         optional: bool = False,
     ) -> Canvas:
         head, tail = _encoded([prefix, suffix])
-        parser = parser_for(self.rules)
-        return Canvas(parser, _checked(vocabulary), list(slots), head, tail, optional)
-
-
-def _checked(vocabulary: Vocabulary) -> Vocabulary:
-    if not isinstance(vocabulary, Vocabulary):
-        raise TypeError(
-            f"expected a Vocabulary, not {type(vocabulary).__name__}; "
-            "Vocabulary.from_tokenizer makes one from a tokenizer"
-        )
-    return vocabulary
+        rules, vocabulary = self._for_tokens(vocabulary)
+        return Canvas(parser_for(rules), vocabulary, list(slots), head, tail, optional)
 
 
 def _encoded(given: Iterable[str | bytes]) -> list[bytes]:

@@ -1,14 +1,17 @@
 """What the parsers of GBNF and of Lark's notation share."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from lark import Token
 from lark.exceptions import UnexpectedInput, UnexpectedToken
 
+from banister.engine.rules import Body, Call, Loop
 from banister.errors import GrammarError
 from banister.grammar import limits
+from banister.grammar.composition.tokens import AnyTokens, read_reference
 
-SPECIAL_TOKENS = "expected text; a model's special tokens cannot be named, so quote what they spell"
+SPECIAL_TOKEN = "expected a token's name or id in angle brackets, such as <|end|> or <[7]>"
 _SIGNS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 
 
@@ -32,6 +35,30 @@ def count_bounds(text: str, tokens: Sequence[Token]) -> tuple[int, int | None]:
     if least < 0 or (most is not None and most < least):
         raise GrammarError.at(text, place, "expected counts from 0 up, the smaller count first")
     return least, most
+
+
+def token_reference(text: str, written: Token, rounds: tuple[int, int | None] = (1, 1)) -> Body:
+    """A token in angle brackets, perhaps after a `!`, that is repeated for so many `rounds`.
+
+    A run of negated ones is a single reference, since rules cannot count tokens.
+    """
+    try:
+        tokens, negated = read_reference(written.removeprefix("!"))
+    except GrammarError as error:
+        raise GrammarError.at(text, written.start_pos or 0, str(error)) from None
+    if negated == written.startswith("!"):
+        return Call(tokens) if rounds == (1, 1) else Loop(Call(tokens), *rounds)
+    if rounds not in ((0, None), (1, None)):
+        problem = "a negated or wildcard token is supported only right before * or +"
+        raise GrammarError.at(text, written.start_pos or 0, problem)
+    return Call(AnyTokens(tokens, rounds[0]))
+
+
+def lone_token(node: Any) -> Token | None:
+    """The token in angle brackets that is all of a tree, parentheses aside."""
+    while not isinstance(node, Token) and node.data in ("choice", "chain") and len(node.children) == 1:
+        [node] = node.children
+    return node if isinstance(node, Token) and node.type == "SPECIAL" else None
 
 
 def syntax_error(

@@ -3,7 +3,7 @@
 Optionals and counts stay as they are written, since writing them out is exponential.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,15 +12,17 @@ from lark import Token
 from banister.engine import regex as rx
 from banister.engine.earley.states import NO_STATE
 from banister.engine.parser import parser_for
-from banister.engine.rules import Body, Call, Chain, Choice, Loop, Rules
+from banister.engine.regex import Ranges
+from banister.engine.rules import Body, Call, Chain, Choice, Loop
 from banister.errors import GrammarError
 from banister.grammar import limits
+from banister.grammar.composition.assembly import Inner
+from banister.grammar.grammar_text import lone_token, token_reference
 from banister.grammar.lark_grammar.scopes import Definition, Scope
 from banister.grammar.lark_grammar.syntax import bounds, first_token, operands
 from banister.grammar.lark_grammar.terminals import Assembler, alone
 from banister.grammar.pattern import classes, tree
 from banister.grammar.pattern.fullmatch import kinds_before
-from banister.grammar.schema.compiler import embedded_rules
 
 # Stands for a terminal in a body. Its parts are filled in once its neighbours are known.
 Placeholder = rx.Concat
@@ -34,12 +36,12 @@ class LarkGrammar:
     ignored: list[Placeholder]
     # How many ignored terminals may stand in a row.
     most_ignored: int | None
-    # For the rules that stand for a %json.
-    schemas: dict[Hashable, Rules]
+    # For each rule that stands for a %json or a model's token: its real body, and its terminal.
+    foreign: dict[Hashable, tuple[Body, Placeholder]]
 
 
-def expand_grammar(text: str) -> LarkGrammar:
-    scope, expander = Scope(text), _Expander()
+def expand_grammar(text: str, schema: Callable[[str], Inner]) -> LarkGrammar:
+    scope, expander = Scope(text), _Expander(schema)
     if "start" not in scope.definitions:
         raise GrammarError.at(text, 0, "expected a rule named 'start', where the text starts")
     terminals = dict.fromkeys(expander.terminal(each, each.name, scope) for each in scope.ignored)
@@ -50,16 +52,17 @@ def expand_grammar(text: str) -> LarkGrammar:
             expander.bodies[call.rule] = expander.define(call, name, caller)
     ignored = [each for each in blanks if isinstance(each, Placeholder)]
     most = 1 if scope.ignores_once else None
-    return LarkGrammar(start, expander.bodies, expander.patterns, ignored, most, expander.schemas)
+    return LarkGrammar(start, expander.bodies, expander.patterns, ignored, most, expander.foreign)
 
 
 class _Expander:
-    def __init__(self) -> None:
+    def __init__(self, schema: Callable[[str], Inner]) -> None:
+        self._schema = schema
         self.patterns: dict[Placeholder, tree.Node] = {}
         self.wanted: list[tuple[Call, Token, Scope]] = []
         self._terminals: dict[tree.Node, Body] = {}
         self.bodies: dict[Hashable, Body] = {}
-        self.schemas: dict[Hashable, Rules] = {}
+        self.foreign: dict[Hashable, tuple[Body, Placeholder]] = {}
         self._assembler = Assembler()
         self._calls: dict[tuple[Definition, tuple[Body, ...]], Call] = {}
         self._meanings: dict[Body, tuple[Definition, tuple[Body, ...]]] = {}
@@ -86,6 +89,10 @@ class _Expander:
         limits.enforce("MAX_TEMPLATE_NODES", self._template_nodes, "templates expand too far")
         if isinstance(node, Token) and node.type == "JSON":
             return self.json(node, scope)
+        repeats = getattr(node, "data", "") == "repeat"
+        if token := lone_token(operands(node)[0] if repeats else node):
+            rounds = bounds(node, scope.text) if repeats else (1, 1)
+            return self.stand_in(token_reference(scope.text, token, rounds), (), not rounds[0])
         if not isinstance(node, Token) and node.data in ("both", "negation"):
             return self.terminal(node, next(node.scan_values(bool)), scope)
         if isinstance(node, Token) or node.data in ("range", "template"):
@@ -133,17 +140,20 @@ class _Expander:
         return leaf
 
     def json(self, directive: Token, scope: Scope) -> Call:
-        """A rule that is one terminal to its neighbours, until `lexing` puts the schema's in."""
         try:
-            rules = embedded_rules(scope.json_after(directive))
+            inner = self._schema(scope.json_after(directive))
         except GrammarError as error:
             raise scope.error(directive, str(error)) from None
-        parser = parser_for(rules)
+        parser = parser_for(inner.inner_rules)
         first = (
             classes.listed(map(chr, parser.next_states(parser.start)))
             if parser.start != NO_STATE
             else ()
         )
-        name = f"%json {len(self.schemas)}"
-        self.schemas[name], self.bodies[name] = rules, self.placeholder(tree.Character(first))
+        return self.stand_in(Call(inner), first)
+
+    def stand_in(self, body: Body, first: Ranges, optional: bool = False) -> Call:
+        """A rule that is one terminal to its neighbours, until `lexing` puts `body` in."""
+        name, leaf = f"%{len(self.foreign)}", self.placeholder(tree.Character(first))
+        self.foreign[name], self.bodies[name] = (body, leaf), Loop(leaf, int(not optional), 1)
         return Call(name)

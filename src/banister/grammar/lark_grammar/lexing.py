@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from banister.engine import regex as rx
 from banister.engine.regex import Ranges, Regex
 from banister.engine.rules import Body, Chain, Rules
-from banister.grammar.embedding import Renamer
 from banister.grammar.folding import fold
 from banister.grammar.lark_grammar.expansion import LarkGrammar, Placeholder
 from banister.grammar.lark_grammar.follow_sets import followers
@@ -42,10 +41,10 @@ def rules_with_guards(grammar: LarkGrammar) -> Rules:
             following = (first for first in starts if bits[first] & after[leaf])
             leaf.parts = [guards.regex(terminal, following, blanks), *gap]
     start, bodies = Chain([*gap, grammar.start]), dict(grammar.bodies)
-    for name, schema in grammar.schemas.items():
-        copier = Renamer(name)
-        bodies[name] = Chain([copier.body(schema.start), *gap])
-        bodies |= {(name, rule): copier.body(body) for rule, body in schema.bodies.items()}
+    for name, (body, leaf) in grammar.foreign.items():
+        # Nothing is ignored after a last token, which may be one that ends the text.
+        is_last = not after.get(leaf) and grammar.patterns[leaf] == tree.Character(())
+        bodies[name] = body if is_last else Chain([body, *gap])
     if guards.needed:
         return Rules(start, bodies, separable=guards.separable)
     return Rules(*fold(start, bodies), separable=True)

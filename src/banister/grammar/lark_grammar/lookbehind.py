@@ -25,9 +25,9 @@ _NO_TEXT = Chain(())
 
 
 def rules_with_lookbehind(grammar: LarkGrammar) -> Rules:
-    if grammar.schemas:
+    if grammar.foreign:
         raise GrammarError(
-            "%json cannot be used beside a terminal that looks back, as ^ and \\b do"
+            "%json and special tokens cannot stand beside a terminal that looks back, as ^ and \\b do"
         )
     copier = _Copier(grammar)
     text = Chain([copier.gap, grammar.start])

@@ -12,7 +12,7 @@ from lark import Lark, Token
 from lark.exceptions import UnexpectedInput
 
 from banister.errors import GrammarError
-from banister.grammar.grammar_text import SPECIAL_TOKENS, count_bounds, syntax_error
+from banister.grammar.grammar_text import SPECIAL_TOKEN, count_bounds, syntax_error
 
 # Quoted marks, and names that start with an underscore, leave no trace in the tree.
 _SYNTAX = r"""
@@ -35,7 +35,7 @@ choice: both ("->" RULE)? (_OR both ("->" RULE)?)*
 ?both: chain ("&" chain)*
 chain: (_atom | repeat)*
 repeat: _atom (SIGN | COUNT | _TIMES NUMBER (".." NUMBER)?)
-_atom: "(" choice ")" | maybe | negation | JSON | _value
+_atom: "(" choice ")" | maybe | negation | JSON | SPECIAL | _value
 negation: "~" _atom
 maybe: "[" choice "]"
 _value: _name | STRING | REGEXP | range | template
@@ -51,6 +51,7 @@ NUMBER: /[+-]?\d+/
 COUNT.2: /\{ *(?:\d+ *(?:, *\d* *)?|, *\d* *)\}/
 _TIMES.2: /~(?= *[+-]?\d)/
 JSON: "%json"
+SPECIAL: /<[^<>\n]++>/
 SETTINGS: "%llguidance"
 SIGN: /[+*]|[?](?![a-z_])/
 _MODIFIER: /(?:![?]?|[?]!?)(?=[_a-z])/
@@ -83,11 +84,13 @@ _OPENERS = {
     "/": "expected a closing '/' for this regex",
     "'": "expected double quotes around a string",
     "%": "expected %import, %ignore, %declare, %override, %extend, %json or %llguidance",
-    "<": SPECIAL_TOKENS,
+    "<": SPECIAL_TOKEN,
     "@": "expected a rule; another grammar cannot be named, so write it out or use %json",
 }
+_UNSUPPORTED = re.compile(r"%(?:regex|int_ranges|lark|if)\b|::|(?<=:):")
 _UP_TO_JSON = re.compile(
-    r'(?:(?://|#)[^\n]*|"(?:\\.|[^"\\])*+"|/(?:\\.|[^/\\])*+/|%(?!json|llguidance)|[^%])*+%\w+',
+    r'(?:(?://|#)[^\n]*|"(?:\\.|[^"\\])*+"|/(?:\\.|[^/\\])*+/|<[^<>\n]++>'
+    r"|%(?!json|llguidance)|[^%])*+%\w+",
     re.S,
 )
 
@@ -103,6 +106,9 @@ def parse_lark(text: str) -> list[Any]:
     try:
         return _parser().parse("".join(pieces) + text[done:]).children
     except UnexpectedInput as error:
+        if found := _UNSUPPORTED.match(text, error.pos_in_stream or 0):
+            what = found[0] if found[0].startswith("%") else "a parametric rule"
+            raise GrammarError.at(text, found.start(), f"{what} is not supported") from None
         raise syntax_error(text, error, _NAMES, _OPENERS) from None
 
 

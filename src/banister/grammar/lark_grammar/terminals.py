@@ -29,8 +29,8 @@ class Assembler:
         name = first_token(source) if getattr(source, "data", "") == "template" else source
         if isinstance(name, Token) and name.type == "RULE":
             raise scope.error(name, f"expected a terminal, but '{name}' is a rule")
-        if getattr(name, "type", "") == "JSON":
-            raise scope.error(name, "expected %json in a rule, not in a terminal")
+        if getattr(name, "type", "") in ("JSON", "SPECIAL"):
+            raise scope.error(name, f"expected {name} in a rule, not in a terminal")
         key = scope.look_up(name) if getattr(name, "type", "") == "TERMINAL" else source
         if not isinstance(key, Definition | Token):
             return self.combined(key, scope, depth)

@@ -1,6 +1,7 @@
 """From a schema to its rules, in any layout."""
 
 import threading
+from dataclasses import replace
 from decimal import Decimal
 from functools import cache, cached_property
 from typing import Any
@@ -17,7 +18,7 @@ from banister.grammar.schema.late_check import LateCheck, modernise
 from banister.grammar.schema.loading import load
 from banister.grammar.schema.lowering import Lowering, enclosed, punctuation
 from banister.grammar.schema.normal_form import Circular, Node
-from banister.grammar.schema.options import FOR_READING, Layout
+from banister.grammar.schema.options import Layout
 from banister.grammar.schema.scalars.numerals import NUMBER_WITH_ANY_EXPONENT
 from banister.grammar.schema.scalars.sets import ALL_CONSTANTS
 from banister.grammar.schema.scalars.strings import STRING_WITH_LONE_SURROGATES
@@ -75,14 +76,10 @@ class SchemaCompiler:
         return Rules(start, lowering.bodies, check, separable=True, watch=watch, hints=hints)
 
 
-def embedded_rules(schema: str) -> Rules:
-    """One JSON value, without blanks around it, for a grammar that can check nothing late."""
-    compiler = SchemaCompiler(schema, formats=True)
-    rules = compiler.rules(FOR_READING, for_decoders=True)
-    if isinstance(rules.check, LateCheck) and rules.check.definitions:
-        raise GrammarError("this schema has a rule that is checked late, which %json cannot do")
+def bare_value(rules: Rules) -> Rules:
+    """The rules of a JSON text, without the blanks around its value."""
     assert isinstance(rules.start, Chain)
-    return Rules(rules.start.parts[1], rules.bodies, separable=True)
+    return replace(rules, start=rules.start.parts[1])
 
 
 @cache
