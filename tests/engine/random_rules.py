@@ -14,7 +14,7 @@ from banister import Grammar, Vocabulary
 from banister.engine import regex as rx
 from banister.engine.rules import Bag, Body, Call, Chain, Choice, Loop, Rules
 from banister.grammar.gbnf import gbnf_rules
-from banister.grammar.lark_grammar import lark_rules
+from banister.grammar.grammar import Grammar
 from benchmarks.papers.published_check import PublishedCheck
 from tests import reference
 from tests.grammar.random_grammars import random_gbnf, random_lark
@@ -99,7 +99,7 @@ def random_rules(kind: str, seed: int) -> Rules:
     if kind == "gbnf":
         return gbnf_rules(random_gbnf(seed)[0])
     if kind == "lark":
-        return lark_rules(random_lark(seed))
+        return Grammar.from_lark(random_lark(seed)).rules
     random = Random(f"{kind} {seed}")
     bodies = {
         rule: Choice([random_body(random, kind, 2), random_body(random, kind, depth)])

@@ -107,7 +107,8 @@ def test_a_long_chain_of_rules_needs_no_recursion():
         ('root ::= x\nx ::= "a" y', (2, 11), "'y' is never defined"),
         ('start ::= "a"', (1, 1), "named 'root'"),
         ("", (1, 1), "named 'root'"),
-        ("root ::= <think>", (1, 10), "tokens cannot be named"),
+        ("root ::= <think", (1, 10), "angle brackets"),
+        ("root ::= !<think>{2}", (1, 10), "only right before"),
     ],
 )
 def test_errors_point_at_the_fault(grammar, place, words):

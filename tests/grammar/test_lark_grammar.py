@@ -2,13 +2,16 @@ import re
 
 import pytest
 
-from banister import GrammarError, LimitExceeded
+from banister import Grammar, GrammarError, LimitExceeded
 from banister.engine.regex import Regex
 from banister.grammar import limits
-from banister.grammar.lark_grammar import lark_rules
 from tests.grammar.random_grammars import hides_no_match, lark_judge, random_lark
 from tests.grammar.random_patterns import texts
 from tests.reference import accepts
+
+
+def lark_rules(text):
+    return Grammar.from_lark(text).rules
 
 
 def test_random_grammars_agree_with_lark():
@@ -154,7 +157,7 @@ def test_import_opens_no_files(statement, tmp_path, monkeypatch):
         ('begin: "a"', (1, 1), "named 'start'"),
         (r"start: /(a)\1/", (1, 12), "backreference"),
         ("start: A\nA: /a(/", (2, 6), "missing )"),
-        ('start: "a" <|eom_id|>', (1, 12), "special tokens"),
+        ('start: A\nA: "a" <|eom_id|>', (2, 8), "in a rule"),
         ("start: @other", (1, 8), "another grammar"),
         ("start: a\na[max_tokens=5]: /a+/", (2, 3), "'max_tokens' is not supported"),
         ('start: a\na[stop="b"]: /a+/', (2, 3), "'stop' is not supported"),

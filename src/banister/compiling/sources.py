@@ -18,6 +18,7 @@ _COMPILERS: dict[str, Callable[[str], Grammar]] = {
     "choices": lambda text: Grammar.from_choices(json.loads(text)),
     "gbnf": Grammar.from_gbnf,
     "lark": Grammar.from_lark,
+    "structural_tag": Grammar.from_structural_tag,
     "language": Grammar.builtin,
     "passage": Grammar.from_passage,
 }
@@ -63,7 +64,7 @@ class Source:
             if not (isinstance(value, list) and all(isinstance(each, str) for each in value)):
                 raise BadArgument("choices must be a list of texts")
             value = json.dumps(value, ensure_ascii=False)
-        elif notation == "schema" and not isinstance(value, str):
+        elif notation in ("schema", "structural_tag") and not isinstance(value, str):
             value = json.dumps(value, ensure_ascii=False)
         require_text(notation, value)
         if notation == "grammar":

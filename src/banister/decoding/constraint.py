@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from banister.decoding.options import BadArgument, Options, require_plain
+from banister.engine.vocabulary import Vocabulary
 from banister.errors import Unsatisfiable, point_at
 from banister.grammar.grammar import Grammar
 
@@ -131,7 +132,7 @@ class AllOf(Rule):
             for rule in self.rules
         )
 
-    def for_writing(self, options: Options, given: Sequence[str] | None) -> "AllOf":
+    def for_writing(self, options: Options, given: Sequence[str] | None, vocabulary: Vocabulary) -> "AllOf":
         """The narrower constraint that decoders write to, around the `given` fragments.
 
         The user's validators leave the grammars, whose searches try texts of their own making.
@@ -147,11 +148,18 @@ class AllOf(Rule):
             loosenings = _LOOSENINGS if len(self.grammars) == 1 else _LOOSENINGS[-1:]
             for looser in loosenings:
                 narrow = grammar.for_writing(**looser | asked)
-                if given is None or grammar.schema is None or narrow.completable(given):
+                has_layout = grammar.schema is not None or narrow is not grammar
+                if given is None or not has_layout or narrow.completable(given):
                     break
-            grammars.append(narrow)
-        validators = [Validators(each) for each in self.grammars if each.has_validators]
+            grammars.append(narrow.bound_to(vocabulary))
+        validators = [Validators(each) for each in grammars if each.has_validators]
         return AllOf(tuple(grammars), (*validators, *self.rules))
+
+    def vocabulary_for(self, vocabulary: Vocabulary) -> Vocabulary:
+        """The variant of `vocabulary` in which the tokens that the grammars name are reserved."""
+        for grammar in self.grammars:
+            vocabulary = grammar.vocabulary_for(vocabulary)
+        return vocabulary
 
     def value_of(self, text: str) -> Any:
         """The parsed JSON or Pydantic object of a valid `text`, or None."""

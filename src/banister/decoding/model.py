@@ -208,7 +208,8 @@ class Model:
         required = deadline.run(all_of, constraint, options.check and Check(options.check))
         shown = required if options.show_schema else all_of()
         given = fragments or (options.prefix and [options.prefix, ""]) or None
-        required = deadline.run(required.for_writing, options, given)
+        vocabulary = self.vocabulary.with_ends(map(int, options.end_tokens))
+        required = deadline.run(required.for_writing, options, given, vocabulary)
         if prompt is None or (fragments is not None and prompt == ""):
             tokens = []
         else:

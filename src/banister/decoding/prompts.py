@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from numbers import Integral
 from typing import Any
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from banister.decoding.options import BadArgument, require_text
 from banister.decoding.showing import show_schema
 from banister.decoding.tokenizer import Tokenizer
-from banister.engine.vocabulary import Vocabulary
+from banister.engine.vocabulary import MARK, Vocabulary
 
 Prompt = str | Sequence[Mapping[str, Any]] | Sequence[int]
 
@@ -24,6 +24,11 @@ class Prompter:
         self.vocabulary = vocabulary
         self.tokenizer = tokenizer
         self.first_token = lru_cache(maxsize=4096)(self._first_token)
+        self._variants = lru_cache(maxsize=8)(partial(Prompter, tokenizer=tokenizer))
+
+    def over(self, vocabulary: Vocabulary) -> "Prompter":
+        """This prompter for a variant of its vocabulary."""
+        return self if vocabulary is self.vocabulary else self._variants(vocabulary)
 
     @property
     def chats(self) -> bool:
@@ -128,6 +133,9 @@ class Prompter:
 
     def _first_token(self, data: bytes) -> int | None:
         """The token that the usual tokenisation of `data` starts with."""
+        data, marked = data.partition(MARK)[0], data.split(MARK)[1:2]
+        if marked and not data:
+            return self.ids.get(MARK + marked[0] + MARK)
         try:
             return next(iter(self.encode_text(data.decode(errors="ignore"))), None)
         except BadArgument:
@@ -137,7 +145,7 @@ class Prompter:
         tokens = []
         for token in tokenizer.encode(text, special=False):
             # Some tokenizers make a marker of plain text all the same, such as their FIM tokens.
-            name = self.vocabulary.tokens[token] is None and tokenizer.token_name(token)
+            name = not self.vocabulary.is_text(token) and tokenizer.token_name(token)
             tokens += self.cut(name.encode()) if name else [token]
         return tokens
 

@@ -145,7 +145,7 @@ class Infiller:
         if self._room <= self._must_hide.get(self.state, -1):
             return self._witness
         in_new = opens_comment(parser, self._hole_start, state)
-        template, spell = self._template(self.hole, self._room), self.vocabulary.spell
+        template, spell = self._template(self.hole, self._room), self.vocabulary.join
         if hiding_gaps(parser, state, template, map(spell, filling), in_new):
             filler = partial(fill_slots, parser, self._trie, state)
             filling = uncommented(parser, state, template, filling, filler, spell, in_new)
@@ -167,7 +167,7 @@ class Infiller:
             tokens = parser.tokenise(trie, fill)
             return tokens is not None and len(tokens) <= (self._max_tokens if index else self._room)
 
-        old = [self.vocabulary.spell(tokens) for tokens in self._witness]
+        old = [self.vocabulary.join(tokens) for tokens in self._witness]
         fragments = self._fragments[self.hole :]
         new = hinted_fills(parser, self._head + self._fill, self._parsed, fragments, old, fits)
         return tuple(
@@ -205,7 +205,7 @@ class Infiller:
         yield own[1:]
         # The rest of the text is stood in for by the shortest text that closes what is open there.
         window = self._fragments[self.hole][:_WINDOW]
-        anchor = self._parser.read(self._parsed, self.vocabulary.spell(own) + window)
+        anchor = self._parser.read(self._parsed, self.vocabulary.join(own) + window)
         template = [_gap(room), window + (shortest_ending(self._parser, anchor) or b"")]
         found = fill_slots(self._parser, self._trie, state, template, tidily(quick_work(template)))
         if not isinstance(found, Verdict):
@@ -215,7 +215,7 @@ class Infiller:
         """The witness if it works from `state`, read only until it meets one that is known to."""
         parser, passed = self._parser, []
         for hole, tokens in enumerate(witness, self.hole):
-            state = parser.read(state, self.vocabulary.spell(tokens))
+            state = parser.read(state, self.vocabulary.join(tokens))
             state = self._fragments[hole].read(parser, state)
             if state == NO_STATE:
                 return None

@@ -187,13 +187,13 @@ class Matcher:
         text = self._text() if parser.check else None
         if tokens is None or text is None:
             return tokens
-        if parser.objection(text + self.vocabulary.spell(tokens)) is None:
+        if parser.objection(text + self.vocabulary.join(tokens)) is None:
             return tokens
         return checked_closing(parser, trie, text, self.state, budget)
 
     def closing_like(self, known: Sequence[int]) -> list[int] | None:
         """A closing by the rules that spells an end of `known`, if that is plainly a shortest."""
-        parser, text = self._parser, self.vocabulary.spell(known)
+        parser, text = self._parser, self.vocabulary.join(known)
         if self._ended or self._state == NO_STATE:
             return None
         start = parser.workspace.call(reading.shortest_tail, self._state, text, len(text))

@@ -73,10 +73,10 @@ class Parser:
 
     def objection(self, text: bytes) -> str | None:
         """What the late check has against a text that the rules derive."""
-        return self.check(text.decode()) if self.check else None
+        return self.check(_as_text(text)) if self.check else None
 
     def hints(self, text: bytes) -> list[bytes]:
-        return [hint.encode() for hint in self._hints(text.decode())] if self._hints else []
+        return [hint.encode() for hint in self._hints(_as_text(text))] if self._hints else []
 
     def trie(self, vocabulary: Vocabulary) -> int:
         workspace = self.workspace
@@ -104,6 +104,11 @@ class Parser:
         tokens = array("i", bytes(4 * len(text) + 4))
         count = self.workspace.call(tokenise, trie, text, len(text), tokens)
         return None if count == FAR else tokens[:count].tolist()
+
+
+def _as_text(data: bytes) -> str:
+    """The marks around a reserved token become lone surrogates."""
+    return data.decode(errors="surrogateescape")
 
 
 def parser_for(rules: Rules) -> Parser:

@@ -31,7 +31,8 @@ def diffusion_model(
     pads = [token for token in map(tokenizer.token_id, _PADS) if token is not None]
     spellings = list(tokenizer.vocabulary.tokens)
     spellings[mask] = None
-    vocabulary = Vocabulary(spellings, [*tokenizer.vocabulary.end_tokens, *pads])
+    names = {token: name for token, name in tokenizer.vocabulary.names.items() if token != mask}
+    vocabulary = Vocabulary(spellings, [*tokenizer.vocabulary.end_tokens, *pads], names)
     is_dream = weights.architecture == "dream"
     if is_dream:  # Its own evaluation opens a plain prompt so, though its tokenizer does not.
         tokenizer.document_start = tokenizer.start

@@ -19,7 +19,10 @@ class GgufTokenizer(Tokenizer):
     def __init__(self, weights: Weights) -> None:
         self._weights = weights
         self._vocab = vocab = weights.vocab
-        self.vocabulary = Vocabulary(self._spellings(), self._end_tokens())
+        spellings, ends = self._spellings(), self._end_tokens()
+        special = [*ends, *(token for token, data in enumerate(spellings) if not data)]
+        names = {token: self.token_name(token) or "" for token in special}
+        self.vocabulary = Vocabulary(spellings, ends, names)
         first = llama.llama_vocab_bos(vocab)
         self.start = [first] if first >= 0 else list(self.vocabulary.end_tokens[:1]) or [0]
         """What stands in for an empty prompt."""

@@ -20,11 +20,11 @@ from banister.errors import BanisterError
 def wrap_causal(network: Any, tokenizer: Any, name: str, *, watched: bool) -> Model:
     """A model on `network`'s weights. It is `watched` if someone else may change it."""
     read = Vocabulary.from_tokenizer(tokenizer)
-    ends = list(read.end_tokens)
+    ends: list[int] = []
     for config in network.config.get_text_config(), getattr(network, "generation_config", None):
         given = getattr(config, "eos_token_id", None)
         ends += [given] if isinstance(given, int) else given or []
-    vocabulary = Vocabulary(read.tokens, [end for end in ends if 0 <= end < len(read)])
+    vocabulary = read.with_ends(end for end in ends if 0 <= end < len(read))
     first = tokenizer.bos_token_id
     start = vocabulary.end_tokens[:1] or [0] if first is None else [first]
     backend: Backend | None = None

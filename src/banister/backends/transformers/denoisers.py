@@ -91,7 +91,8 @@ def _assemble(
     read = Vocabulary.from_tokenizer(tokenizer, ends)
     # A mask token that the tokenizer does not call special must still never be written.
     spellings = [None if token == mask else data for token, data in enumerate(read.tokens)]
-    vocabulary = Vocabulary(spellings, read.end_tokens)
+    names = {token: name for token, name in read.names.items() if token != mask}
+    vocabulary = Vocabulary(spellings, read.end_tokens, names)
     conventions = replace(
         family.conventions,
         pad_token=pads[0] if pads else None,

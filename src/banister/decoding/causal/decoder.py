@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import ClassVar
 
 from banister.decoding.causal.backend import EMPTY, Backend, Contexts, Query
@@ -33,7 +33,6 @@ from banister.decoding.ranking import Tokens, score_answers
 from banister.decoding.result import Done, Result
 from banister.decoding.sampling import log_sum
 from banister.decoding.task import Steps, Task, Work
-from banister.engine.vocabulary import Vocabulary
 from banister.errors import LimitExceeded, Unsatisfiable
 
 METHODS: dict[str, type[Walk]] = {
@@ -95,7 +94,6 @@ class CausalDecoder:
         self.prompter = prompter
         self.vocabulary = prompter.vocabulary
         self.fim = find_format(prompter)
-        self._with_ends = lru_cache(maxsize=4)(partial(_with_ends, prompter))
         self._ended: deque[Contexts] = deque()
         self._using_backend = threading.Lock()
 
@@ -295,7 +293,10 @@ class CausalDecoder:
                 self._using_backend.release()
 
     def _prompter(self, options: CausalOptions) -> Prompter:
-        return self._with_ends(tuple(options.end_tokens))
+        return self._with_ends(options.end_tokens)
+
+    def _with_ends(self, ends: Sequence[int]) -> Prompter:
+        return self.prompter.over(self.vocabulary.with_ends(ends))
 
     def _room(self, used: int) -> int:
         """How many more tokens the model can read."""
@@ -305,14 +306,6 @@ class CausalDecoder:
                 f"the prompt takes {used} tokens and the model reads at most {most}; shorten it"
             )
         return 1 << 30 if most is None else most - used
-
-
-def _with_ends(prompter: Prompter, ends: tuple[int, ...]) -> Prompter:
-    vocabulary = prompter.vocabulary
-    if set(ends) <= set(vocabulary.end_tokens):
-        return prompter
-    wider = Vocabulary(vocabulary.tokens, [*vocabulary.end_tokens, *ends])
-    return Prompter(wider, prompter.tokenizer)
 
 
 def _score(

@@ -36,8 +36,8 @@ class Plan:
 
     def __init__(self, constraint: AllOf, prompter: Prompter, contexts: Contexts) -> None:
         self.constraint = constraint
-        self.prompter = prompter
-        self.vocabulary = prompter.vocabulary
+        self.vocabulary = constraint.vocabulary_for(prompter.vocabulary)
+        self.prompter = prompter.over(self.vocabulary)
         self.contexts = contexts
         self.grammars = constraint.grammars or (any_text(),)
         self.certain = (
@@ -109,7 +109,8 @@ class AnswerPlan(Plan):
             if not matcher.state:
                 raise Unsatisfiable("no text meets the constraint")
             if prefix and not matcher.advance_bytes(prefix.encode()):
-                raise Unsatisfiable(f"the prefix cannot go on: {grammar.explain([prefix, ''])}")
+                why = grammar.explain([prefix, ""]) or "it is text, and so holds no special token"
+                raise Unsatisfiable(f"the prefix cannot go on: {why}")
             closings.append(first_closing(matcher, budget, limit))
         self.constraint.require_start(prefix, "the prefix")
         cursor: Cursor = TextCursor(matchers, self.vocabulary, budget, closings, {})

@@ -1,7 +1,7 @@
 """The diffusion decoder: from a task to a canvas's layout, and runs that denoise it."""
 
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import islice
 from typing import Any
 
@@ -38,7 +38,7 @@ class DiffusionDecoder:
         self.prompter = prompter
         self.vocabulary = prompter.vocabulary
         self.conventions = conventions
-        self._kinds = TokenKinds(self.vocabulary, len(self.vocabulary))
+        self._kinds = lru_cache(maxsize=4)(partial(TokenKinds, width=len(self.vocabulary)))
 
     def forward(self, queries: Sequence[list[MaskedInput]]) -> list[list[SlotLogits]]:
         rows = iter(self.denoiser.predict([request for query in queries for request in query]))
@@ -62,18 +62,18 @@ class DiffusionDecoder:
 
     def _layouts(self, task: Task[DiffusionOptions]) -> LayOut:
         infilling = task.fragments is not None
-        kinds, vocabulary = self._kinds, self.vocabulary
-        if not kinds.ends.issuperset(task.options.end_tokens):
-            ends = [*vocabulary.end_tokens, *task.options.end_tokens]
-            kinds = TokenKinds(Vocabulary(vocabulary.tokens, ends), len(vocabulary))
-        elif not kinds.ends and (infilling or not task.constraint.grammars):
+        vocabulary = self.vocabulary.with_ends(task.options.end_tokens)
+        if not vocabulary.end_tokens and (infilling or not task.constraint.grammars):
             # A hole, or a text that is cut short, needs an end token even if the model has none.
-            longer = Vocabulary([*vocabulary.tokens, None], [len(vocabulary)])
-            kinds = TokenKinds(longer, len(vocabulary))
+            vocabulary = Vocabulary([*vocabulary.tokens, None], [len(vocabulary)], vocabulary.names)
+        vocabulary = task.constraint.vocabulary_for(vocabulary)
+        kinds, prompter = self._kinds(vocabulary), self.prompter
+        if vocabulary.reserved:
+            prompter = prompter.over(vocabulary)
         fragments = task.fragments or (task.options.prefix, "")
         # A file with no instruction still starts as the tokenizer starts any document.
         prompt = task.prompt or (self.prompter.encode("", raw=True) if infilling else [])
-        return partial(Layout, prompt, kinds, self.prompter, self.conventions, fragments, infilling)
+        return partial(Layout, prompt, kinds, prompter, self.conventions, fragments, infilling)
 
 
 def _side_by_side(runs: list[Run]) -> Steps:

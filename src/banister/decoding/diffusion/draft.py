@@ -76,7 +76,7 @@ class Draft:
         """The whole characters of `known_bytes`, or None if they are not UTF-8."""
         try:
             return codecs.getincrementaldecoder("utf-8")().decode(
-                self.known_bytes(), final=not self.is_open()
+                self.layout.kinds.vocabulary.shown(self.known_bytes()), final=not self.is_open()
             )
         except UnicodeDecodeError:
             return None

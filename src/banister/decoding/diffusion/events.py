@@ -54,7 +54,10 @@ class Reporter:
         given = frozenset({0, *(hole.stop + 1 for hole in layout.holes)})
         fresh = frozenset(compress(count(1), map(operator.ne, self._slots, draft.slots)))
         self._slots = list(draft.slots)
-        yield Snapshot(tuple(layout.pieces(draft.slots)), given, fresh, passes)
+        pieces, vocabulary = layout.pieces(draft.slots), layout.kinds.vocabulary
+        if vocabulary.reserved:
+            pieces = [piece and vocabulary.shown(piece) for piece in pieces]
+        yield Snapshot(tuple(pieces), given, fresh, passes)
         fills = layout.fills(draft.slots)
         texts = layout.texts(fills, final)
         # Only an answer, which is one hole, settles before it is finished.

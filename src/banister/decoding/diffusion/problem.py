@@ -86,10 +86,12 @@ class Problem:
             return None
         if self.grammar is None and not self.has_rules:
             return draft.known_bytes().decode(errors="replace")
-        text = draft.known_text()
-        if text is None or (self.grammar is not None and not self.grammar.accepts(text)):
-            return None
-        return text
+        if (text := draft.known_text()) is None or self.grammar is None:
+            return text
+        if not (vocabulary := self.layout.kinds.vocabulary).reserved:
+            return text if self.grammar.accepts(text) else None
+        matcher = self.grammar.matcher(vocabulary)  # The text does not tell a token from its name.
+        return text if matcher.advance_bytes(draft.known_bytes()) and matcher.is_valid() else None
 
     def valid_text(self, draft: Draft) -> str | None:
         text = self.text_of(draft)

@@ -284,7 +284,7 @@ class Run:
         layout = self.problem.layout
         if self.problem.grammar is None or self.draft.is_open():
             return None
-        fills = [layout.kinds.vocabulary.spell(each) for each in layout.fills(self.draft.slots)]
+        fills = [layout.kinds.vocabulary.join(each) for each in layout.fills(self.draft.slots)]
         return min(self.problem.start.hiding_holes(fills, layout.given[1:]), default=None)
 
     def _result(self, text: str) -> DiffusionResult:

@@ -88,12 +88,11 @@ class LogitsProcessor(transformers.LogitsProcessor):
         if not isinstance(max_new_tokens, int) or max_new_tokens < 1:
             raise BadArgument(f"max_new_tokens must be 1 or more, not {max_new_tokens!r}")
         options = Options(ordered=ordered, extra_keys=extra_keys, max_blanks=max_blanks)
-        [self.grammar] = constraint.for_writing(options, None).grammars
+        self._vocabulary = Vocabulary.from_tokenizer(tokenizer, end_tokens)
+        [self.grammar] = constraint.for_writing(options, None, self._vocabulary).grammars
         # Validators are written for the model's own answers, so they get a cut one only on request.
         self._allow_cut = bool(allow_cut) if self.grammar.has_validators else allow_cut
         self.max_new_tokens = max_new_tokens
-        self._vocabulary = Vocabulary.from_tokenizer(tokenizer, end_tokens)
-        self._vocabularies = {self._vocabulary.end_tokens: self._vocabulary}
         self._blank = np.array([bool(data and data.isspace()) for data in self._vocabulary.tokens])
         self._local = threading.local()
         self._start(self._vocabulary, max_new_tokens)
@@ -136,15 +135,13 @@ class LogitsProcessor(transformers.LogitsProcessor):
         if call and call.config is config and (config is not None or _goes_on(call, ids)):
             return call
         stop_tokens = stop_tokens_of(config, len(self._vocabulary))
-        ends = tuple(dict.fromkeys([*self._vocabulary.end_tokens, *stop_tokens]))
-        if ends not in self._vocabularies:
-            self._vocabularies[ends] = Vocabulary(self._vocabulary.tokens, ends)
+        vocabulary = self.grammar.vocabulary_for(self._vocabulary.with_ends(stop_tokens))
         budget = self.max_new_tokens
         if config is not None:
             budget = min(budget, config.max_length - ids.shape[1])
         # generate stops without another call, so validators need a step after the text.
         budget -= self.grammar.has_validators
-        vocabulary = self._vocabularies[ends]
+        ends = vocabulary.end_tokens
         start = self._start(vocabulary, budget)
         call = _Call(config, vocabulary, stop_tokens or list(ends), ids.shape[1], budget, start)
         self._local.call = call

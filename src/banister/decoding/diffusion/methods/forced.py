@@ -1,7 +1,6 @@
 """The text that a grammar leaves no choice about, and the usual tokens for it."""
 
 from banister.decoding.json_fields import Place
-from banister.decoding.options import BadArgument
 from banister.decoding.prompts import Prompter
 from banister.engine.matcher import Matcher
 
@@ -34,11 +33,9 @@ def first_token(
     text: bytes, matcher: Matcher, place: Place | None, prompter: Prompter
 ) -> int | None:
     """The token that forced `text` usually starts with, unless that depends on what follows it."""
-    try:
-        token = prompter.encode_text(text[:64].decode(errors="ignore"))[0]
-    except (BadArgument, IndexError):
+    if (token := prompter.first_token(text[:64])) is None:
         return None
-    spelled = prompter.vocabulary.spell([token])
+    spelled = prompter.vocabulary.join([token])
     opens_string = place is not None and place.after(text).letters == 0
     if spelled == text and not opens_string:
         longer = prompter.starting_with(text)[len(prompter.spelled(text)) :]
