@@ -14,7 +14,6 @@ from banister import Grammar, Vocabulary
 from banister.engine import regex as rx
 from banister.engine.rules import Bag, Body, Call, Chain, Choice, Loop, Rules
 from banister.grammar.gbnf import gbnf_rules
-from banister.grammar.grammar import Grammar
 from benchmarks.papers.published_check import PublishedCheck
 from tests import reference
 from tests.grammar.random_grammars import random_gbnf, random_lark

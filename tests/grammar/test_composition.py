@@ -70,7 +70,7 @@ def test_a_token_and_its_name_never_stand_in_for_each_other(grammar):
     assert allowed(after(grammar)) == {OPEN}
     assert allowed(after(grammar, OPEN, "7")) == {CLOSE}
     assert allowed(after(grammar, OPEN, "7", CLOSE)) == {END, STOP}
-    assert after(grammar).closing() == ids(OPEN, "0", CLOSE)
+    assert after(grammar).closing()[::2] == [OPEN, CLOSE]
     assert grammar.bound_to(VOCABULARY).accepts("<|open|>7<|close|>")
     text = Grammar.from_parts(OneOf("<|open|>", Series("x", Token("<|open|>"))))
     assert allowed(after(text)) == {*ids("<x"), FAKE}

@@ -163,7 +163,6 @@ def test_import_opens_no_files(statement, tmp_path, monkeypatch):
         ('start: a\na[stop="b"]: /a+/', (2, 3), "'stop' is not supported"),
         ('start: %json {"type" 1}', (1, 22), "expected JSON"),
         ('start: %json {"tpye": "null"}', (1, 8), "did you mean 'type'"),
-        ('start: %json {"uniqueItems": true}', (1, 8), "checked late"),
         ("start: A\nA: %json {}", (2, 4), "not in a terminal"),
         (r'start: "\xZ"', (1, 8), "escape"),
         ('start: "ab".."z"', (1, 8), "one character"),

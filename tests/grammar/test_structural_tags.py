@@ -13,12 +13,16 @@ TAGS = [
 
 
 def read(kind, **fields):
-    return Grammar.from_structural_tag({"type": "structural_tag", "format": {"type": kind, **fields}})
+    return Grammar.from_structural_tag(
+        {"type": "structural_tag", "format": {"type": kind, **fields}}
+    )
 
 
 def test_the_legacy_form():
     structures = [{"begin": "<f=a>", "schema": {"type": "integer"}, "end": "</f>"}]
-    grammar = Grammar.from_structural_tag(json.dumps({"structures": structures, "triggers": ["<f="]}))
+    grammar = Grammar.from_structural_tag(
+        json.dumps({"structures": structures, "triggers": ["<f="]})
+    )
     assert all(map(grammar.accepts, ["", "a < b", "x<f=a>1</f>y<f=a>2</f>"]))
     assert not any(map(grammar.accepts, ["<f=", "<f=a>x</f>", "<f=c>1</f>", "<f=a> 1</f>"]))
 

@@ -132,7 +132,9 @@ class AllOf(Rule):
             for rule in self.rules
         )
 
-    def for_writing(self, options: Options, given: Sequence[str] | None, vocabulary: Vocabulary) -> "AllOf":
+    def for_writing(
+        self, options: Options, given: Sequence[str] | None, vocabulary: Vocabulary
+    ) -> "AllOf":
         """The narrower constraint that decoders write to, around the `given` fragments.
 
         The user's validators leave the grammars, whose searches try texts of their own making.

@@ -26,7 +26,9 @@ def read_tokenizer(tokenizer: Any) -> tuple[list[bytes | None], list[int], dict[
     tokens: list[bytes | None]
     if tekken := tekken_of(tokenizer):
         tokens = [tekken.id_to_byte_piece(token) or None for token in range(tekken.n_words)]
-        special = (token for token, data in enumerate(tokens) if not data and token != tekken.unk_id)
+        special = (
+            token for token, data in enumerate(tokens) if not data and token != tekken.unk_id
+        )
         return tokens, [tekken.eos_id], {token: tekken.id_to_piece(token) for token in special}
     spell = _speller(tokenizer)
     ids = tokenizer.get_vocab()

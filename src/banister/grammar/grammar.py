@@ -254,7 +254,9 @@ class Grammar:
         assert self._outline is not None
         meanings = {each: self.rules.bodies[each] for each in references(self.rules)}
         parts = {
-            name: replace(each.inner_rules, check=each.validation_error if each.has_validators else None)
+            name: replace(
+                each.inner_rules, check=each.validation_error if each.has_validators else None
+            )
             for name, each in self._inner.items()
         }
         return substituted(assemble(self._outline, parts), meanings).check

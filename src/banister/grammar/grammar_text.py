@@ -56,7 +56,9 @@ def token_reference(text: str, written: Token, rounds: tuple[int, int | None] = 
 
 def lone_token(node: Any) -> Token | None:
     """The token in angle brackets that is all of a tree, parentheses aside."""
-    while not isinstance(node, Token) and node.data in ("choice", "chain") and len(node.children) == 1:
+    while (
+        not isinstance(node, Token) and node.data in ("choice", "chain") and len(node.children) == 1
+    ):
         [node] = node.children
     return node if isinstance(node, Token) and node.type == "SPECIAL" else None
 

@@ -268,7 +268,9 @@ class _TokenDispatch(_Node):
 
     def part(self, notations: Notations, ends: _Ends) -> Part:
         free = AnyTokens(listed([*(token for token, _ in self.rules), *self.exclude_tokens]))
-        tags = [Series(Token(token), content.part(notations, ends)) for token, content in self.rules]
+        tags = [
+            Series(Token(token), content.part(notations, ends)) for token, content in self.rules
+        ]
         return _dispatch(free, [(free, tag) for tag in tags], self.loop)
 
 

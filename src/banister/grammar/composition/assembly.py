@@ -6,7 +6,7 @@ from typing import Protocol
 
 from banister.deadlines import check_deadline
 from banister.engine import regex as rx
-from banister.engine.rules import Body, Call, Rules
+from banister.engine.rules import Rules
 from banister.grammar.composition.late_rules import LateRules, stand_in
 from banister.grammar.composition.tokens import Reference
 from banister.grammar.embedding import Renamer
@@ -29,7 +29,9 @@ def undefined_rules(outline: Rules) -> list[Hashable]:
 def assemble(outline: Rules, inner: Mapping[Hashable, Rules]) -> Rules:
     """The outline with the `inner` rules for its grammars, and with its references unbound."""
     bodies = dict(outline.bodies)
-    bodies |= {each: each.unbound() for each in undefined_rules(outline) if isinstance(each, Reference)}
+    bodies |= {
+        each: each.unbound() for each in undefined_rules(outline) if isinstance(each, Reference)
+    }
     outer, late = dict(bodies), list[Rules]()
     for number, (name, rules) in enumerate(inner.items()):
         check_deadline()

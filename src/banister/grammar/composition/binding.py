@@ -45,7 +45,9 @@ def _bind(rules: Rules, vocabulary: Vocabulary) -> Binding:
     used, followed = references(rules), _followed(rules)
     named = {each: each.named(vocabulary) for each in used}
     # An end token in last place only says that the text ends there. Elsewhere it cannot end one.
-    inner = {t for each in used for t in (named[each] if each in followed else each.inner(vocabulary))}
+    inner = {
+        t for each in used for t in (named[each] if each in followed else each.inner(vocabulary))
+    }
     ends = set(vocabulary.end_tokens) - inner
     if vocabulary.end_tokens and not ends:
         name = vocabulary.name(vocabulary.end_tokens[0]).decode()
@@ -61,13 +63,17 @@ def _bind(rules: Rules, vocabulary: Vocabulary) -> Binding:
 
 def substituted(rules: Rules, meanings: Mapping[Reference, Body]) -> Rules:
     """`rules`, with other terminals for their references."""
-    if not (used := references(rules)):
+    if not references(rules):
         return rules
-    rules = replace(rules, bodies={**rules.bodies, **{each: meanings[each] for each in used}})
+
+    def copy(original: Rules) -> Rules:
+        terminals = {each: meanings[each] for each in references(original)}
+        return replace(original, bodies={**original.bodies, **terminals})
+
     if isinstance(late := rules.check, LateRules):
         parts = [substituted(part, meanings) for part in late.parts]
-        return LateRules(substituted(late.outer, meanings), parts).imposed_on(rules)
-    return rules
+        return LateRules(copy(late.outer), parts).imposed_on(copy(rules))
+    return copy(rules)
 
 
 def _followed(rules: Rules) -> set[Hashable]:

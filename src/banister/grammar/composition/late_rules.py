@@ -67,10 +67,14 @@ class _Scanner:
     def begin(self, text: bytes | None) -> list[_Thread]:
         return self._closed([_Thread(self.outer.start)], 0, text)
 
-    def read(self, threads: list[_Thread], data: bytes, at: int, text: bytes | None) -> list[_Thread]:
+    def read(
+        self, threads: list[_Thread], data: bytes, at: int, text: bytes | None
+    ) -> list[_Thread]:
         for index in range(len(data)):
             check_deadline()
-            moved = (self._moved(thread, data[index : index + 1], text is None) for thread in threads)
+            moved = (
+                self._moved(thread, data[index : index + 1], text is None) for thread in threads
+            )
             threads = self._closed(list(filter(None, moved)), at + index + 1, text)
         return threads
 
@@ -125,6 +129,7 @@ class LateRules:
     """The check, the hints and the watch of rules that are `outer` with `parts` put in."""
 
     outer: Rules
+    """Not shared with another, since its parser holds the scanner."""
     parts: Sequence[Rules]
 
     def imposed_on(self, rules: Rules) -> Rules:
@@ -141,7 +146,9 @@ class LateRules:
     def hints(self, text: str) -> list[str]:
         scanner = self._scanner()
         faults = scanner.faults(text.encode(errors="surrogateescape")) or ()
-        return [hint.decode() for each in faults for hint in scanner.parts[each.part].hints(each.text)]
+        return [
+            hint.decode() for each in faults for hint in scanner.parts[each.part].hints(each.text)
+        ]
 
     @property
     def start(self) -> Position:

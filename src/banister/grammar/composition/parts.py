@@ -86,7 +86,7 @@ def outline_of(part: Part) -> Rules:
 
     with limits.bounded_depth("the grammar"):
         try:
-            # Not separable: an inner terminal that looks ahead now sees text that it did not expect.
+            # Not separable: an inner terminal that looks ahead now sees the outer text.
             return Rules(body(part), {}, separable=False)
         except UnicodeEncodeError as error:
             raise GrammarError(f"a lone surrogate is no text: {error.object!r}") from None

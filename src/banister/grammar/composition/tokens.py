@@ -99,7 +99,7 @@ class Markup:
 
 
 # Each has a terminal for use without a vocabulary (`unbound`) and one for use with it (`bound`).
-# `named` lists the tokens that it needs told apart from text, and `inner` those that it goes on after.
+# `named` lists the tokens that it tells apart from text, and `inner` those that it goes on after.
 Reference = Tokens | AnyTokens | Markup
 
 

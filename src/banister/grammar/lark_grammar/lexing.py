@@ -43,7 +43,7 @@ def rules_with_guards(grammar: LarkGrammar) -> Rules:
     start, bodies = Chain([*gap, grammar.start]), dict(grammar.bodies)
     for name, (body, leaf) in grammar.foreign.items():
         # Nothing is ignored after a last token, which may be one that ends the text.
-        is_last = not after.get(leaf) and grammar.patterns[leaf] == tree.Character(())
+        is_last = not (after.get(leaf) or terminals[leaf].first)
         bodies[name] = body if is_last else Chain([body, *gap])
     if guards.needed:
         return Rules(start, bodies, separable=guards.separable)

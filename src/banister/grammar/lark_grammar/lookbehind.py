@@ -26,9 +26,7 @@ _NO_TEXT = Chain(())
 
 def rules_with_lookbehind(grammar: LarkGrammar) -> Rules:
     if grammar.foreign:
-        raise GrammarError(
-            "%json and special tokens cannot stand beside a terminal that looks back, as ^ and \\b do"
-        )
+        raise GrammarError("%json and special tokens cannot stand beside a lookbehind, ^ or \\b")
     copier = _Copier(grammar)
     text = Chain([copier.gap, grammar.start])
     start = Choice([copier.call(text, _NO_CHARACTER, last) for last in copier.kinds])
