@@ -90,7 +90,7 @@ class _Schema(_Node):
     style: Literal["json"] = "json"
     any_order: bool = False
     max_whitespace_cnt: NonNegativeInt | None = None
-    excludes: list[str] = Field([], max_length=0)
+    excludes: list[str] = Field(default=[], max_length=0)
 
     def part(self, notations: Notations, ends: _Ends) -> Part:
         blanks = "natural" if self.max_whitespace_cnt is None else self.max_whitespace_cnt

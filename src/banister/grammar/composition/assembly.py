@@ -13,7 +13,7 @@ from banister.grammar.embedding import Renamer
 from banister.grammar.folding import calls
 
 
-class Inner(Protocol):
+class Inner(Hashable, Protocol):
     """A grammar that stands within another."""
 
     @property

@@ -14,6 +14,7 @@ from banister.engine.vocabulary import Vocabulary
 from banister.errors import GrammarError
 from banister.grammar.composition.late_rules import LateRules
 from banister.grammar.composition.tokens import Reference, Spell
+from banister.grammar.folding import Bodies
 
 
 class Binding(NamedTuple):
@@ -67,7 +68,7 @@ def substituted(rules: Rules, meanings: Mapping[Reference, Body]) -> Rules:
         return rules
 
     def copy(original: Rules) -> Rules:
-        terminals = {each: meanings[each] for each in references(original)}
+        terminals: Bodies = {each: meanings[each] for each in references(original)}
         return replace(original, bodies={**original.bodies, **terminals})
 
     if isinstance(late := rules.check, LateRules):
