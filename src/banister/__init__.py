@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from banister.backends.conformance import check_backend
 from banister.backends.loading import load
 from banister.decoding.causal.backend import Backend, Contexts, Query
+from banister.decoding.causal.infill.editing import Editing
 from banister.decoding.causal.rows import DenseRow, Listing, Row
 from banister.decoding.constraint import Constraint, Rule, all_of
 from banister.decoding.diffusion.denoiser import Conventions, Denoiser, MaskedInput
@@ -54,6 +55,7 @@ __all__ = [
     "Denoiser",
     "DenseRow",
     "Done",
+    "Editing",
     "Event",
     "Grammar",
     "GrammarError",

@@ -37,6 +37,10 @@ class Result:
     confidence: dict[str, float] = field(default_factory=dict)
     """For JSON, the model's probability of each value among the valid ones, by JSON pointer."""
     prompt_tokens: int = 0
+    cached_tokens: int = field(default=0, compare=False)
+    """How many of those the back end did not have to read."""
+    prompt_seconds: float = field(default=0.0, compare=False)
+    """How long a left-to-right model took to read the others."""
 
     @property
     def value(self) -> Any:

@@ -192,6 +192,8 @@ class LlamaBackend(Backend):
         call.waits = bool(unread) and not self._claim(call, after, len(unread))
         if call.waits:
             return []
+        if not (call.started or call.branches):
+            contexts.reused = after.length
         now = unread[: min(most, again or most, _PART if call.repeats else most)]
         call.held = cell = self._add(contexts, call, after, now)
         cell.checkpoint = self.cache.recurrent and (len(now) == again or not call.started)

@@ -173,6 +173,7 @@ def _shared_start(query: Query, recent: RecentPrompts, regime: int) -> tuple[Are
     for length, prompt in recent.matches(tokens, regime)[:1]:
         if length:
             recent.keep(prompt)
+            query.contexts.reused = length
             # These views end with their slots, so the first write copies them.
             arena.layers = [(k[:, :, :length], v[:, :, :length]) for k, v in prompt.cache]
             arena.hold(list(accumulate(tokens[:length], query.contexts.child, initial=EMPTY))[1:])

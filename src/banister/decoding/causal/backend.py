@@ -26,6 +26,8 @@ class Contexts:
         self._children: dict[tuple[int, int], int] = {}
         self.cache: Any = None
         """The back end's own state for this call."""
+        self.reused = 0
+        """How many tokens of the prompt the back end had kept from other calls, if it says."""
 
     def child(self, context: int, token: int) -> int:
         child = self._children.setdefault((context, token), len(self.parents))

@@ -11,8 +11,10 @@ from typing import ClassVar
 
 from banister.decoding.causal.backend import EMPTY, Backend, Contexts, Query
 from banister.decoding.causal.infill.cutting import SCORED_TOKENS, CuttingWalk
+from banister.decoding.causal.infill.editing import Editing
 from banister.decoding.causal.infill.fim import find_format
-from banister.decoding.causal.infill.plans import FimPlan, Holes, PlainPlan
+from banister.decoding.causal.infill.holes import Holes
+from banister.decoding.causal.infill.plans import FimPlan, PlainPlan
 from banister.decoding.causal.methods.adaptive import SMALL_VOCABULARY, AdaptiveWalk
 from banister.decoding.causal.methods.adaptrack import AdapTrackWalk
 from banister.decoding.causal.methods.exact import ExactWalk
@@ -56,6 +58,7 @@ class CausalOptions(Options):
     lazy_mass: float | None = None
     lookahead: bool = True
     heal: bool | None = None
+    editing: Editing | None = None
     reasoning: bool | None = None
     reasoning_start: str | None = None
     reasoning_end: str = "</think>"
@@ -70,6 +73,8 @@ class CausalOptions(Options):
         require_text("reasoning_start", self.opening_marker)
         if not (self.reasoning_end and self.opening_marker):
             raise BadArgument("a reasoning marker cannot be empty")
+        if not isinstance(self.editing, Editing | None):
+            raise BadArgument(f"editing must be an Editing, not {type(self.editing).__name__}")
         if self.max_backtrack is not None and self.method != "adaptrack":
             raise BadArgument('max_backtrack goes with method="adaptrack"')
         if self.lazy_mass is not None and self.method == "exact":
@@ -112,6 +117,8 @@ class CausalDecoder:
 
     def _decode(self, task: Task[CausalOptions], reader: Reader) -> Steps:
         rng = random.Random(None if task.options.seed is None else int(task.options.seed))
+        if task.options.editing and len(task.fragments or ()) != 2:
+            raise BadArgument("editing goes with infill and one hole")
         if task.fragments is None:
             yield from self._answer(task, reader, rng)
         elif len(task.fragments) > 1:
@@ -201,12 +208,19 @@ class CausalDecoder:
         reader: Reader,
         rng: random.Random,
     ) -> Steps:
-        tree = self._infill_tree(task, fragments, reader)
+        options, head = task.options, task.prompt or self.prompter.encode("", raw=True)
+        holes = Holes(fragments, options.budget(_HOLE_TOKENS), head, fragments, fragments)
+        if options.editing:
+            holes, constraint = holes.at_cursor(
+                options.editing, task.constraint, self.prompter, self.backend.max_length
+            )
+            task = replace(task, constraint=constraint)
+        tree = self._infill_tree(task, holes, reader)
         for _ in range(task.draws):
             passes = reader.passes
             walk = None
             if isinstance(tree.plan, PlainPlan) and task.options.temperature == 0:
-                walk = yield from self._free_fill(task, fragments, reader, rng)
+                walk = yield from self._free_fill(task, holes, reader, rng)
             if walk is None:
                 walk = self._walk(tree, task, rng)
                 walk.max_passes -= reader.passes - passes
@@ -214,11 +228,7 @@ class CausalDecoder:
             yield Done(_result(walk, task, reader.passes - passes))
 
     def _free_fill(
-        self,
-        task: Task[CausalOptions],
-        fragments: Sequence[str],
-        reader: Reader,
-        rng: random.Random,
+        self, task: Task[CausalOptions], holes: Holes, reader: Reader, rng: random.Random
     ) -> Work[Walk | None]:
         """The unconstrained fill, if it is valid.
 
@@ -228,24 +238,21 @@ class CausalDecoder:
         if task.constraint == AllOf():
             return None
         free = replace(task, constraint=AllOf())
-        walk = self._walk(self._infill_tree(free, fragments, reader), free, rng)
+        walk = self._walk(self._infill_tree(free, holes, reader), free, rng)
         try:
             yield from relay(walk.run(), lambda event: ())
         except (Unsatisfiable, LimitExceeded):
             return None
-        if not task.constraint.accepts(walk.plan.data(walk.path).decode()):
+        fills = [walk.plan.vocabulary.spell(each).decode() for each in walk.plan.written(walk.path)]
+        if not task.constraint.accepts("".join(map(str.__add__, holes.checked, [*fills, ""]))):
             return None
         yield from Transcript(walk.plan.root, walk.plan.vocabulary).update(
             walk.path, len(walk.path)
         )
         return walk
 
-    def _infill_tree(
-        self, task: Task[CausalOptions], fragments: Sequence[str], reader: Reader
-    ) -> Tree:
+    def _infill_tree(self, task: Task[CausalOptions], holes: Holes, reader: Reader) -> Tree:
         options = task.options
-        per_hole = options.budget(_HOLE_TOKENS)
-        holes = Holes(fragments, per_hole, task.prompt)
         plan: FimPlan | PlainPlan
         if self.fim is None:
             plan = PlainPlan(task.constraint, self._prompter(options), reader, self.backend, holes)
@@ -260,7 +267,7 @@ class CausalDecoder:
     def _cuts(self, options: CausalOptions) -> bool:
         """Whether a plain model's holes are cut with hindsight rather than by rejection."""
         if options.method in (None, "adaptive"):
-            return len(self.vocabulary) > SMALL_VOCABULARY
+            return len(self.vocabulary) > SMALL_VOCABULARY or options.editing is not None
         return options.method == "mask"
 
     def _walk(
@@ -355,4 +362,6 @@ def _result(walk: Walk, task: Task[CausalOptions], passes: int) -> Result:
         prompt_tokens=plan.contexts.lengths[plan.root.context]
         if task.fragments
         else len(task.prompt),
+        cached_tokens=plan.contexts.reused,
+        prompt_seconds=walk.tree.reader.prompt_read_at - walk.tree.reader.started,
     )

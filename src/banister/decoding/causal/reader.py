@@ -2,6 +2,7 @@
 
 import math
 import random
+import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
@@ -39,6 +40,7 @@ class Reader:
         """How many rows the last pass gave."""
         self._max_length = backend.max_length
         self.passes = 0
+        self.started = self.prompt_read_at = time.monotonic()
         self.limit: int | None = None
         self.settled = EMPTY
         self.repeatable = options.seed is not None and options.temperature > 0
@@ -95,6 +97,8 @@ class Reader:
             while not (rows := (yield query)):
                 self.require_time()
             self.granted = len(rows)
+            if self.passes == 1:
+                self.prompt_read_at = time.monotonic()
             self._rows.update(zip(wanted, rows, strict=False))
         self._rows.move_to_end(context)
         while len(self._rows) > self._capacity:

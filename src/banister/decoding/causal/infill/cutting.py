@@ -80,6 +80,8 @@ class CuttingWalk(Walk):
             or best.score > _CONVINCING
             or (best is self._best and best.score > _FAIR and depth - best.depth >= _PATIENCE)
             or node.likeliest in self.plan.vocabulary.end_tokens
+            # Not even a certain cut could make up for the tokens since.
+            or (self.greedy and best is self._best and best.merit > -_COST_PER_TOKEN * depth)
         ):
             return None if self._close_earlier(best) else self._take(best)
         return (yield from self.pick(node, weights if max(weights) > NEVER else node.weights()))

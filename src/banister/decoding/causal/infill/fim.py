@@ -35,6 +35,9 @@ FORMATS = (
     FimFormat("CodeLlama", ("▁<PRE>", "▁<SUF>", "▁<MID>"), ("▁<EOT>",), lead=" "),
 )
 
+_REPOSITORY_MARKERS = "<|repo_name|>", "<repo_name>", "<|fim_repo|>", "<reponame>"
+_FILE_MARKERS = "<|file_sep|>", "<file_sep>", "<|file_separator|>"
+
 
 class FimTokens(NamedTuple):
     format: FimFormat
@@ -53,3 +56,35 @@ def find_format(prompter: Prompter) -> FimTokens | None:
     if stated := list(prompter.tokenizer.fim_tokens() if prompter.tokenizer else ()):
         return FimTokens(FimFormat("stated", ("", "", ""), ()), stated[:3], stated[3:])
     return None
+
+
+def split_prompt(text: str) -> tuple[str, str, str] | None:
+    """Of a prompt written out in any of the formats: what leads it, the prefix and the suffix."""
+    for each in FORMATS:
+        # SentencePiece writes the blank before a marker as a low line.
+        first, second, third = (marker.replace("▁<", " <") for marker in each.markers)
+        lead, _, rest = text.partition(first.lstrip() + each.lead)
+        prefix, _, suffix = rest.partition(second)
+        if suffix.endswith(third):
+            return lead, prefix, suffix.removesuffix(third)
+    return None
+
+
+def repository_header(prompter: Prompter) -> list[int]:
+    """What opens a text of several files, for a model that was trained on such texts."""
+    marker = _first_marker(prompter, _REPOSITORY_MARKERS)
+    if marker and _first_marker(prompter, _FILE_MARKERS):
+        return marker + prompter.encode_text("project\n")
+    return []
+
+
+def file_header(prompter: Prompter, name: str) -> list[int]:
+    """What opens each file there. A model with no marker for it gets the name in a comment."""
+    name = " ".join(name.split()) or "untitled"
+    if marker := _first_marker(prompter, _FILE_MARKERS):
+        return marker + prompter.encode_text(f"{name}\n")
+    return prompter.encode_text(f"\n# {name}\n")
+
+
+def _first_marker(prompter: Prompter, names: tuple[str, ...]) -> list[int]:
+    return [token for token in map(prompter.marker, names) if token is not None][:1]

@@ -1,6 +1,7 @@
 """Plans for filling holes from left to right."""
 
 import math
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,10 +9,11 @@ from banister.decoding.budget import Refusal
 from banister.decoding.causal.backend import EMPTY, Backend
 from banister.decoding.causal.cursors import END, Cursor, HealingCursor, HoleCursor
 from banister.decoding.causal.infill.fim import FimTokens
+from banister.decoding.causal.infill.holes import Holes
 from banister.decoding.causal.node import Node
 from banister.decoding.causal.plan import Plan, whole_characters
 from banister.decoding.causal.reader import LEAST_GIVEN, Reader
-from banister.decoding.causal.rows import Row
+from banister.decoding.causal.rows import Listing, Row
 from banister.decoding.constraint import AllOf
 from banister.decoding.options import BadArgument
 from banister.decoding.prompts import Prompter
@@ -24,13 +26,6 @@ from banister.errors import LimitExceeded
 _ENDING = math.log(1e-4)
 
 
-class Holes(NamedTuple):
-    fragments: Sequence[str]
-    per_hole: int
-    instruction: Sequence[int]
-    """Tokens that the model reads before the text."""
-
-
 class InfillPlan(Plan):
     def __init__(
         self, constraint: AllOf, prompter: Prompter, reader: Reader, backend: Backend, holes: Holes
@@ -39,7 +34,9 @@ class InfillPlan(Plan):
         self.given = holes.fragments
         self.budget = holes.per_hole * (len(holes.fragments) - 1)
         self._reader = reader
-        self._head = list(holes.instruction or prompter.encode("", raw=True))
+        self._head, self._seen, self._editing = list(holes.head), holes.seen, holes.editing
+        # In an editor, the fill up to each node.
+        self._fills: dict[Node, bytes] = {}
         self._start = backend.start
         # How much of the given text the model can read and still write a whole fill.
         self._room = 1 << 60
@@ -52,11 +49,26 @@ class InfillPlan(Plan):
                 )
         constraint.require_start(holes.fragments[0], "the text before the first hole")
         infillers = [
-            grammar.infiller(self.vocabulary, list(holes.fragments), holes.per_hole)
+            grammar.infiller(self.vocabulary, list(holes.checked), holes.per_hole)
             for grammar in self.grammars
         ]
         self.root = Node(HoleCursor(infillers, self.vocabulary, holes.per_hole, holes.per_hole))
         self._matcher = self.grammars[0].matcher(self.vocabulary)
+
+    def add_exits(self, node: Node, row: Row) -> None:
+        """At an editor's limit, only the ways out of the hole stay open, if it can end there."""
+        if self._editing is None or not (fill := self._fills.get(node)):
+            return
+        wanted = [token for token in node.tokens if token >= 0][:1]
+        is_due = self._editing.is_due(fill, time.monotonic() - self._reader.prompt_read_at)
+        if (is_due or self._oversteps(node, wanted)) and self._can_end(node):
+            node.bounds = [NEVER if token >= 0 else 0.0 for token in node.tokens]
+            node.add(Listing([], [], NEVER) if END in node.tokens else Listing([END], [0.0], NEVER))
+
+    def enter(self, path: Sequence[Node], child: Node) -> Work[None]:
+        if self._editing is not None:
+            self._fills[child] = self._fill_after(path[-1], child.cursor.written)
+        yield from super().enter(path, child)
 
     def step(self, node: Node, token: int) -> Cursor | Refusal:
         """Refuses a token after which the only known ending comments out the given code.
@@ -73,6 +85,8 @@ class InfillPlan(Plan):
             and before.closing()[:1] != [token]
         ):
             return Refusal.TOO_LONG
+        if isinstance(after, HoleCursor) and self._oversteps(node, after.written):
+            return after if before.closing()[:1] == [token] else Refusal.INVALID
         return after
 
     def hides_code(self, cursor: Cursor, tokens: Sequence[int]) -> bool:
@@ -85,27 +99,47 @@ class InfillPlan(Plan):
         matcher.advance_bytes(self.vocabulary.spell(tokens) + blanks)
         return blanks != fragment and matcher.in_comment()
 
+    def _can_end(self, node: Node) -> bool:
+        return not isinstance(node.cursor.step(END), Refusal)
+
+    def _oversteps(self, node: Node, tokens: Sequence[int]) -> bool:
+        if self._editing is None or not tokens:
+            return False
+        return self._editing.oversteps(self._fill_after(node, tokens))
+
+    def _fill_after(self, node: Node, tokens: Sequence[int]) -> bytes:
+        return self._fills.get(node, b"") + self.vocabulary.spell(tokens)
+
 
 class FimPlan(InfillPlan):
     """Each hole has its own prompt: all before it as the prefix, the later fragments as suffix."""
 
     def start(self, fim: FimTokens) -> None:
         self._fim = fim
-        self.root.context = self._context([self.root])
+        # In an editor the line being typed opens the middle, so a keystroke changes only the
+        # prompt's end. Elsewhere all the text before the hole is the prefix.
+        text = self._seen[0]
+        start = text.rfind("\n") + 1 if self._editing else len(text)
+        if len(typed := self.prompter.encode_text(text[start:])) > self._room // 8:
+            start, typed = len(text), []
+        read, self.root.cursor = self._healed(typed, self.root.cursor, len(typed))
+        self.root.context = self._context(text[:start], 0, typed[:read])
 
     def enter(self, path: Sequence[Node], child: Node) -> Work[None]:
         if child.cursor.hole == path[-1].cursor.hole or child.cursor.done:
             yield from super().enter(path, child)
         else:
-            child.context = self._context([*path, child])
+            child.context = self._context(self.data([*path, child]).decode(), child.cursor.hole)
 
-    def _context(self, path: Sequence[Node]) -> int:
-        prefix = self.prompter.encode_text(self._fim.format.lead + self.data(path).decode())
-        suffix = self.prompter.encode_text("".join(self.given[path[-1].cursor.hole + 1 :]))
-        suffix = suffix[: max(self._room - len(prefix), self._room // 3)]
-        prefix = prefix[-(self._room - len(suffix)) :]
+    def _context(self, text: str, hole: int, middle: Sequence[int] = ()) -> int:
+        prefix = self.prompter.encode_text(self._fim.format.lead + text)
+        suffix = self.prompter.encode_text("".join(self._seen[hole + 1 :]))
+        room = self._room - len(middle)
+        suffix = suffix[: max(room - len(prefix), room // 3)]
+        prefix = prefix[-(room - len(suffix)) :]
         before, between, after = self._fim.markers
-        return self.contexts.extend(EMPTY, [*self._head, before, *prefix, between, *suffix, after])
+        prompt = [*self._head, before, *prefix, between, *suffix, after, *middle]
+        return self.contexts.extend(EMPTY, prompt)
 
 
 class _Exit(NamedTuple):
@@ -140,8 +174,11 @@ class PlainPlan(InfillPlan):
         return mask
 
     def add_exits(self, node: Node, row: Row) -> None:
-        if self._ends_text(node) or isinstance(node.cursor, HealingCursor):
-            return
+        if not (self._ends_text(node) or isinstance(node.cursor, HealingCursor)):
+            self._add_fragment_exits(node, row)
+        super().add_exits(node, row)
+
+    def _add_fragment_exits(self, node: Node, row: Row) -> None:
         first = self._fragment(node.cursor.hole + 1)[:1]
         ends = (logprob + _ENDING for logprob in row.logprobs(self.vocabulary.end_tokens))
         exits = [(END, log_sum([*row.logprobs(first), *ends, LEAST_GIVEN]) if first else 0.0)]
@@ -225,6 +262,6 @@ class PlainPlan(InfillPlan):
     def _fragment(self, index: int, skip: int = 0) -> list[int]:
         """The tokens of a fragment, without its first `skip` bytes."""
         if (index, skip) not in self._encoded:
-            text = whole_characters(self.given[index].encode()[skip:])
+            text = whole_characters(self._seen[index].encode()[skip:])
             self._encoded[index, skip] = self.prompter.encode_text(text)
         return self._encoded[index, skip]

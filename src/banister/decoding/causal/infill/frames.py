@@ -1,0 +1,103 @@
+"""How much of an edited text a language's grammar is held to.
+
+The text may be broken elsewhere, or be a window of a file. Then the widest block around the hole
+that can parse stands in for it. Blocks are found by indentation, which needs no valid text.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import takewhile
+
+from banister.engine.infill.abridging import search_abridged
+from banister.engine.infill.holes import quick_work, tidily, with_holes
+from banister.engine.parser import parser_for
+from banister.engine.search.effort import Verdict
+from banister.engine.search.layout import Comments
+from banister.engine.vocabulary import Vocabulary
+from banister.grammar.grammar import Grammar
+
+Frame = tuple[str, str]
+"""The texts before and after a hole."""
+
+# What makes a program of an indented block: of a member, and of a statement.
+_WRAPPERS: dict[str | None, list[Frame]] = {
+    "cpp": [("struct a {\n", "\n};"), ("void a() {\n", "\n}")],
+    "python": [("if a:\n", "")],
+    "rust": [("impl A {\n", "\n}"), ("fn a() {\n", "\n}")],
+    "typescript": [("class A {\n", "\n}"), ("async function* a() {\n", "\n}")],
+}
+_WITH_BRACES = ("cpp", "json", "rust", "typescript")
+_STARTS_BLOCK = re.compile(r"\s*(?!(else|elif|except|finally|catch|where)\b)([\w@]|#\[)")
+_IS_CODE = re.compile(r"\s*[\w@)\]}]")
+# Each try may cost a search of the block.
+_MOST_BLOCKS = 8
+
+
+def widest_frame(
+    grammar: Grammar, before: str, after: str, vocabulary: Vocabulary, budget: int
+) -> Frame | None:
+    """The most text that a fill of `budget` tokens can make valid without hiding any of it."""
+    parser = parser_for(grammar.rules)
+    trie = parser.trie(vocabulary)
+    for head, tail in _frames(grammar.language, before, after):
+        if state := parser.read(parser.start, head.encode()):
+            template = with_holes([tail.encode()])
+            effort = tidily(quick_work(template))._replace(comments=Comments.BARRED)
+            found = search_abridged(parser, state, template, effort)
+            tokens = None if isinstance(found, Verdict) else parser.tokenise(trie, bytes(found[0]))
+            if tokens is not None and len(tokens) <= budget:
+                return head, tail
+    return None
+
+
+def _frames(language: str | None, before: str, after: str) -> Iterator[Frame]:
+    has_braces = language in _WITH_BRACES
+    if not (has_braces and (_starts_inside(before) or _ends_inside(after, 0))):
+        yield before, after
+    if language in _WRAPPERS:
+        for head, tail in list(_blocks(before, after))[::-1][:_MOST_BLOCKS]:
+            if not (has_braces and _ends_inside(tail, _indent(head))):
+                for opening, closing in _WRAPPERS[language] if _indent(head) else [("", "")]:
+                    yield opening + head, tail + closing
+
+
+def _blocks(before: str, after: str) -> Iterator[Frame]:
+    """The blocks that hold the hole, innermost first."""
+    above, (rest_of_line, *below) = _lines(before), _lines(after) or [""]
+    depth = len(before)
+    for start in reversed(range(len(above))):
+        if _STARTS_BLOCK.match(above[start]) and _indent(above[start]) < depth:
+            depth = _indent(above[start])
+            body = takewhile(lambda line, depth=depth: not _leaves(line, depth), below)
+            yield "".join(above[start:]), "".join([rest_of_line, *body])
+
+
+def _leaves(line: str, depth: int) -> bool:
+    indent = _indent(line)
+    return bool(
+        (indent <= depth and _STARTS_BLOCK.match(line)) or (indent < depth and _IS_CODE.match(line))
+    )
+
+
+# A text that is cut inside braces may parse all the same, if the fill makes up for the missing
+# ones. That would break the real file.
+
+
+def _starts_inside(before: str) -> bool:
+    return any(_indent(line) for line in _filled(_lines(before))[:1])
+
+
+def _ends_inside(after: str, depth: int) -> bool:
+    return any(_indent(line) > depth for line in _filled(_lines(after)[1:])[-1:])
+
+
+def _lines(text: str) -> list[str]:
+    return re.findall(r"[^\n]*\n|[^\n]+", text)
+
+
+def _filled(lines: list[str]) -> list[str]:
+    return [line for line in lines if line.strip()]
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip(" \t"))
