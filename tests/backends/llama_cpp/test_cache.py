@@ -116,6 +116,19 @@ def test_a_prompt_is_read_once_for_all_branches_and_calls(tmp_path, kind):
     assert backend.tokens_read - before < 900
 
 
+def test_a_keystroke_reads_only_what_was_typed_and_says_so(tmp_path):
+    model = banister.load(write(tmp_path / "x.gguf", length=1024))
+    backend, text = model.decoder.backend, "".join(f"x{line} = 0\n" for line in range(500))
+    editing = banister.Editing(excerpts=[("a.py", "y = 1\n" * 20)])
+    reads = []
+    for typed in "y", "y ", "y +", "y ":
+        before = backend.tokens_read
+        result = model.infill([text + typed, ""], editing=editing, max_tokens=0, lookahead=False)
+        reads.append(backend.tokens_read - before)
+        assert reads[-1] == result.prompt_tokens - result.cached_tokens
+    assert reads[0] > 250 and max(reads[1:]) <= 2
+
+
 def test_calls_in_one_pass_share_their_opening(tmp_path):
     model = banister.load(write(tmp_path / "x.gguf"))
     prompt = random_tokens(random.Random(0), 300)

@@ -15,7 +15,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
 from banister.app.server import playground
-from banister.app.server.editors.infill import infill
+from banister.app.server.editors.llama_server import completion, infill
+from banister.app.server.editors.mistral import fim_completions
 from banister.app.server.errors import ApiError
 from banister.app.server.routes.chat import chat_completions, rank
 from banister.app.server.routes.completions import completions
@@ -64,7 +65,10 @@ def create_app(model: Model, settings: Settings | None = None) -> FastAPI:
         "/v1/chat/completions": chat_completions,
         "/v1/completions": completions,
         "/v1/rank": rank,
+        "/v1/fim/completions": fim_completions,
         "/infill": infill,
+        "/completion": completion,
+        "/completions": completion,
         "/playground/events": playground.events,
     }
     for path, handler in handlers.items():

@@ -25,7 +25,6 @@ _NEUTRAL = {
     "best_of": 1,
     "modalities": ["text"],
     "verbosity": "medium",
-    "n_cmpl": 1,
     "min_tokens": 0,
     "ignore_eos": False,
     "use_beam_search": False,

@@ -6,6 +6,7 @@ from typing import Any, TypeGuard
 
 from banister.app.server.service.calls import Call
 from banister.decoding.options import BadArgument
+from banister.decoding.prompts import Prompt
 from banister.decoding.result import Event, Settled
 from banister.engine.regex import Literal
 from banister.engine.rules import Chain, Rules
@@ -18,14 +19,18 @@ def is_answer(event: Event) -> TypeGuard[Settled]:
 
 
 def fill(
-    call: Call[Any], fragments: Sequence[str], grammar: Grammar | None, instruction: str = ""
+    call: Call[Any],
+    fragments: Sequence[str],
+    grammar: Grammar | None,
+    instruction: Prompt = "",
+    **own: Any,
 ) -> Iterator[Event]:
     if grammar is not None and call.body.scope == "fill":
         if len(fragments) != 2:
             raise BadArgument('the scope "fill" goes with one hole only')
         grammar = _Framed(grammar.for_writing(**call.body.layout()), *fragments).whole()
     try:
-        yield from call.decode(instruction, grammar, fragments=fragments)
+        yield from call.decode(instruction, grammar, fragments=fragments, **own)
     except Unsatisfiable as error:
         if call.body.scope == "fill":
             raise

@@ -6,7 +6,6 @@ that can parse stands in for it. Blocks are found by indentation, which needs no
 
 import re
 from collections.abc import Iterator
-from itertools import takewhile
 
 from banister.engine.infill.abridging import search_abridged
 from banister.engine.infill.holes import quick_work, tidily, with_holes
@@ -19,16 +18,16 @@ from banister.grammar.grammar import Grammar
 Frame = tuple[str, str]
 """The texts before and after a hole."""
 
-# What makes a program of an indented block: of a member, and of a statement.
+# What makes a program of an indented block: of a statement, or else of a member.
 _WRAPPERS: dict[str | None, list[Frame]] = {
-    "cpp": [("struct a {\n", "\n};"), ("void a() {\n", "\n}")],
+    "cpp": [("void a() {\n", "\n}"), ("struct a {\n", "\n};")],
     "python": [("if a:\n", "")],
-    "rust": [("impl A {\n", "\n}"), ("fn a() {\n", "\n}")],
-    "typescript": [("class A {\n", "\n}"), ("async function* a() {\n", "\n}")],
+    "rust": [("fn a() {\n", "\n}"), ("impl A {\n", "\n}")],
+    "typescript": [("async function* a() {\n", "\n}"), ("class A {\n", "\n}")],
 }
 _WITH_BRACES = ("cpp", "json", "rust", "typescript")
 _STARTS_BLOCK = re.compile(r"\s*(?!(else|elif|except|finally|catch|where)\b)([\w@]|#\[)")
-_IS_CODE = re.compile(r"\s*[\w@)\]}]")
+_IS_CODE = re.compile(r"\s*([\w@)\]}]|#\[)")
 # Each try may cost a search of the block.
 _MOST_BLOCKS = 8
 
@@ -56,7 +55,8 @@ def _frames(language: str | None, before: str, after: str) -> Iterator[Frame]:
         yield before, after
     if language in _WRAPPERS:
         for head, tail in list(_blocks(before, after))[::-1][:_MOST_BLOCKS]:
-            if not (has_braces and _ends_inside(tail, _indent(head))):
+            is_item = _indent(head) and (head + tail).rstrip().endswith(",")
+            if not (is_item or (has_braces and _ends_inside(tail, _indent(head)))):
                 for opening, closing in _WRAPPERS[language] if _indent(head) else [("", "")]:
                     yield opening + head, tail + closing
 
@@ -64,19 +64,28 @@ def _frames(language: str | None, before: str, after: str) -> Iterator[Frame]:
 def _blocks(before: str, after: str) -> Iterator[Frame]:
     """The blocks that hold the hole, innermost first."""
     above, (rest_of_line, *below) = _lines(before), _lines(after) or [""]
-    depth = len(before)
+    line = before[before.rfind("\n") + 1 :] + rest_of_line
+    # A block's first line has at most this indent. A line by itself may be half an expression, so
+    # it is no block unless it has no indent.
+    if _STARTS_BLOCK.match(line):
+        most = max(_indent(line) - 1, 0)
+    else:
+        most = _indent(next(filter(_IS_CODE.match, [line, *below]), ""))
     for start in reversed(range(len(above))):
-        if _STARTS_BLOCK.match(above[start]) and _indent(above[start]) < depth:
-            depth = _indent(above[start])
-            body = takewhile(lambda line, depth=depth: not _leaves(line, depth), below)
-            yield "".join(above[start:]), "".join([rest_of_line, *body])
+        indent = _indent(above[start])
+        if indent <= most and _STARTS_BLOCK.match(above[start]):
+            yield "".join(above[start:]), "".join([rest_of_line, *_body(below, indent)])
+            most = indent - 1
+        elif _IS_CODE.match(above[start]):
+            most = min(most, indent)
 
 
-def _leaves(line: str, depth: int) -> bool:
-    indent = _indent(line)
-    return bool(
-        (indent <= depth and _STARTS_BLOCK.match(line)) or (indent < depth and _IS_CODE.match(line))
-    )
+def _body(lines: list[str], depth: int) -> Iterator[str]:
+    """The lines up to the end of a block that began at this indent."""
+    for line in lines:
+        if _IS_CODE.match(line) and _indent(line) < depth + bool(_STARTS_BLOCK.match(line)):
+            return
+        yield line
 
 
 # A text that is cut inside braces may parse all the same, if the fill makes up for the missing
