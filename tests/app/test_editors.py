@@ -15,9 +15,18 @@ TYPED = "    return len("
 VIM = request(ABOVE, TYPED, ["", "def other():", "    pass"], [])
 VSCODE = {name: VIM[name] for name in VIM.keys() - {"stop"}} | {"n_cmpl": 3, "top_p": 0.99}
 WARMING = {
-    **{"id_slot": 0, "input_prefix": "", "input_suffix": "", "prompt": "", "n_predict": 0},
-    **{"temperature": 0.0, "samplers": [], "stream": False, "cache_prompt": True},
-    **{"t_max_prompt_ms": 1, "t_max_predict_ms": 1, "response_fields": [""]},
+    "id_slot": 0,
+    "input_prefix": "",
+    "input_suffix": "",
+    "prompt": "",
+    "n_predict": 0,
+    "temperature": 0.0,
+    "samplers": [],
+    "stream": False,
+    "cache_prompt": True,
+    "t_max_prompt_ms": 1,
+    "t_max_predict_ms": 1,
+    "response_fields": [""],
     "input_extra": [{"text": "LIMIT = 3\n", "time": [12, 34], "filename": "limits.py"}],
 }
 CONTINUE = {"stream": True, "temperature": 0.01, "stop": ["<fim_prefix>", "/src/", "```"]}

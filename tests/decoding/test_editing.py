@@ -1,7 +1,6 @@
 """Fills at an editor's cursor."""
 
 import ast
-import os
 import random
 
 import numpy as np
@@ -75,7 +74,7 @@ def test_typing_in_a_sliding_window_rarely_moves_the_start_of_the_prompt():
         for typed in "", lines[number][:-1]:
             text = "".join(lines[number - 256 : number]) + typed
             model.infill([text, "\n"], editing=Editing(), max_tokens=0)
-            if len(prompts) > 1 and len(prompts[-1]) - len(os.path.commonprefix(prompts[-2:])) > 32:
+            if len(prompts) > 1 and not prompts[-2].startswith(prompts[-1][:-32]):
                 moves.append(typed)
     assert moves in ([""] * count for count in range(4))
 

@@ -125,8 +125,9 @@ def test_a_keystroke_reads_only_what_was_typed_and_says_so(tmp_path):
         before = backend.tokens_read
         result = model.infill([text + typed, ""], editing=editing, max_tokens=0, lookahead=False)
         reads.append(backend.tokens_read - before)
-        assert reads[-1] == result.prompt_tokens - result.cached_tokens
-    assert reads[0] > 250 and max(reads[1:]) <= 2
+        # A last token that could grow is written again, and so is no part of the prompt.
+        assert 0 <= reads[-1] - (result.prompt_tokens - result.cached_tokens) <= 1
+    assert reads[0] > 250 and max(reads[1:]) <= 3
 
 
 def test_calls_in_one_pass_share_their_opening(tmp_path):

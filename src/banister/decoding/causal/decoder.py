@@ -10,7 +10,7 @@ from functools import partial
 from typing import ClassVar
 
 from banister.decoding.causal.backend import EMPTY, Backend, Contexts, Query
-from banister.decoding.causal.infill.cutting import SCORED_TOKENS, CuttingWalk
+from banister.decoding.causal.infill.cutting import SCORED_TOKENS, CuttingWalk, EditorWalk
 from banister.decoding.causal.infill.editing import Editing
 from banister.decoding.causal.infill.fim import find_format
 from banister.decoding.causal.infill.holes import Holes
@@ -278,7 +278,7 @@ class CausalDecoder:
         if tree.plan.constraint.rules:
             kind = UNDER_RULES.get(kind, kind)
         if isinstance(tree.plan, PlainPlan) and self._cuts(options):
-            kind = CuttingWalk
+            kind = EditorWalk if options.editing else CuttingWalk
         return kind(tree, task, rng, options.passes_for(tree.plan.budget), lead)
 
     @contextmanager

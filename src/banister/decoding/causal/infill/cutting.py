@@ -28,6 +28,8 @@ _PATIENCE = 24
 _COST_PER_TOKEN = 0.1
 # A cut inside a comment is nearly always valid, which is no reason to take it.
 _COST_OF_HIDING = 10.0
+# Where the next text fits poorly anywhere, an editor would sooner have a line than nothing.
+_COST_OF_NOTHING = 20.0
 
 
 class _Cut(NamedTuple):
@@ -101,13 +103,21 @@ class CuttingWalk(Walk):
         bonus = -_COST_PER_TOKEN * depth - _COST_OF_HIDING * self.plan.hides_code(node.cursor, [])
         if not self.greedy:
             bonus -= math.log(self.rng.expovariate(1.0) + 1e-300)
-        if score < _PLAUSIBLE:
+        if not self._is_plausible(node, index):
             if self._unscored is None or score + bonus > self._unscored.merit:
                 self._unscored = _Cut(score + bonus, NEVER, depth, index)
         elif self._best is None or score + bonus > self._best.merit:
             score += yield from self.plan.toll(node, node.tokens[index])
-            if self._best is None or score + bonus > self._best.merit:
-                self._best = _Cut(score + bonus, score, depth, index)
+            merit = score + bonus - self._cost_of(score)
+            if self._best is None or merit > self._best.merit:
+                self._best = _Cut(merit, score, depth, index)
+
+    def _is_plausible(self, node: Node, index: int) -> bool:
+        return node.logprobs[index] >= _PLAUSIBLE
+
+    def _cost_of(self, score: float) -> float:
+        """What else speaks against a cut with this score at the path's end."""
+        return 0.0
 
     def _close_earlier(self, cut: _Cut) -> bool:
         """A poor cut that the budget forced loses to the grammar's shortest way out of the hole."""
@@ -133,3 +143,25 @@ class CuttingWalk(Walk):
         del self.path[cut.depth + 1 :]
         self._best = self._unscored = None
         return cut.edge
+
+
+class EditorWalk(CuttingWalk):
+    """At the end of a line it offers whole lines, as a limit often stops it before a good cut."""
+
+    def _is_plausible(self, node: Node, index: int) -> bool:
+        if not self._at_end_of_line():
+            return super()._is_plausible(node, index)
+        if node.tokens[index] != END:
+            return node.tokens[index] == END - 1 - node.likeliest
+        return self.plan.vocabulary.spell([node.likeliest])[:1] in b"\r\n"
+
+    def _cost_of(self, score: float) -> float:
+        is_blank = not self.plan.vocabulary.spell(self.plan.written(self.path)[0]).strip()
+        return _COST_OF_NOTHING * (is_blank and score < _FAIR and self._at_end_of_line())
+
+    def _take(self, cut: _Cut) -> int:
+        self.shortened |= self.path[-1].cramped and cut.score < _FAIR
+        return super()._take(cut)
+
+    def _at_end_of_line(self) -> bool:
+        return self.plan.given[1][:1] in "\r\n"
