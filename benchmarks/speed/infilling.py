@@ -5,7 +5,8 @@ import random
 import numpy as np
 
 from banister import Grammar
-from banister.engine.lexer.workspace import current_workspace
+from banister.engine.lexer.arenas import arena_for
+from banister.engine.runtime.memory import MB
 from benchmarks.speed.canvases import WRONG_SHARE
 from benchmarks.speed.inputs import Table, encode_small, small_vocabulary, summary
 
@@ -47,16 +48,15 @@ def infill(fragments, fills, clock):
 
 
 def heap_megabytes():
-    """What the engine's heaps hold now: all that is derived, and the last search."""
-    workspace = current_workspace()
-    return workspace.megabytes_used + workspace.scratch.megabytes_used
+    """What the engine has derived so far. A search's own memory is free again when it ends."""
+    return arena_for(Grammar.builtin("cpp").rules).used / MB
 
 
 def infill_files(settings, lines, files):
     loads, times, sizes, rng = [], [], [], random.Random(0)
     for index in range(files):
         fragments, fills = three_holes(cpp_lines(settings, lines, skip=7 * index), rng)
-        before = current_workspace().megabytes_used
+        before = heap_megabytes()
         Grammar.builtin("cpp").completable(fragments)
         sizes.append(heap_megabytes() - before)
         loading, own_times = infill(fragments, fills, settings.clock)
@@ -94,7 +94,7 @@ def long_canvas(settings, slots, rng):
     shown = list(tokens)
     for position in masked:
         shown[position] = None
-    before, start = current_workspace().megabytes_used, clock()
+    before, start = heap_megabytes(), clock()
     canvas = Grammar.builtin("cpp").canvas(vocabulary, shown)
     loading, size, times = clock() - start, heap_megabytes() - before, []
     for position in masked[:25]:

@@ -2,6 +2,7 @@
 
 import math
 import time
+import traceback
 from collections.abc import Callable
 from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
@@ -60,7 +61,12 @@ class Deadline:
         try:
             self.has_passed()
             return context.run(function, *arguments, **keywords)
-        except Stopped:
+        except LimitExceeded as error:
+            # Whoever keeps the error must not keep all that the call has built.
+            traceback.clear_frames(error.__traceback__)
+            raise
+        except Stopped as stop:
+            traceback.clear_frames(stop.__traceback__)
             if self.cancelled:
                 raise Cancelled("the call was cancelled") from None
             raise LimitExceeded(

@@ -14,7 +14,7 @@ from banister.engine.infill.abridging import Fragment
 from banister.engine.lexer.workspace import Workspace
 from banister.engine.parser import parser_for
 from banister.engine.rules import Bag, Chain, Choice, Loop, Rules
-from banister.engine.runtime.heap import STACK, Header
+from banister.engine.runtime.heap import STACK, Full, Header
 from banister.engine.search.effort import Effort, Verdict
 from tests.engine.random_rules import seeds
 
@@ -263,29 +263,31 @@ def test_a_canvas_can_be_finished_at_any_work_limit(monkeypatch):
             play(case, canvas, 15, may_be_undecided=True)
 
 
-def test_a_search_that_ran_out_of_room_can_be_repeated(monkeypatch):
+def test_a_search_that_ran_out_of_room_can_be_repeated(fresh_arena, monkeypatch):
     """Both heaps get so little room at a time that `Full` is raised at all sorts of places."""
-    workspace, random, room = Workspace(), Random(0), {}
+    random, call = Random(0), Workspace.call
 
-    def give_room(heap, top):
-        room[heap] += random.randint(1, 20 + room[heap] // 8)
-        heap.words[STACK] = heap.words[Header.STACK_BASE] = top + room[heap]
-        return True
+    def cramped_call(workspace, entry, *arguments):
+        heaps = [workspace.words, *(each for each in arguments[:1] if type(each) is memoryview)]
+        ends, room = [m[Header.STACK_BASE] for m in heaps], 0
+        try:
+            while True:
+                room += random.randint(1, 20 + room // 8)
+                for m, top in zip(heaps, (heaps[0][Header.TOP], 1 << 14), strict=False):
+                    m[STACK] = m[Header.STACK_BASE] = top + room
+                with suppress(Full):
+                    return call(workspace, lambda m: stop_when_full(entry, m, arguments))
+        finally:
+            for m, end in zip(heaps, ends, strict=False):
+                m[STACK] = m[Header.STACK_BASE] = end
 
-    def call(*arguments):
-        room[workspace] = 0
-        give_room(workspace, workspace.words[Header.TOP])
-        return Workspace.call(workspace, *arguments)
+    def stop_when_full(entry, m, arguments):
+        try:
+            return entry(m, *arguments)
+        finally:
+            m[Header.EXHAUSTED] = 0
 
-    def trim_scratch():
-        room[workspace.scratch] = 0
-        workspace.grow_scratch()
-
-    monkeypatch.setattr("banister.engine.parser.current_workspace", lambda: workspace)
-    workspace.call, workspace.trim_scratch = call, trim_scratch
-    workspace.grow = lambda: give_room(workspace, workspace.words[Header.TOP])
-    workspace.grow_scratch = lambda: give_room(workspace.scratch, 1 << 14)
-    trim_scratch()
+    monkeypatch.setattr(Workspace, "call", cramped_call)
     for seed in seeds(40):
         case = Case(seed, SIZES[:4])
         play(case, case.canvas(), 20)

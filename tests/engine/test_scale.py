@@ -1,23 +1,16 @@
-"""Long texts, full heaps and limits. Costs are counted in words and chart entries, not seconds."""
+"""Long texts and work limits. Costs are counted in words and chart entries, not seconds."""
 
 import json
-import multiprocessing
 import random
-import sys
-import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 
-import numpy as np
 import pytest
 
 from banister import Grammar, LimitExceeded, Unsatisfiable, Vocabulary
 from banister.engine import regex as rx
-from banister.engine.lexer import workspace
 from banister.engine.parser import parser_for
 from banister.engine.rules import Chain, Rules
-from banister.engine.runtime.heap import STACK, Full, Header
+from banister.engine.runtime.memory import MB
 from banister.engine.search.effort import Effort, Verdict
 from banister.engine.search.templates import SlotRun, refutes, search
 
@@ -27,101 +20,6 @@ SCHEMA = {"properties": {"a": {"maxLength": 9}, "b": {"items": {"minimum": 3}}},
 
 def functions(count):
     return "".join(f"int f{i}(int x) {{\n  if (x) {{\n    x++;\n  }}\n}}\n" for i in range(count))
-
-
-@pytest.fixture
-def fresh_workspace(monkeypatch):
-    monkeypatch.setattr(workspace, "_current", None)
-    return workspace.current_workspace()
-
-
-def answers():
-    grammar, mask = Grammar.from_json_schema(SCHEMA), np.zeros(BYTES.mask_words, np.int32)
-    matcher, masks = grammar.matcher(BYTES), []
-    for byte in b'{"a": "ab", "b": [3, 4.5], "c": 1}':
-        matcher.fill_mask(mask)
-        masks.append(mask.tolist())
-        assert matcher.advance(byte)
-    canvas = grammar.canvas(BYTES, [ord("{"), *[None] * 7])
-    placed = [
-        canvas.place(position, ord(char)) for position, char in ((2, "a"), (2, "b"), (6, "x"))
-    ]
-    return masks, placed, grammar.completable(['{"a":', '"b":[1]}']), matcher.closing()
-
-
-def test_running_out_of_room_anywhere_changes_no_answer(fresh_workspace, monkeypatch):
-    cramped, real_end, stops = fresh_workspace, fresh_workspace.words[Header.STACK_BASE], []
-
-    def call(function, *arguments):
-        for room in (7 * round_**3 for round_ in range(100)):
-            cramped.words[STACK], cramped.words[Header.STACK_BASE] = (
-                real_end,
-                cramped.words[Header.TOP] + room,
-            )
-            try:
-                return function(cramped.words, *arguments)
-            except Full:
-                stops.append(cramped.words[Header.TOP])
-            finally:  # Matchers first try without `call`, and are to find no room.
-                cramped.words[Header.STACK_BASE] = cramped.words[Header.TOP]
-        raise AssertionError("the call never had enough room")
-
-    Grammar.from_regex("a").matcher(BYTES)
-    monkeypatch.setattr(cramped, "call", call)
-    monkeypatch.setattr(cramped, "retry", call)
-    found = answers()
-    monkeypatch.setattr(workspace, "_current", None)
-    assert len(stops) > 200 and found == answers()
-
-
-def test_a_matcher_outlives_the_growth_and_retirement_of_its_workspace(
-    fresh_workspace, monkeypatch
-):
-    grammar = Grammar.from_regex("(ab)+")
-    matcher = grammar.matcher(BYTES)
-    assert matcher.advance(256)
-    fresh_workspace.grow()
-    monkeypatch.setattr(workspace, "_RETIRING_WORDS", 0)
-    assert grammar.accepts("abab") and workspace.current_workspace() is not fresh_workspace
-    assert matcher.advance(256) and matcher.is_valid() and not matcher.allows(ord("b"))
-
-
-def test_threads_share_one_workspace(fresh_workspace):
-    with ThreadPoolExecutor(4) as pool:
-        results = list(pool.map(lambda _: answers(), range(8)))
-    assert results == [answers()] * 8
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="there is no fork")
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_child_forked_while_another_thread_is_busy_can_use_the_engine():
-    expected, is_inside = answers(), threading.Event()
-
-    def stay_inside():
-        with workspace.current_workspace().lock:
-            is_inside.set()
-            time.sleep(0.1)
-
-    def ask():
-        with ThreadPoolExecutor(1) as threads:
-            sys.exit(answers() != expected or threads.submit(answers).result() != expected)
-
-    child = multiprocessing.get_context("fork").Process(target=ask, daemon=True)
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(stay_inside)
-        is_inside.wait()
-        child.start()
-        child.join(60)
-        assert child.exitcode == 0 and pool.submit(answers).result(60) == expected
-
-
-def test_the_memory_limit_names_its_setting(monkeypatch):
-    monkeypatch.setenv("BANISTER_MEMORY_MB", "64")
-    monkeypatch.setattr(workspace, "_current", None)
-    text = "".join(random.Random(0).choices("ab", k=400_000))
-    with pytest.raises(LimitExceeded, match="BANISTER_MEMORY_MB"):
-        Grammar.from_regex("(a|b)*a(a|b){40}").accepts(text)
-    assert Grammar.from_regex("a+").accepts("aa")
 
 
 def test_at_the_work_limit_nothing_is_guessed(monkeypatch):
@@ -149,10 +47,10 @@ def test_an_undecided_placement_is_refused_and_changes_nothing(monkeypatch):
 
 
 @pytest.mark.parametrize("rule", ['"(" root ")" | "a" root | ""', 'root "a" | "(" root ")" | ""'])
-def test_recursion_takes_linear_work(rule, fresh_workspace, monkeypatch):
+def test_recursion_takes_linear_work(rule, fresh_arena, monkeypatch):
     grammar, count = Grammar.from_gbnf(f"root ::= {rule}"), 20_000
-    before = fresh_workspace.megabytes_used
-    assert grammar.accepts("a" * count) and fresh_workspace.megabytes_used - before < 0.1
+    before = fresh_arena.used / MB
+    assert grammar.accepts("a" * count) and fresh_arena.used / MB - before < 0.1
     assert grammar.accepts("(" * count + ")" * count)
     monkeypatch.setenv("BANISTER_WORK_LIMIT", str(40 * count))
     assert grammar.completable(["", "a" * count])
@@ -162,12 +60,12 @@ def test_recursion_takes_linear_work(rule, fresh_workspace, monkeypatch):
     "bounds",
     [{"maxLength": 10**6}, {"minLength": 10**6}, {"maxLength": 10**6, "pattern": "^[^x]*$"}],
 )
-def test_a_long_counted_string_takes_little_memory(bounds, fresh_workspace):
+def test_a_long_counted_string_takes_little_memory(bounds, fresh_arena):
     grammar, text = Grammar.from_json_schema({"type": "string", **bounds}), 'é "quoted"' * 10**5
-    before = fresh_workspace.megabytes_used
+    before = fresh_arena.used / MB
     assert grammar.accepts(json.dumps(text, ensure_ascii=False))
     assert not grammar.accepts(json.dumps(text[1:] if "minLength" in bounds else text + "a"))
-    assert fresh_workspace.megabytes_used - before < 5
+    assert fresh_arena.used / MB - before < 5
 
 
 def test_skipping_rounds_reads_as_single_bytes_do():
@@ -251,14 +149,6 @@ def test_a_relaxed_search_refutes_only_what_the_exact_one_does(suspects):
             refuted += 1
             assert search(parser, parser.start, template, Effort(10**7), trie) is Verdict.IMPOSSIBLE
     assert 0 < refuted < 150
-
-
-def test_a_very_large_grammar_does_not_hold_up_the_others():
-    schema = {"properties": {f"key{index}": {"const": index} for index in range(4000)}}
-    large = Grammar.from_json_schema(schema)
-    assert large.accepts('{"key7": 7}') and not large.accepts('{"key7": 8}')
-    with parser_for(large.rules).workspace.lock, ThreadPoolExecutor(1) as pool:
-        assert pool.submit(Grammar.from_regex("a+").accepts, "aa").result(timeout=60)
 
 
 @pytest.mark.parametrize(

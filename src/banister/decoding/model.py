@@ -19,6 +19,7 @@ from banister.decoding.sampling import NEVER, log_sum
 from banister.decoding.scheduler import Job, Scheduler
 from banister.decoding.task import Decoder, Steps, Task
 from banister.decoding.tokenizer import Tokenizer
+from banister.engine.runtime import jit
 from banister.engine.vocabulary import Vocabulary
 from banister.errors import Cancelled, Unsatisfiable
 
@@ -204,6 +205,7 @@ class Model:
                 require_text("each fragment", fragment)
             if options.prefix:
                 raise BadArgument("infilling takes no prefix: put it in the first fragment")
+        jit.prepare()  # Once for the process, and no part of any call's time.
         deadline = Deadline(options.timeout)
         required = deadline.run(all_of, constraint, options.check and Check(options.check))
         shown = required if options.show_schema else all_of()

@@ -2,13 +2,18 @@
 
 Each decoder runs on its caller's thread, so a slow grammar or checker holds up no one else. The
 threads meet only at a pass: one of them gathers the waiting queries and runs them together.
+
+Ctrl-C can land between any two calls, in a `finally` too. So the only lock is a plain one that is
+taken by `with`, and no thread relies on another to wake it.
 """
 
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from banister.deadlines import Deadline
@@ -20,20 +25,31 @@ Job = tuple[Steps, Deadline]
 # A pass waits for decoders that are still working for at most this share of the last one's time.
 _PATIENCE = 0.25
 _LONGEST_WAIT = 0.25
+_NAP = 0.1  # A waiting thread looks again after this long, in case nobody has rung.
 
 
 @dataclass(eq=False)
 class _Ticket:
     queries: Sequence[Any]
     answers: Sequence[Any] | None = None
+    has_led: bool = False
     withdrawn: bool = False
     thread: int = field(default_factory=threading.get_ident)
+    bell: SimpleQueue[None] = field(default_factory=SimpleQueue)
+
+    @property
+    def is_open(self) -> bool:
+        return self.answers is None and not self.withdrawn
+
+    def wait(self, seconds: float) -> None:
+        with suppress(Empty):
+            self.bell.get(timeout=seconds)
 
 
 class Scheduler:
     def __init__(self, forward: Callable[[Sequence[Any]], Sequence[Any]]) -> None:
         self._forward = forward
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
         self._waiting: list[_Ticket] = []
         self._expected: set[int] = set()
         self._leader: _Ticket | None = None
@@ -68,55 +84,60 @@ class Scheduler:
         finally:
             for steps, _ in live.values():
                 steps.close()
-            with self._changed:
-                self._expected.discard(threading.get_ident())
-                self._changed.notify_all()
+            self._arrive()
+
+    def _arrive(self) -> None:
+        """The next pass need wait no longer for this thread."""
+        self._expected.discard(threading.get_ident())
+        if (leader := self._leader) and not (self._expected or leader.withdrawn):
+            leader.bell.put(None)
 
     def _ask(self, queries: Sequence[Any]) -> Sequence[Any]:
         if not queries:
             return []
         ticket = _Ticket(queries)
         try:
-            with self._changed:
+            with self._lock:
                 self._waiting.append(ticket)
-                self._expected.discard(threading.get_ident())
-                if self._leader is not None:
-                    if not self._expected:
-                        self._changed.notify_all()
-                    self._changed.wait_for(lambda: ticket.answers is not None or not self._leader)
-                if ticket.answers is None:
-                    self._leader = ticket
-            if self._leader is ticket:
-                self._lead()
+            self._arrive()
+            while ticket.answers is None:
+                with self._lock:
+                    if ticket.answers is None and (not self._leader or self._leader.withdrawn):
+                        self._leader, ticket.has_led = ticket, True
+                if ticket.has_led:
+                    self._lead(ticket)
+                elif ticket.answers is None:
+                    ticket.wait(_NAP)
+            return ticket.answers
         finally:
             # An interrupted call is released, so no later pass may serve it or wait for it.
             ticket.withdrawn = True
-            if self._leader is ticket:
-                with self._changed:
-                    self._leader = None
-                    self._changed.notify_all()
-        assert ticket.answers is not None
-        return ticket.answers
+            if ticket.has_led:
+                self._hand_over(ticket)
 
-    def _lead(self) -> None:
-        tickets: list[_Ticket] = []
-        patience = min(_PATIENCE * self._last_pass, _LONGEST_WAIT)
-        try:
-            with self._changed:
-                if self._expected:
-                    self._changed.wait_for(lambda: not self._expected, patience)
-                tickets = [ticket for ticket in self._waiting if not ticket.withdrawn]
-                self._waiting = []
-            started = time.perf_counter()
-            answers = iter(self._pass([query for each in tickets for query in each.queries]))
-            self._last_pass = time.perf_counter() - started
-            for ticket in tickets:
-                ticket.answers = list(islice(answers, len(ticket.queries)))
-        finally:
-            with self._changed:
-                # After an interrupt, the next leader serves those who got no answer.
-                self._waiting += [ticket for ticket in tickets if ticket.answers is None]
-                self._expected = {ticket.thread for ticket in tickets}
+    def _lead(self, leader: _Ticket) -> None:
+        ends = time.perf_counter() + min(_PATIENCE * self._last_pass, _LONGEST_WAIT)
+        while self._expected and (left := ends - time.perf_counter()) > 0:
+            leader.wait(left)
+        # Tickets stay in line until they are answered, so an interrupted pass loses none.
+        with self._lock:
+            tickets = [ticket for ticket in self._waiting if ticket.is_open]
+        started = time.perf_counter()
+        answers = iter(self._pass([query for each in tickets for query in each.queries]))
+        self._last_pass = time.perf_counter() - started
+        self._expected = {ticket.thread for ticket in tickets}
+        for ticket in tickets:
+            ticket.answers = list(islice(answers, len(ticket.queries)))
+
+    def _hand_over(self, leader: _Ticket) -> None:
+        """Wake all who wait: each has its answers, or may lead next."""
+        with self._lock:
+            tickets = self._waiting
+            self._waiting = [ticket for ticket in tickets if ticket.is_open]
+            if self._leader is leader:
+                self._leader = None
+        for ticket in tickets:
+            ticket.bell.put(None)
 
     def _pass(self, queries: Sequence[Any]) -> Sequence[Any]:
         """One answer or error per query. A failed batch is retried singly, to find the culprit."""

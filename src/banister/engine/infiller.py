@@ -88,6 +88,10 @@ class Infiller:
     def fork(self) -> "Infiller":
         return copy.copy(self)
 
+    def matcher(self) -> Matcher:
+        """A matcher after the text to the left. It knows neither the budget nor late rules."""
+        return self._matcher.moved_to(self._parsed)
+
     def fill_mask(self, out: NDArray[np.int32]) -> None:
         """The tokens that the text to the left allows; `advance` takes only some of them."""
         state = NO_STATE if self.done or self._room == 0 else self._parsed

@@ -1,8 +1,6 @@
 """Left-to-right matching: which tokens can come next."""
 
-from array import array
 from collections.abc import Sequence
-from itertools import groupby
 from typing import Any, cast
 
 import numpy as np
@@ -14,8 +12,7 @@ from banister.engine.infill.comments import hiding_gaps
 from banister.engine.infill.holes import with_holes
 from banister.engine.masks import reading
 from banister.engine.masks.token_sets import TokenSet, signed_bit
-from banister.engine.parser import Parser
-from banister.engine.runtime.heap import Full
+from banister.engine.parser import PIECE, Parser
 from banister.engine.search.templates import shortest_ending
 from banister.engine.vocabulary import Vocabulary
 
@@ -31,6 +28,7 @@ class Matcher:
 
     __slots__ = (
         "_barred",
+        "_call",
         "_checked_mask",
         "_ended",
         "_parser",
@@ -45,7 +43,7 @@ class Matcher:
 
     def __init__(self, parser: Parser, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
-        self._parser = parser
+        self._parser, self._call = parser, parser.workspace.call
         self._checked_mask: Any = None  # Callers mostly pass the same array each time.
         self._trie = parser.trie(vocabulary)
         self._state, self._ended = self._if_live(parser.start), False
@@ -67,7 +65,7 @@ class Matcher:
         fork.vocabulary, fork._parser, fork._trie = self.vocabulary, self._parser, self._trie
         fork._state, fork._ended, fork._position = self._state, self._ended, self._position
         fork._recent, fork._past, fork._spelled = [], self._history(), self._spelled
-        fork._barred, fork._checked_mask = self._barred, None
+        fork._barred, fork._call, fork._checked_mask = self._barred, self._call, None
         return fork
 
     __copy__ = fork  # A plain copy would write into this matcher's history.
@@ -88,17 +86,12 @@ class Matcher:
         words = self._checked_mask
         if words is None or words.obj is not out:
             words = self._checked_mask = _words_of(out, 1, self.vocabulary.mask_words)
-        workspace, state = self._parser.workspace, NO_STATE if self._ended else self._state
-        # Here and in `advance_bytes`, going through `workspace.call` would add a third to the time.
-        with workspace.lock:
-            try:
-                may_end = reading.fill_mask(workspace.words, self._trie, state, words, len(words))
-            except Full:
-                may_end = workspace.retry(reading.fill_mask, self._trie, state, words, len(words))
-        self._adjust(words, may_end)
+        self._fill(words)
 
-    def _adjust(self, words: Any, may_end: int) -> None:
-        """Put into the mask of the rules all that they do not know."""
+    def _fill(self, words: Any) -> None:
+        state = NO_STATE if self._ended else self._state
+        may_end = self._call(reading.fill_mask, self._trie, state, words, len(words))
+        # The rest is what the rules do not know.
         if self._parser.has_dead_ends and not self._ended:
             words[: self.vocabulary.mask_words] = self._live_mask(np.asarray(words)).words
         if self._position is not None:
@@ -125,12 +118,12 @@ class Matcher:
         parser, before, position = self._parser, self._state, self._position
         if self._ended or before == NO_STATE:
             return False
-        workspace = parser.workspace
-        with workspace.lock:
-            try:
-                state = reading.read(workspace.words, before, text, len(text))
-            except Full:
-                state = workspace.retry(reading.read, before, text, len(text))
+        size = len(text)
+        state = (
+            self._call(reading.read, before, text, size)
+            if size < PIECE
+            else parser.read(before, text)
+        )
         if state <= NO_STATE or (parser.has_dead_ends and self._if_live(state) == NO_STATE):
             return False
         if position is not None and parser.watch:
@@ -257,16 +250,8 @@ def fill_masks(matchers: Sequence[Matcher], out: NDArray[np.int32]) -> None:
     words, (rows, width) = _words_of(out, 2, least), out.shape
     if rows < len(matchers):
         raise ValueError(f"{len(matchers)} masks need as many rows, not {rows}")
-    start = 0
-    for workspace, run in groupby(matchers, lambda matcher: matcher._parser.workspace):
-        group = list(run)
-        tries = array("i", [matcher._trie for matcher in group])
-        states = array("i", [NO_STATE if each._ended else each._state for each in group])
-        may_end = array("i", states)
-        workspace.call(reading.fill_masks, tries, states, len(group), words[start:], width, may_end)
-        for matcher, verdict in zip(group, may_end, strict=True):
-            matcher._adjust(words[start : start + width], verdict)
-            start += width
+    for index, matcher in enumerate(matchers):
+        matcher._fill(words[index * width : (index + 1) * width])
 
 
 def _words_of(masks: Any, dimensions: int, least: int) -> Any:

@@ -1,52 +1,65 @@
-"""A grammar loaded into a workspace: the questions that can be asked of its states."""
+"""A grammar loaded for one call: the questions that can be asked of its states."""
 
 from array import array
-from itertools import accumulate
-from typing import Any, cast
+from typing import Any, NamedTuple
 
 from banister.engine.earley.linking import ROOT_RULE
 from banister.engine.earley.network import Network, load_network
 from banister.engine.earley.states import NO_STATE
-from banister.engine.lexer.terminals import load_terminals
-from banister.engine.lexer.workspace import Workspace, current_workspace
-from banister.engine.masks import reading, slices
-from banister.engine.masks.trie import Trie, build_trie, tokenise
+from banister.engine.lexer.arenas import annex, arena_for
+from banister.engine.lexer.workspace import Workspace
+from banister.engine.masks import reading
+from banister.engine.masks.loading import load_vocabulary
+from banister.engine.masks.trie import Trie, tokenise
 from banister.engine.rules import Rules
 from banister.engine.runtime.heap import FAR
 from banister.engine.vocabulary import Vocabulary
 
 _LONGEST_FORCED = 4096
-_LARGEST_SHARING = 12_000  # Dotted rules.
+PIECE = 1 << 14  # A text is read in pieces, so that a kernel that is stopped has little to repeat.
+
+
+class _Loaded(NamedTuple):
+    """What the calls that use a grammar in one arena have in common."""
+
+    grammar: int
+    start: int
+    has_bags: bool
+    has_dead_ends: bool  # Whether a state with threads left may still have no way to end.
+    cache: dict[object, Any]
+    abridged: dict[bytes, bytes | None]  # The last few long texts without their loops.
 
 
 class Parser:
-    """States are plain numbers that stay good for as long as the parser is held."""
+    """States are plain numbers. They are good for this parser only, for as long as it is held."""
 
-    def __init__(self, rules: Rules, shared: Workspace) -> None:
-        network = Network(rules)
-        # One question about a huge grammar can hold a workspace for long, so it gets its own.
-        self.workspace = workspace = Workspace() if len(network) > _LARGEST_SHARING else shared
+    def __init__(self, rules: Rules, workspace: Workspace, loaded: _Loaded) -> None:
+        self.workspace = workspace
+        self.grammar, self.start, self.has_bags, self.has_dead_ends, _, self.abridged = loaded
         self.check, self.watch = rules.check, rules.watch
         self.has_hints = rules.hints is not None
         self._hints = rules.hints
-        self.grammar, looks = load_network(workspace, network)
-        self.has_bags = bool(network.bags)
-        # Whether a state with threads left may still have no way to end.
-        self.has_dead_ends = looks and not rules.separable
-        self.start = workspace.call(reading.begin, workspace.words[self.grammar + ROOT_RULE])
-        # Answers about its states, and the last few long texts without their loops.
-        self.cache: dict[object, Any] = {}
-        self.abridged: dict[bytes, bytes | None] = {}
+
+    @property
+    def cache(self) -> dict[object, Any]:
+        """Answers about its states. Any call of a kernel may replace the dict."""
+        return self.workspace.cache
 
     def read(self, state: int, text: bytes) -> int:
-        if state == NO_STATE:
-            return NO_STATE
-        return max(self.workspace.call(reading.read, state, text, len(text)), NO_STATE)
+        return NO_STATE if state == NO_STATE else max(self._read(state, text), NO_STATE)
 
     def readable(self, state: int, text: bytes) -> int:
         """How many bytes of `text` can be read."""
-        after = self.workspace.call(reading.read, state, text, len(text))
+        after = self._read(state, text)
         return len(text) if after > 0 else -after
+
+    def _read(self, state: int, text: bytes) -> int:
+        for start in range(0, len(text), PIECE):
+            piece = text[start : start + PIECE]
+            state = self.workspace.call(reading.read, state, piece, len(piece))
+            if state <= NO_STATE:
+                return state - start
+        return state
 
     def is_accepting(self, state: int) -> bool:
         """Whether the rules let the text end here. The late check is not asked."""
@@ -79,20 +92,7 @@ class Parser:
         return [hint.encode() for hint in self._hints(_as_text(text))] if self._hints else []
 
     def trie(self, vocabulary: Vocabulary) -> int:
-        workspace = self.workspace
-        with workspace.lock:
-            if vocabulary not in workspace.loaded:
-                spellings = [token or b"" for token in vocabulary.tokens]
-                ends = array("i", accumulate(map(len, spellings), initial=0))
-                order = sorted(range(len(spellings)), key=spellings.__getitem__)
-                spelled = array("i", order[spellings.count(b"") :])
-                trie = workspace.call(
-                    build_trie, b"".join(spellings), ends, len(spellings), spelled, len(spelled)
-                )
-                load_terminals(workspace, [slices.CHARACTER])
-                workspace.call(slices.mark_slice, trie, workspace.nodes[slices.CHARACTER])
-                workspace.loaded[vocabulary] = trie
-            return cast(int, workspace.loaded[vocabulary])
+        return load_vocabulary(self.workspace, vocabulary)
 
     def spell(self, trie: int, tokens: list[int]) -> bytes:
         m = self.workspace.words
@@ -112,7 +112,20 @@ def _as_text(data: bytes) -> str:
 
 
 def parser_for(rules: Rules) -> Parser:
-    workspace = current_workspace()
-    # Loading takes no lock. If two threads race, both go on with the parser that was stored first.
-    parser = workspace.loaded.get(rules)
-    return cast(Parser, parser or workspace.loaded.setdefault(rules, Parser(rules, workspace)))
+    """A parser for one call, which is charged for all that it builds."""
+    arena = arena_for(rules)
+    if (loaded := arena.loaded.get(rules)) is None:
+        workspace = Workspace(arena, {})
+        loaded, arena = _load(rules, workspace), workspace.arena
+        # If two threads race, both go on with what was stored first.
+        loaded = arena.loaded.setdefault(rules, loaded)
+        if not arena.is_shared:
+            annex(arena)
+    return Parser(rules, Workspace(arena, loaded.cache), loaded)
+
+
+def _load(rules: Rules, workspace: Workspace) -> _Loaded:
+    network = Network(rules)
+    grammar, looks = load_network(workspace, network)
+    start = workspace.call(reading.begin, workspace.words[grammar + ROOT_RULE])
+    return _Loaded(grammar, start, bool(network.bags), looks and not rules.separable, {}, {})

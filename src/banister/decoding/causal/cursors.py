@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from operator import attrgetter
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -231,8 +231,10 @@ class HoleCursor(_GrammarCursor):
         self._per_hole = per_hole
         self.hole = infillers[0].hole
         self.done = infillers[0].done
-        self.state: int = infillers[0].state[1]
-        """The first grammar's matcher state for the text to the left."""
+
+    def matcher(self) -> Matcher:
+        """The first grammar's, after the text to the left."""
+        return cast(Matcher, self._parsers[0].matcher())
 
     def wanted(self) -> TokenSet:
         mask = super().wanted()

@@ -291,13 +291,12 @@ class CausalDecoder:
             self._release_ended()
 
     def _release_ended(self) -> None:
-        """Never waits: a call may end on any thread, and a running pass does this afterwards."""
-        while self._ended and self._using_backend.acquire(blocking=False):
-            try:
+        """A call may end on any thread. If a pass is running, that does this afterwards."""
+        # Only `with` leaves a lock whatever interrupts it, so the lock is looked at first.
+        while self._ended and not self._using_backend.locked():
+            with self._using_backend:
                 while self._ended:
                     self.backend.release(self._ended.popleft())
-            finally:
-                self._using_backend.release()
 
     def _prompter(self, options: CausalOptions) -> Prompter:
         return self._with_ends(options.end_tokens)

@@ -20,6 +20,7 @@ from banister.engine.runtime.bytesets import NO_BYTES, join_sets
 from banister.engine.runtime.heap import FAR, STACK, allocate, copy, new_stamp, push, push_pair
 from banister.engine.runtime.jit import Constants, Words, kernel
 from banister.engine.runtime.lists import end_of, keep, rows_of, sort_rows
+from banister.engine.runtime.progress import spend
 from banister.engine.runtime.tables import MISSING, Family, intern, recall, remember
 
 _PREDICTED = -1  # As a waiter's item: it belongs to none of the column's own.
@@ -86,6 +87,7 @@ def _predict(m: Words, shape: int) -> None:
     # The waiters are their own work list: those before `waiter` have had their consequences added.
     waiter = base
     while waiter < m[STACK]:
+        spend(m, 1)
         symbol, item = m[waiter + Waiter.SYMBOL], m[waiter + Waiter.ITEM]
         if is_rule(m, symbol):
             if m[symbol + Rule.STAMP] != stamp:
@@ -190,6 +192,7 @@ def _complete(m: Words, ended: int, count: int) -> int:
     while at < m[STACK]:
         dotted, cont = m[at], m[at + 1]
         at += 2
+        spend(m, 1)
         if (dotted == 0 or m[dotted + SHORTEST] == 0) and m[cont + Cont.STAMP] != stamp:
             m[cont + Cont.STAMP] = stamp
             accepts |= m[cont + Cont.COLUMN] == 0
@@ -248,6 +251,7 @@ def distance_of(m: Words, start: int) -> int:
         changed = False
         for at in range(m[STACK] - 1, base - 1, -1):
             cont = m[at]
+            spend(m, 2 * len(waiters_of(m, cont)))
             for waiter in waiters_of(m, cont):
                 origin = origin_of(m, cont, waiter)
                 distance = shortest_of(m, advanced(m, waiter)) + m[origin + Cont.ESTIMATE]

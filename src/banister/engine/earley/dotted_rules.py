@@ -10,6 +10,7 @@ from banister.engine.runtime.bytesets import NO_BYTES, join_sets
 from banister.engine.runtime.heap import FAR, STACK, bit, push, push_pair, push_triple
 from banister.engine.runtime.jit import Constants, Words, kernel
 from banister.engine.runtime.lists import end_of, keep, push_words, rows_of
+from banister.engine.runtime.progress import spend
 from banister.engine.runtime.tables import Family, intern
 
 UNCOUNTED = -1  # The count of a dotted bag in a relaxed search, which forgets the members seen.
@@ -82,6 +83,7 @@ def describe_dotted_bag(m: Words, dotted: int) -> None:
     """Work out the dotted rule's fields from the present costs of the bag's members."""
     bag, phase, count = m[dotted + Dotted.BAG], m[dotted + Dotted.PHASE], m[dotted + Dotted.COUNT]
     placeholders, separator = m[dotted + Dotted.PLACEHOLDERS], m[bag + BagRule.SEPARATOR]
+    spend(m, len(members_of(m, bag)))
     missing = missing_cost = available = 0
     cheapest, first = FAR, NO_BYTES
     for member in range(len(members_of(m, bag))):

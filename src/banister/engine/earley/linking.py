@@ -28,6 +28,7 @@ from banister.engine.runtime.bytesets import NO_BYTES, join_sets
 from banister.engine.runtime.heap import FAR, STACK, allocate, copy, push, push_pair, push_triple
 from banister.engine.runtime.jit import Words, entry, kernel
 from banister.engine.runtime.lists import keep, rows_of
+from banister.engine.runtime.progress import pause
 from banister.engine.runtime.tables import MISSING, recall, remember
 
 ROOT_RULE = 0  # The one field of a loaded grammar.
@@ -45,6 +46,7 @@ def _symbol(m: Words, grammar: int, reference: int) -> int:
 @kernel
 def _measure_dotted(m: Words, dotted: int) -> bool:
     """Bring its FIRST and SHORTEST up to date with its edges; True if they changed."""
+    pause(m, 2 + len(edges_of(m, dotted)))
     first, shortest = m[dotted + FIRST], m[dotted + SHORTEST]
     for edge in edges_of(m, dotted):
         length, after = cost(m, m[edge + Edge.SYMBOL]), m[edge + Edge.NEXT]
@@ -97,6 +99,7 @@ def follow_of(m: Words, grammar: int, symbol: int) -> int:
 @kernel
 def _add_follow(m: Words, grammar: int, symbol: int, first: int, ended_rule: int) -> bool:
     """Let `first` follow the symbol, and all that follows `ended_rule`; True if that is news."""
+    pause(m, 6)
     known = follow_of(m, grammar, symbol)
     follow = join_sets(m, join_sets(m, known, first), follow_of(m, grammar, ended_rule))
     return follow != known and remember(m, grammar, symbol, 0, follow) != 0
@@ -138,6 +141,7 @@ def link(m: Words, image: Words) -> int:
         m[rule + Rule.START] = dotted_rules + Dotted.FIELDS * image[3 + number]
     at = 3 + rule_count
     for dotted in range(dotted_rules, dotted_end, Dotted.FIELDS):
+        pause(m, 2)
         m[dotted + Dotted.RULE] = rules + Rule.SIZE * image[at]
         m[dotted + Dotted.FINAL] = image[at + 1]
         m[dotted + FIRST], m[dotted + SHORTEST] = NO_BYTES, 0 if image[at + 1] else FAR

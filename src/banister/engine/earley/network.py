@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 from itertools import chain
 
+from banister.deadlines import check_deadline
 from banister.engine.earley.dotted_rules import Role
 from banister.engine.earley.linking import link
 from banister.engine.lexer.nodes import Flag, Node
@@ -22,12 +23,10 @@ _TRIMMING_ROUNDS = 16  # Taking a rule for right-recursive costs some sharing, n
 
 def load_network(workspace: Workspace, network: "Network") -> tuple[int, bool]:
     """The loaded grammar's record, and whether any of its terminals looks ahead."""
-    with workspace.lock:
-        load_terminals(workspace, network.terminals)
-        nodes = {terminal: workspace.nodes[terminal] for terminal in network.terminals}
-        looks = any(workspace.words[node + Node.FLAGS] & Flag.LOOKS for node in nodes.values())
-        image = network.image(nodes, workspace.words)
-        return workspace.call(link, image), looks
+    nodes = dict(zip(network.terminals, load_terminals(workspace, network.terminals), strict=True))
+    m = workspace.words
+    looks = any(m[node + Node.FLAGS] & Flag.LOOKS for node in nodes.values())
+    return workspace.call(link, network.image(nodes, m)), looks
 
 
 class Network:
@@ -48,10 +47,8 @@ class Network:
         self.terminals: dict[Regex, None] = {}
         self._new_rule(Chain((rules.start,)))
         for rule, body in enumerate(self._queue):
+            check_deadline()
             self._add_rule(rule, body)
-
-    def __len__(self) -> int:
-        return len(self._edges)
 
     def _new_rule(self, body: Body) -> int:
         self._queue.append(body)
@@ -132,6 +129,7 @@ class Network:
                         self._skips[dotted].append(target)
         finals, all_edges = set(self._ends), list(self._edges)
         for dotted in self._skips:
+            check_deadline()
             reached = self._reached_by_skipping(dotted)
             all_edges[dotted] = [edge for other in reached for edge in self._edges[other]]
             if not self._ends.isdisjoint(reached):

@@ -14,6 +14,7 @@ from banister.engine.runtime.bytesets import has_byte
 from banister.engine.runtime.heap import FAR, STACK, allocate, copy, push, push_pair
 from banister.engine.runtime.jit import Words, kernel
 from banister.engine.runtime.lists import push_words, rows_of, sort_rows
+from banister.engine.runtime.progress import spend
 from banister.engine.runtime.tables import Family, intern
 
 NO_STATE = 0
@@ -49,6 +50,7 @@ def close_state(m: Words, base: int) -> int:
 @kernel
 def _start_terminals(m: Words, column: int, guard: int, byte: int) -> None:
     if has_byte(m, columns.next_bytes(m, column), byte):
+        spend(m, len(columns.expected(m, column)) // 4)
         for index in columns.expected(m, column):
             terminal = m[index]
             if can_start(m, terminal, byte):
@@ -61,6 +63,7 @@ def _start_terminals(m: Words, column: int, guard: int, byte: int) -> None:
 def read_byte(m: Words, base: int, byte: int) -> bool:
     """Move the threads on the stack above `base` over `byte`. False if none is left."""
     endings = m[STACK]
+    spend(m, endings - base)
     for thread in range(base, endings, 2):
         guard = guard_before(m, guard_of(m, m[thread]), byte)
         if guard != DEAD:

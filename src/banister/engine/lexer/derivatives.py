@@ -38,6 +38,7 @@ from banister.engine.runtime.bytesets import ALL_BYTES, has_byte
 from banister.engine.runtime.heap import FAR, STACK, allocate, new_stamp, push_pair
 from banister.engine.runtime.jit import Words, kernel
 from banister.engine.runtime.lists import keep, sort_rows
+from banister.engine.runtime.progress import spend
 from banister.engine.runtime.tables import (
     MISSING,
     PASSING,
@@ -169,6 +170,7 @@ def evaluate(m: Words, node: int, operation: int) -> int:
     while m[STACK] > base:
         top = m[STACK]
         task, task_operation = m[top - 2], m[top - 1]
+        spend(m, 2 + m[task])
         result = _attempt(m, task, task_operation)
         if result != MISSING:
             m[STACK] -= 2

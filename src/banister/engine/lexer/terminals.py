@@ -1,10 +1,11 @@
 """Loads regexes into a workspace, as a program that one kernel call turns into nodes."""
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from banister.deadlines import check_deadline
 from banister.engine import regex
 from banister.engine.lexer import builders
 from banister.engine.lexer.nodes import EPSILON, DfaEdge, DfaState, Kind, dfa_edges
@@ -12,6 +13,7 @@ from banister.engine.lexer.workspace import Workspace
 from banister.engine.runtime.bytesets import add_bytes, close_set, open_set
 from banister.engine.runtime.heap import FAR, STACK, allocate, push
 from banister.engine.runtime.jit import Words, entry, kernel
+from banister.engine.runtime.progress import pause, spend
 
 # An instruction is its kind, its number of operands and the operands. An operand that names a
 # regex is its node, or minus the place of the instruction that makes it, less one. In a
@@ -26,13 +28,14 @@ _KINDS = {
 }
 
 
-def load_terminals(workspace: Workspace, terminals: Iterable[regex.Regex]) -> None:
-    """Give each of `terminals` a node in `workspace.nodes`."""
-    loaded = workspace.nodes
+def load_terminals(workspace: Workspace, terminals: Collection[regex.Regex]) -> list[int]:
+    """The node of each of `terminals`."""
+    loaded = workspace.arena.nodes
     program = array("i")
     written: dict[regex.Regex, int] = {}
     pending = list(terminals)
     while pending:
+        check_deadline()
         current = pending[-1]
         if current in loaded or current in written:
             pending.pop()
@@ -46,10 +49,13 @@ def load_terminals(workspace: Workspace, terminals: Iterable[regex.Regex]) -> No
         written[current] = -1 - len(program)
         program.extend((kind, len(operands)))
         program.extend(operands)
+    results = array("i", program)
     if program:
-        results = array("i", program)
         workspace.call(_run, program, len(program), results)
-        loaded.update({part: results[-1 - place] for part, place in written.items()})
+    # The call may have moved, so the new nodes need not be in the arena of `loaded`.
+    made = {part: results[-1 - place] for part, place in written.items()}
+    workspace.arena.nodes.update(made)
+    return [made.get(terminal) or loaded[terminal] for terminal in terminals]
 
 
 def _parts(pattern: regex.Regex) -> Sequence[regex.Regex]:
@@ -120,6 +126,7 @@ def _automaton(m: Words, program: Words, start: int, end: int) -> int:
     while changed:
         changed = False
         for state in range(automaton + DfaState.SIZE * (size - 1), automaton - 1, -DfaState.SIZE):
+            spend(m, 1)
             for edge in dfa_edges(m, state):
                 target = automaton + DfaState.SIZE * m[edge + DfaEdge.TARGET]
                 if m[target + DfaState.DISTANCE] + 1 < m[state + DfaState.DISTANCE]:
@@ -159,4 +166,5 @@ def _run(m: Words, program: Words, length: int, results: Words) -> None:
     while at < length:
         end = at + 2 + program[at + 1]
         results[at] = _execute(m, program[at], program, at + 2, end, results)
+        pause(m, 0)
         at = end

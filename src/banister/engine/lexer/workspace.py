@@ -1,164 +1,139 @@
-"""The workspace: one heap that all grammars share, so that each builds on the others' work."""
+"""A workspace: one call's place in an arena, and the account of what it costs the others there.
 
-import mmap
-import os
-import sys
+A call that builds too much, or keeps the others waiting, moves to a copy of the arena. All its
+states keep their numbers there, no one else needs its lock, and it is freed with the call.
+"""
+
 import threading
-from array import array
+import time
+import weakref
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from typing import Any, TypeVar, cast
-from weakref import WeakKeyDictionary, WeakSet
+from typing import Any, TypeVar
 
-from banister.engine.lexer.builders import make_constants
-from banister.engine.regex import Regex
-from banister.engine.runtime import jit
-from banister.engine.runtime.heap import HEADER_WORDS, STACK, Full, Header
-from banister.engine.runtime.jit import Words, entry
-from banister.engine.runtime.tables import LASTING, PASSING, start_table
+from banister.deadlines import check_deadline
+from banister.engine.lexer.arenas import Arena
+from banister.engine.runtime.heap import STACK, Full, Header
+from banister.engine.runtime.memory import ADDRESSABLE, MB, Heap, memory_limit
 from banister.errors import LimitExceeded
 
 Result = TypeVar("Result")
 
-_WORDS_PER_MB = 1 << 18
-# Past this size new work moves to a new workspace; the old one goes with its last user.
-_RETIRING_WORDS = 192 * _WORDS_PER_MB
-_TABLE_SLOTS = 1 << 20
-_FIRST_MB = 256
-_SCRATCH_MB = 64
-_DEFAULT_LIMIT_MB = 512
-_ADDRESSABLE_MB = 4096
+_SHARE = 8  # A call may build one part in this many of its limit in a shared arena.
+# A kernel that cannot pause is stopped for a waiting thread after this many seconds. It keeps most
+# of what it has built, so it is tried again a few times before the call moves.
+_LONGEST_TURN = 0.012
+_MOST_LOST = 5 * _LONGEST_TURN
+_HANDOVER = 1e-4  # Locks are not fair: a waiting thread needs this long to wake and take one.
 
 
-def _limit_mb() -> int:
-    return min(
-        max(int(os.environ.get("BANISTER_MEMORY_MB", _DEFAULT_LIMIT_MB)), 64), _ADDRESSABLE_MB
-    )
+class _Again(Exception):
+    """The kernel was stopped, and is to be run again."""
 
 
-class Heap:
-    """A growing array of words. Its pages take memory only once they are written."""
+class Workspace:
+    __slots__ = ("__weakref__", "_inherited", "_lost", "_reference", "_spent", "arena", "cache")
 
-    def __init__(self, megabytes: int) -> None:
-        self.words: Any = memoryview(array("i", [0] * HEADER_WORDS))
-        self.words[Header.TOP] = HEADER_WORDS
-        self._resize(megabytes * _WORDS_PER_MB)
-
-    def _resize(self, size: int) -> None:
-        # Not NumPy, which asks for huge pages: the first touch of one can stall a mask for 4 ms.
-        try:
-            words = memoryview(mmap.mmap(-1, 4 * size, access=mmap.ACCESS_COPY)).cast("i")
-        except OSError as error:
-            wanted = f"the engine needs {size // _WORDS_PER_MB} MB more memory"
-            raise LimitExceeded(f"{wanted}, which the system refuses: {error.strerror}") from None
-        words[: self.words[Header.TOP]] = self.words[: self.words[Header.TOP]]
-        words[Header.SIZE] = size
-        words[STACK] = words[Header.STACK_BASE] = size - size // 8
-        self.words = words  # Last, so that an interrupt leaves the old array whole.
+    def __init__(self, arena: Arena, cache: dict[object, Any]) -> None:
+        self.arena = arena
+        self.cache = cache  # Python's answers about states, which hold only in this arena.
+        self._reference = weakref.ref(self)
+        self._spent, self._lost = 0, 0.0
+        self._inherited = 0  # The words of its own arena that others had built.
 
     @property
-    def megabytes_used(self) -> float:
-        return cast(int, self.words[Header.TOP]) / _WORDS_PER_MB
-
-    def grow(self) -> None:
-        limit = _limit_mb()
-        if len(self.words) >= limit * _WORDS_PER_MB:
-            raise LimitExceeded(
-                f"the automata and charts for this input need more than {limit} MB; "
-                "simplify the constraint, or raise the limit with BANISTER_MEMORY_MB"
-            )
-        self._resize(min(2 * len(self.words), limit * _WORDS_PER_MB))
+    def words(self) -> Any:
+        return self.arena.words
 
     def read(self, record: int) -> list[int]:
-        """The words of a list."""
-        return list(self.words[record + 1 :][: self.words[record]])
-
-
-class Workspace(Heap):
-    """Everything loaded and derived so far. All of it is a cache, and one lock guards it."""
-
-    def __init__(self) -> None:
-        jit.prepare()
-        super().__init__(min(_FIRST_MB, _limit_mb()))
-        self.lock = threading.RLock()
-        self.scratch = Heap(_SCRATCH_MB)
-        self.nodes: dict[Regex, int] = {}
-        self.loaded: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
-        self.call(_start)
-        with _switching:
-            _workspaces.add(self)
+        return self.arena.read(record)
 
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        """Run an entry on this heap, growing it until the entry has room."""
-        with self.lock:
-            try:
-                return function(self.words, *arguments)
-            except Full:
-                return self.retry(function, *arguments)
-
-    def retry(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        """Run an entry again that has just raised `Full`, while the lock is still held."""
+        """Run an entry on the arena's words, as often as it takes. It must be safe to repeat."""
         while True:
-            self.words[STACK] = self.words[Header.STACK_BASE]
-            if not self.words[Header.EXHAUSTED]:
-                raise Full  # It was the scratch heap.
-            self.words[Header.EXHAUSTED] = 0
-            self.grow()
-            with suppress(Full):
-                return function(self.words, *arguments)
+            arena = self.arena
+            if arena.is_wanted:
+                arena.is_wanted = False
+                time.sleep(_HANDOVER)
+            arena.callers += 1
+            try:
+                with arena.lock:
+                    if arena is not self.arena:
+                        continue  # A fork on another thread has moved.
+                    arena.holder, arena.held_since = self._reference, None
+                    try:
+                        return function(arena.words, *arguments)
+                    except BaseException as stop:
+                        m = arena.words
+                        is_full, m[Header.EXHAUSTED] = m[Header.EXHAUSTED], 0
+                        m[STACK] = m[Header.STACK_BASE]
+                        # A `Full` without that flag is the scratch heap's.
+                        if not isinstance(stop, (Full, _Again) if is_full else _Again):
+                            raise
+            finally:
+                arena.callers -= 1
+            self._make_way(len(m) if is_full else 0)
 
-    def grow_scratch(self) -> bool:
-        """Start the scratch heap again with more room, if the limit allows that."""
-        self.scratch.words[Header.TOP] = HEADER_WORDS  # Nothing in it is worth copying.
-        try:
-            self.scratch.grow()
-        except LimitExceeded:
-            return False
-        return True
+    def hear(self, may_pause: bool) -> None:
+        """The running kernel has worked for a few more milliseconds."""
+        check_deadline()
+        arena, now = self.arena, time.thread_time()
+        self._spent += arena.bill()
+        if self._has_outgrown():
+            raise _Again
+        since = arena.held_since or now
+        arena.held_since = None if may_pause else since
+        if arena.callers > 1 and may_pause:
+            self._pause()
+        elif arena.callers > 1:
+            arena.is_wanted = True
+            if arena.is_shared and now - since > _LONGEST_TURN:
+                self._lost += now - since
+                raise _Again
 
-    def trim_scratch(self) -> None:
-        """Give back the memory of a search that was unusually large."""
-        if len(self.scratch.words) > _SCRATCH_MB * _WORDS_PER_MB:
-            self.scratch = Heap(_SCRATCH_MB)
+    def _pause(self) -> None:
+        arena, words = self.arena, self.arena.words
+        threading.Condition(arena.lock).wait(_HANDOVER)
+        if self.arena.words is not words:
+            raise _Again
+        arena.holder, arena.held_since = self._reference, None
 
+    def _has_outgrown(self) -> bool:
+        return self.arena.is_shared and self._spent > memory_limit() // _SHARE
 
-_current: Workspace | None = None
-_workspaces: WeakSet[Workspace] = WeakSet()
-_switching = threading.RLock()
-_held_for_fork = ExitStack()
+    def _make_way(self, full_size: int) -> None:
+        """Grow or move after a kernel was stopped. `full_size` is 0 unless the heap was full."""
+        check_deadline()
+        arena = self.arena
+        limit = min(self._inherited + memory_limit(), ADDRESSABLE)
+        if self._has_outgrown() or (arena.is_shared and full_size >= limit):
+            arena.retire()  # So that what this call has left there goes too.
+            self._move()
+        elif arena.is_shared and self._lost > _MOST_LOST:
+            self._move()
+        elif full_size >= limit:
+            raise LimitExceeded(
+                f"the automata and charts for this input need more than {memory_limit() // MB} MB; "
+                "simplify the constraint, or raise the limit with BANISTER_MEMORY_MB"
+            )
+        elif full_size:
+            larger = Heap(min(2 * full_size, limit))
+            larger.touch(arena.used)
+            self.call(self._grow_into, larger)
 
+    def _grow_into(self, words: Any, larger: Heap) -> None:
+        if len(words) < len(larger.words):
+            larger.copy_from(words)
+            larger.words[Header.NUMBER] = words[Header.NUMBER]
+            self.arena.words = larger.words
 
-def current_workspace() -> Workspace:
-    global _current
-    with _switching:
-        # A regex held in `nodes` takes about as much memory as 64 words.
-        used = 0 if _current is None else _current.words[Header.TOP] + 64 * len(_current.nodes)
-        if _current is None or used > min(_RETIRING_WORDS, _current.words[Header.SIZE] * 3 // 4):
-            _current = Workspace()
-        return _current
+    def _move(self) -> None:
+        own = Arena(len(self.words))
+        own.touch(self.arena.used)
+        self.call(self._move_into, own)
 
-
-def _hold_locks() -> None:
-    """Wait until no thread is in a kernel. A child would get its half-done work, and its lock."""
-    _switching.acquire()
-    _held_for_fork.callback(_switching.release)
-    _held_for_fork.enter_context(jit.preparing)
-    for workspace in _workspaces:
-        _held_for_fork.enter_context(workspace.lock)
-
-
-if sys.platform != "win32":
-    _release = _held_for_fork.close
-    os.register_at_fork(before=_hold_locks, after_in_parent=_release, after_in_child=_release)
-
-
-@entry
-def _start(m: Words) -> None:
-    # The constants need fixed addresses and a table to be interned in, so the table comes second.
-    m[Header.TOP] = HEADER_WORDS + 256
-    # Growing it would stall one mask for tens of milliseconds, so it starts large.
-    start_table(m, LASTING, _TABLE_SLOTS)
-    start_table(m, PASSING, 1 << 14)
-    after_table, m[Header.TOP] = m[Header.TOP], HEADER_WORDS
-    make_constants(m)
-    m[Header.TOP] = after_table
+    def _move_into(self, words: Any, own: Arena) -> None:
+        if self.arena.is_shared and len(words) == len(own.words):
+            own.copy_from(words)
+            own.bill()
+            self._inherited = max(own.used - self._spent, 0)
+            self.arena, self.cache = own, self.cache.copy()

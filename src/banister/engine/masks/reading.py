@@ -18,6 +18,7 @@ from banister.engine.masks.union import write_mask
 from banister.engine.runtime.heap import FAR, STACK, bit, clear
 from banister.engine.runtime.jit import Words, entry, kernel
 from banister.engine.runtime.lists import push_words, rows_of
+from banister.engine.runtime.progress import is_due, pause
 from banister.engine.runtime.tables import Family, is_interned
 
 _SHORT = 32  # Fewer bytes are read one by one.
@@ -42,6 +43,10 @@ def _read(m: Words, state: int, text: bytes, start: int, end: int) -> int:
         if not read_byte(m, base, text[at]):
             return -at
         at += 1
+        if is_due(m):
+            state = close_state(m, base)
+            pause(m, 0)
+            base = push_words(m, state)
     return close_state(m, base)
 
 
@@ -105,28 +110,16 @@ def successors(m: Words, trie: int, state: int, mask: Words, out: Words) -> None
     """Write the state after each token of the mask."""
     for token in range(m[trie + Trie.TOKEN_COUNT]):
         if mask[token >> 5] & bit(token):
+            pause(m, 0)
             start, end = bytes_of(m, trie, token)
             out[token] = read_bytes(m, state, start, end) if start < end else NO_STATE
-
-
-@kernel
-def _fill(m: Words, trie: int, state: int, out: Words, start: int, width: int) -> bool:
-    if state == NO_STATE:
-        clear(out, start, width)
-        return False
-    write_mask(m, trie, state, out, start, width)
-    return is_accepting(m, state)
 
 
 @entry
 def fill_mask(m: Words, trie: int, state: int, out: Words, width: int) -> bool:
     """Write the mask of text tokens, and say whether the rules let the text end here."""
-    return _fill(m, trie, state, out, 0, width)
-
-
-@entry
-def fill_masks(
-    m: Words, tries: Words, states: Words, count: int, out: Words, width: int, may_end: Words
-) -> None:
-    for row in range(count):
-        may_end[row] = int(_fill(m, tries[row], states[row], out, row * width, width))
+    if state == NO_STATE:
+        clear(out, 0, width)
+        return False
+    write_mask(m, trie, state, out, width)
+    return is_accepting(m, state)

@@ -9,7 +9,7 @@ from banister.engine.lexer.nodes import DEAD, EPSILON
 from banister.engine.masks.trie import NO_TOKEN, Trie, TrieNode, nodes_of, twin_of
 from banister.engine.regex import MAX_CODE_POINT, characters
 from banister.engine.runtime.heap import FAR, STACK, allocate, bit, push, push_pair, push_triple
-from banister.engine.runtime.jit import Words, entry, kernel
+from banister.engine.runtime.jit import Words, kernel
 from banister.engine.runtime.lists import keep, push_words, rows_of, sort_rows
 from banister.engine.runtime.tables import MISSING, Family, intern, recall, remember
 
@@ -34,7 +34,7 @@ def slice_mask(m: Words, trie: int, length: int) -> int:
     return m[trie + Trie.SLICE_MASKS] + m[trie + Trie.MASK_WORDS] * min(length, LONGEST_COUNTED + 1)
 
 
-@entry
+@kernel
 def mark_slice(m: Words, trie: int, character: int) -> None:
     """Fill in the slice's masks, and each trie node's length in it."""
     words, path = m[trie + Trie.MASK_WORDS], m[STACK]

@@ -18,6 +18,7 @@ from banister.engine.runtime.heap import (
 )
 from banister.engine.runtime.jit import Constants, Words, entry, kernel
 from banister.engine.runtime.lists import end_of, keep, rows_of
+from banister.engine.runtime.progress import spend
 from banister.engine.runtime.tables import Family, intern
 
 NO_TOKEN = -1
@@ -92,7 +93,7 @@ def _close_nodes(m: Words, path: int, depth: int) -> None:
             m[parent + TrieNode.LOWER_HEIGHT] = max(m[parent + TrieNode.LOWER_HEIGHT], lower_height)
 
 
-@entry
+@kernel
 def build_trie(m: Words, data: bytes, ends: Words, count: int, order: Words, spelled: int) -> int:
     """Token i is `data[ends[i]:ends[i + 1]]`; `order` sorts the `spelled` ones that have bytes."""
     trie = allocate(m, Trie.SIZE)
@@ -150,6 +151,7 @@ def tokenise(m: Words, trie: int, text: bytes, length: int, out: Words) -> int:
     for start in range(length - 1, -1, -1):
         best = base + 2 * start
         m[best] = FAR
+        spend(m, 20)
         node = _child(m, first, last, text[start])
         end = start + 1
         while node != 0:

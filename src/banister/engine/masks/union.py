@@ -9,6 +9,7 @@ from banister.engine.runtime.bytesets import overlap
 from banister.engine.runtime.heap import STACK, bit, clear, new_stamp, push_pair
 from banister.engine.runtime.jit import Words, kernel
 from banister.engine.runtime.lists import keep, push_words, rows_of
+from banister.engine.runtime.progress import spend
 from banister.engine.runtime.tables import MISSING, recall, remember
 
 _STAMP = -1
@@ -43,6 +44,7 @@ def _find_splits(m: Words, trie: int, state: int) -> int:
     while at < m[STACK]:
         split, cont = m[at], m[at + 1]
         at += 2
+        spend(m, 4)
         exits = m[split + Split.EXITS]
         if exits == 0:
             exits = exits_of(m, trie, split, next_bytes(m, column_after(m, cont)))
@@ -65,8 +67,8 @@ def _find_splits(m: Words, trie: int, state: int) -> int:
 
 
 @kernel
-def write_mask(m: Words, trie: int, state: int, out: Words, start: int, width: int) -> None:
-    """Write the state's text tokens into the `width` words of `out` from `start`."""
+def write_mask(m: Words, trie: int, state: int, out: Words, width: int) -> None:
+    """Write the state's text tokens into the `width` words of `out`."""
     splits = recall(m, state, trie, 0)
     if splits == MISSING:
         splits = _find_splits(m, trie, state)
@@ -76,14 +78,14 @@ def write_mask(m: Words, trie: int, state: int, out: Words, start: int, width: i
         mask = m[split + Split.MASK]
         if mask != 0 and written == 0:
             for word in range(words):
-                out[start + word] = m[mask + word]
+                out[word] = m[mask + word]
             written = words
         elif mask != 0:
             for word in range(words):
-                out[start + word] |= m[mask + word]
-    clear(out, start + written, width - written)
+                out[word] |= m[mask + word]
+    clear(out, written, width - written)
     for index in rows_of(m, splits, 1):
         split = m[index]
         if m[split + Split.TOKENS] != 0:
             for at in rows_of(m, m[split + Split.TOKENS], 1):
-                out[start + (m[at] >> 5)] |= bit(m[at])
+                out[m[at] >> 5] |= bit(m[at])

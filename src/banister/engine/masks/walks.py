@@ -11,6 +11,7 @@ from banister.engine.runtime.bytesets import has_byte
 from banister.engine.runtime.heap import FAR, STACK, push_triple, reserve
 from banister.engine.runtime.jit import Constants, Words, kernel
 from banister.engine.runtime.lists import rows_of
+from banister.engine.runtime.progress import spend
 
 # A walk leaves rows of three on the stack: (guard, byte, trie node) for a token that leaves the
 # terminal before that node, and (INSIDE, state, token) for one that ends inside it.
@@ -92,7 +93,9 @@ def _walk_subtree(m: Words, root: int, path: int, follow: int, options: int) -> 
     """`path` holds the state and the baseline for each depth, up to date down to the root's."""
     node, end, exactly = root, m[root + TrieNode.SKIP], options & Walk.EXACT_STATES != 0
     skipped, wants_tokens = options // Walk.SLICE_SKIPPED, options & Walk.ONLY_EXITS == 0
+    visited = 0
     while node < end:
+        visited += 1
         if m[node + TrieNode.SLICE_LENGTH] <= skipped:
             node = m[node + TrieNode.SKIP]
             continue
@@ -118,6 +121,7 @@ def _walk_subtree(m: Words, root: int, path: int, follow: int, options: int) -> 
             continue
         m[above + 2], m[above + 3] = state, baseline
         node += TrieNode.SIZE
+    spend(m, visited)
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""An arena: one flat array of 32-bit words, by convention named `m`.
+"""A heap: one flat array of 32-bit words, by convention named `m`.
 
 Records are known by their address and are never freed. The end of the array is a stack for work in
 progress. A kernel that runs out of room raises `Full`; the caller grows the array and calls again.
@@ -12,24 +12,33 @@ class Full(Exception):
     """The heap has no room left."""
 
 
-STACK = 3  # The word of the header that holds the top of the stack.
-FREE_HEADER, HEADER_WORDS = 13, 48
+STACK = 1  # The word of the header that holds the top of the stack.
+FREE_HEADER, HEADER_WORDS = 19, 64
 
 FAR = 1 << 29  # A distance or count without bound. Three of them still fit a word.
 
 
 class Header(Constants):
-    TOP, STACK_BASE, SIZE, LAST_STAMP, EXHAUSTED = 1, 2, 4, 5, 6
+    """The words before TOP belong to the array, and the rest to its content."""
+
+    STACK_BASE, SIZE, EXHAUSTED, NUMBER, TOP, LAST_STAMP, CREDIT = range(2, 9)
 
 
 @kernel
-def allocate(m: Words, count: int) -> int:
-    """The address of `count` new words, all zero."""
+def claim(m: Words, count: int) -> int:
+    """The address of `count` new words, which hold anything."""
     address = m[Header.TOP]
     if address + count > m[Header.STACK_BASE]:
         m[Header.EXHAUSTED] = 1
         raise Full
     m[Header.TOP] = address + count
+    return address
+
+
+@kernel
+def allocate(m: Words, count: int) -> int:
+    """The address of `count` new words, all zero."""
+    address = claim(m, count)
     clear(m, address, count)
     return address
 

@@ -42,10 +42,20 @@ class Constants(metaclass=_Namespace):
 
 def kernel(function: Function) -> Function:
     """Compile `function` for use by other kernels."""
+    return _declare(function, numba_internals.caller(function, _signature(function)))
+
+
+def callback(function: Function) -> Function:
+    """Let kernels call `function`, which stays Python and takes integers. It may raise anything."""
+    _callbacks.add(function)
+    return _declare(function, numba_internals.python_caller(function))
+
+
+def _declare(function: Function, emit_call: Callable[..., Any]) -> Function:
     signature = _signature(function)
     typer = functools.wraps(function)(lambda *_: signature)
     extending.type_callable(function)(lambda _: typer)
-    extending.lower_builtin(function, *signature.args)(numba_internals.caller(function, signature))
+    extending.lower_builtin(function, *signature.args)(emit_call)
     return function
 
 
@@ -64,6 +74,8 @@ def long_entry(function: Function) -> Function:
 
 def prepare() -> None:
     """Load every entry from the disk cache, or compile it and say so."""
+    if not _unprepared:
+        return
     with preparing:
         notice = threading.Timer(3, print, [_COMPILING], {"file": sys.stderr})
         notice.start()
@@ -82,11 +94,14 @@ def prepare() -> None:
 _COMPILING = "banister: compiling the engine for this machine; later runs start at once"
 preparing = threading.Lock()
 _unprepared: list[tuple[Any, bool]] = []
+_callbacks: set[Any] = set()
 
 
 @functools.cache
 def _fingerprint(function: Any) -> str:
     """A hash of a kernel, and of each kernel and constant that it uses, wherever they come from."""
+    if function in _callbacks:
+        return f"{function.__module__}.{function.__name__}"
     code, scopes = function.__code__, [function.__globals__]
     own = code.co_code, code.co_consts, code.co_names, function.__annotations__
     digest = hashlib.sha256(_compiler_source() + repr(own).encode())

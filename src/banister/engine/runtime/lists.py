@@ -2,6 +2,7 @@
 
 from banister.engine.runtime.heap import STACK, allocate, copy, reserve
 from banister.engine.runtime.jit import Words, kernel
+from banister.engine.runtime.progress import spend
 
 
 @kernel
@@ -55,6 +56,7 @@ def sort_rows(m: Words, base: int, width: int) -> None:
     while gap > 0:
         for row in range(base + gap, top, width):
             at = row
+            spend(m, 1)
             while at - gap >= base and compare_rows(m, at - gap, at, width) > 0:
                 for word in range(at, at + width):
                     m[word], m[word - gap] = m[word - gap], m[word]

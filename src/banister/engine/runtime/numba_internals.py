@@ -4,6 +4,7 @@
   graph, which doubles the time of the first compile.
 - Its cache. `cache=True` watches only an entry's own file, so it would run stale code after a
   change in a callee, and it compiles again for each installation.
+- Its view of Python's C interface, to call back from a kernel. `objmode` needs reference counting.
 - The option `_nrt`. Without reference counting, an entry needs no runtime to be compiled first.
 
 pyproject.toml bounds Numba to the versions on which these have been tested.
@@ -17,7 +18,7 @@ from typing import Any
 
 import numba
 import platformdirs
-from numba.core import caching, codegen, compiler, cpu_options, registry
+from numba.core import caching, cgutils, codegen, compiler, cpu_options, registry
 
 
 class _LinkedOnly(codegen.JITCodeLibrary):  # type: ignore[misc]
@@ -48,6 +49,26 @@ def caller(function: Callable[..., Any], signature: Any) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         context.add_linking_libs([compiled().library])
         return context.call_internal(builder, compiled().fndesc, signature, arguments)
+
+    return emit
+
+
+def python_caller(function: Callable[..., None]) -> Callable[..., Any]:
+    """What emits a call of a Python function. It is found by name, so the code can be cached."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        python = context.get_python_api(builder)
+        gil = python.gil_ensure()
+        name = context.insert_const_string(builder.module, function.__module__)
+        module = python.import_module(name)
+        numbers = [python.long_from_longlong(argument) for argument in arguments]
+        result = python.call_method(module, function.__name__, numbers)
+        for owned in (result, module, *numbers):
+            python.decref(owned)
+        python.gil_release(gil)
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, result)):
+            context.call_conv.return_exc(builder)
+        return context.get_dummy_value()
 
     return emit
 

@@ -4,19 +4,25 @@ Equal lists that are interned have one address, so results can be remembered by 
 derived from such a record lie at negative offsets.
 """
 
-from banister.engine.runtime.heap import HEADER_WORDS, STACK, Header, allocate, clear, copy
+from banister.engine.runtime.heap import HEADER_WORDS, STACK, Header, allocate, claim, clear, copy
 from banister.engine.runtime.jit import Constants, Words, kernel
 from banister.engine.runtime.lists import end_of, keep
+from banister.engine.runtime.progress import spend
 
-LASTING, PASSING = 7, 10  # The tables in a heap's header. The second may be emptied at any time.
+LASTING, PASSING = 9, 14  # The tables in a heap's header. The second may be emptied at any time.
 MISSING = -1
 _INTERNED = -1  # No address is negative, so this key cannot clash with another use of the table.
+_GROWTH_STEP = 64  # Buckets.
 
 
 class Table(Constants):
-    """An open-addressing hash table. A bucket is a key of three words, and a value."""
+    """An open-addressing hash table. A bucket is a key of three words, and a value.
 
-    BUCKETS, CAPACITY, USED = range(3)
+    It grows a little with each store, since all at once would stall every caller of the heap.
+    PROGRESS counts up to CAPACITY while the LARGER table is cleared, and on while it is filled.
+    """
+
+    BUCKETS, CAPACITY, USED, LARGER, PROGRESS = range(5)
 
 
 class Family(Constants):
@@ -28,16 +34,16 @@ class Family(Constants):
 @kernel
 def start_table(m: Words, table: int, buckets: int) -> None:
     m[table + Table.BUCKETS] = allocate(m, 4 * buckets)
-    m[table + Table.CAPACITY], m[table + Table.USED] = buckets, 0
+    m[table + Table.CAPACITY] = buckets
+    m[table + Table.USED] = m[table + Table.LARGER] = m[table + Table.PROGRESS] = 0
 
 
 @kernel
-def _bucket(m: Words, table: int, a: int, b: int, c: int) -> int:
+def _bucket(m: Words, buckets: int, capacity: int, a: int, b: int, c: int) -> int:
     """The bucket that holds the key, or the empty one where it belongs."""
-    buckets, last = m[table + Table.BUCKETS], m[table + Table.CAPACITY] - 1
     index = (a * 0x1F3D5B79A4C1E87 + b * 0x2545F4914F6CDD1 + c * 0x369DEA0F31A53F9) >> 29
     while True:
-        bucket = buckets + 4 * (index & last)
+        bucket = buckets + 4 * (index & (capacity - 1))
         if m[bucket] == 0 or (m[bucket] == a and m[bucket + 1] == b and m[bucket + 2] == c):
             return bucket
         index += 1
@@ -46,27 +52,45 @@ def _bucket(m: Words, table: int, a: int, b: int, c: int) -> int:
 @kernel
 def look_up(m: Words, table: int, a: int, b: int, c: int) -> int:
     """What was stored under the key, or MISSING. `a` is never zero."""
-    bucket = _bucket(m, table, a, b, c)
+    bucket = _bucket(m, m[table + Table.BUCKETS], m[table + Table.CAPACITY], a, b, c)
     return MISSING if m[bucket] == 0 else m[bucket + 3]
 
 
 @kernel
-def _grow_table(m: Words, table: int) -> None:
-    old, count, used = m[table + Table.BUCKETS], m[table + Table.CAPACITY], m[table + Table.USED]
-    start_table(m, table, 2 * count)
-    m[table + Table.USED] = used
-    for bucket in range(old, old + 4 * count, 4):
-        if m[bucket] != 0:
-            copy(m, bucket, _bucket(m, table, m[bucket], m[bucket + 1], m[bucket + 2]), 4)
+def _copy_to_larger(m: Words, table: int, bucket: int) -> None:
+    larger, capacity = m[table + Table.LARGER], 2 * m[table + Table.CAPACITY]
+    copy(m, bucket, _bucket(m, larger, capacity, m[bucket], m[bucket + 1], m[bucket + 2]), 4)
+
+
+@kernel
+def _grow_a_little(m: Words, table: int, changed: int) -> None:
+    """Take the next step, after a store in the bucket `changed`."""
+    capacity, done = m[table + Table.CAPACITY], m[table + Table.PROGRESS]
+    if done < capacity:
+        clear(m, m[table + Table.LARGER] + 8 * done, 8 * _GROWTH_STEP)
+    else:
+        first = m[table + Table.BUCKETS] + 4 * (done - capacity)
+        _copy_to_larger(m, table, changed)
+        for bucket in range(first, first + 4 * _GROWTH_STEP, 4):
+            if m[bucket] != 0:
+                _copy_to_larger(m, table, bucket)
+    m[table + Table.PROGRESS] = done + _GROWTH_STEP
+    if done + _GROWTH_STEP == 2 * capacity:
+        m[table + Table.BUCKETS], m[table + Table.CAPACITY] = m[table + Table.LARGER], 2 * capacity
+        m[table + Table.LARGER] = m[table + Table.PROGRESS] = 0
 
 
 @kernel
 def store(m: Words, table: int, a: int, b: int, c: int, value: int) -> int:
-    if 2 * m[table + Table.USED] > m[table + Table.CAPACITY]:
-        _grow_table(m, table)
-    bucket = _bucket(m, table, a, b, c)
+    capacity = m[table + Table.CAPACITY]
+    is_growing = 2 * m[table + Table.USED] > capacity
+    if is_growing and m[table + Table.LARGER] == 0:
+        m[table + Table.LARGER] = claim(m, 8 * capacity)
+    bucket = _bucket(m, m[table + Table.BUCKETS], capacity, a, b, c)
     m[table + Table.USED] += m[bucket] == 0
     m[bucket], m[bucket + 1], m[bucket + 2], m[bucket + 3] = a, b, c, value
+    if is_growing:
+        _grow_a_little(m, table, bucket)
     return value
 
 
@@ -74,7 +98,13 @@ def store(m: Words, table: int, a: int, b: int, c: int, value: int) -> int:
 def empty_if_crowded(m: Words, table: int) -> None:
     if 3 * m[table + Table.USED] > m[table + Table.CAPACITY]:
         clear(m, m[table + Table.BUCKETS], 4 * m[table + Table.CAPACITY])
-        m[table + Table.USED] = 0
+        m[table + Table.USED] = m[table + Table.PROGRESS] = 0
+
+
+def words_spent(m: Words) -> int:
+    """The words in use. The lasting table grows by leaps, so it counts by its entries."""
+    capacity = m[LASTING + Table.CAPACITY] * (2 if m[LASTING + Table.LARGER] else 1)
+    return m[Header.TOP] - 8 * capacity + 16 * m[LASTING + Table.USED]
 
 
 @kernel
@@ -112,6 +142,7 @@ def is_interned(m: Words, address: int, family: int) -> bool:
 @kernel
 def intern(m: Words, base: int, family: int, fields: int) -> int:
     """The one record of `family` that holds the stack above `base`, which is popped."""
+    spend(m, 4 + (m[STACK] - base) // 4)
     count, digest, attempt = m[STACK] - base, _digest(m, base, m[STACK], family), family
     while True:
         record = recall(m, _INTERNED, digest, attempt)

@@ -11,6 +11,7 @@ from banister.engine.lexer.nodes import ALL, SHORTEST
 from banister.engine.runtime.heap import FAR, HEADER_WORDS, STACK, Header, allocate, clear
 from banister.engine.runtime.jit import Words, kernel, long_entry
 from banister.engine.runtime.lists import rows_of
+from banister.engine.runtime.progress import pause
 from banister.engine.runtime.tables import LASTING, start_table
 from banister.engine.search.agenda import derive, offer, put_back, step_kind, step_site, take
 from banister.engine.search.items import do_item, frozen_origin
@@ -25,6 +26,8 @@ IMPOSSIBLE, UNDECIDED = -1, -2
 _CROSSING_QUOTA = 10  # At the front and beyond.
 _FIRST_QUOTA = 32  # Where the search is stuck. It is divided by the distance from there.
 _TEXT_TURN = 12  # One task in this many comes from the queue of strings and comments.
+
+_ENTRY_COST = 8  # Of one chart entry, in the units of `pause`.
 
 _LEAP_MARGIN = 4  # The slots of a run that a leap leaves, in which to prepare for what follows.
 _PATIENCE = 2  # After this many slots without a gain, a sweep leaps.
@@ -105,6 +108,7 @@ def _best_priority(s: Words, site: int) -> int:
 @kernel
 def _work_on(m: Words, s: Words, at: int, quota: int, work_limit: int) -> None:
     site, in_slot = step_site(s, at), step_kind(s, at) >= Step.SLOT
+    pause(m, 1)
     if quota > 0 and _may_enter(s, site):
         enter(m, s, s[site + Site.WITNESS], at)
         s[site + Site.WITNESS] = 0
@@ -117,11 +121,12 @@ def _work_on(m: Words, s: Words, at: int, quota: int, work_limit: int) -> None:
         task = take(s, queue)
         if s[task + Task.DONE] or (in_slot and put_back(s, queue, task)):
             continue
-        s[task + Task.DONE], quota = 1, quota - 1
+        s[task + Task.DONE], quota, work = 1, quota - 1, s[Search.WORK]
         if s[task + Task.SORT] == Sort.ITEM:
             do_item(m, s, task)
         else:
             do_thread(m, s, task, at)
+        pause(m, _ENTRY_COST * (1 + s[Search.WORK] - work))
         if s[Search.FOUND] == 0 and _meets_witness(m, s, task, site):
             s[Search.FOUND] = task
     if s[site + Site.QUEUE] != 0 or s[site + Site.TEXT_QUEUE] != 0 or _may_enter(s, site):

@@ -10,6 +10,7 @@ from banister.engine.lexer.nodes import DEAD, EPSILON, Kind, Node, operands_of
 from banister.engine.runtime.heap import STACK, new_stamp, pop, push, push_pair, push_triple
 from banister.engine.runtime.jit import Constants, Words, kernel
 from banister.engine.runtime.lists import keep, rows_of
+from banister.engine.runtime.progress import spend
 from banister.engine.runtime.tables import MISSING, PASSING, look_up, recall, remember, store
 
 _MOST_PATHS = 1500  # A closure can be endless; the search goes on from the paths left open.
@@ -78,6 +79,7 @@ def closure_of(m: Words, start: int) -> int:
     _add_path(m, start, 0, 0, 0)
     path = base
     while path < m[STACK] and (path == base or m[STACK] - base < _MOST_PATHS * Path.SIZE):
+        spend(m, 20)
         if path > base and _is_needless(m, m[path + Path.STATE], stamp):
             m[path + Path.STATUS] = Status.NEEDLESS
         else:

@@ -10,6 +10,7 @@ from banister.engine.lexer.nodes import SHORTEST, Flag, Node
 from banister.engine.masks import reading
 from banister.engine.parser import Parser
 from banister.engine.runtime.heap import FAR, Full
+from banister.engine.runtime.memory import scratch_heap
 from banister.engine.search import chart
 from banister.engine.search.closures import Path
 from banister.engine.search.effort import Effort, Verdict, out_of_work, work_limit
@@ -122,23 +123,19 @@ def run_chart(
     parser: Parser, effort: Effort, trie: int, entry: Callable[..., int], given: tuple[Any, ...]
 ) -> list[int] | Verdict:
     """The list that a searching entry returns. The scratch heap grows until it has room."""
-    workspace = parser.workspace
-    with workspace.lock:
-        try:
-            while True:
-                s = workspace.scratch.words
-                s[Search.TRIE], s[Search.GRAMMAR] = trie, parser.grammar
-                s[Search.COMMENTS] = effort.comments
-                s[Search.RELAXED], s[Search.SUSPECTS] = effort.relax, effort.suspects
-                work, s[Search.SWALLOW_PRICE], s[Search.SWALLOW_LIMIT], s[Search.FOCUS] = effort[:4]
-                try:
-                    found = workspace.call(entry, s, *given, min(work, _MOST_WORK))
-                    return Verdict(found) if found < 0 else workspace.scratch.read(found)
-                except Full:
-                    if not workspace.grow_scratch():
-                        return Verdict.UNDECIDED
-        finally:
-            workspace.trim_scratch()
+    with scratch_heap() as scratch:
+        while True:
+            s = scratch.heap.words
+            s[Search.TRIE], s[Search.GRAMMAR] = trie, parser.grammar
+            s[Search.COMMENTS] = effort.comments
+            s[Search.RELAXED], s[Search.SUSPECTS] = effort.relax, effort.suspects
+            work, s[Search.SWALLOW_PRICE], s[Search.SWALLOW_LIMIT], s[Search.FOCUS] = effort[:4]
+            try:
+                found = parser.workspace.call(entry, s, *given, min(work, _MOST_WORK))
+                return Verdict(found) if found < 0 else scratch.heap.read(found)
+            except Full:
+                if not scratch.grow():
+                    return Verdict.UNDECIDED
 
 
 def _bytes_of_path(parser: Parser, path: int) -> list[int]:

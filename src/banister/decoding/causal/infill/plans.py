@@ -53,7 +53,6 @@ class InfillPlan(Plan):
             for grammar in self.grammars
         ]
         self.root = Node(HoleCursor(infillers, self.vocabulary, holes.per_hole, holes.per_hole))
-        self._matcher = self.grammars[0].matcher(self.vocabulary)
 
     def add_exits(self, node: Node, row: Row) -> None:
         """At an editor's limit, only the ways out of the hole stay open, if it can end there."""
@@ -95,7 +94,7 @@ class InfillPlan(Plan):
             return False
         fragment = self.given[cursor.hole + 1].encode()
         blanks = fragment[: len(fragment) - len(fragment.lstrip())]
-        matcher = self._matcher.moved_to(cursor.state)
+        matcher = cursor.matcher()
         matcher.advance_bytes(self.vocabulary.spell(tokens) + blanks)
         return blanks != fragment and matcher.in_comment()
 
