@@ -91,6 +91,7 @@ def test_the_users_columns_are_kept_and_the_fields_follow(extract, source, targe
 CLEAN = delimited(PEOPLE)
 HEADER, BODY = CLEAN.split("\r\n", 1)
 PLAIN = "id,name,note\n1,a b,c\n2,d,e\n"
+MARKDOWN = 'name,note\na,"A table:\n\n| name | note |"\n'
 
 
 @pytest.mark.parametrize(
@@ -103,6 +104,7 @@ PLAIN = "id,name,note\n1,a b,c\n2,d,e\n"
         (CLEAN, f"# Exported: Monday, 4 May, 2026\n{CLEAN}"),
         (CLEAN, f"From,a,b\nTo,c,d\n\n{CLEAN}"),
         (CLEAN, f"{HEADER}\n\n  \n{BODY},,\n,,"),
+        (MARKDOWN, MARKDOWN.replace(",", ";")),
         (PLAIN, PLAIN.replace(",", ", ")),
         (PLAIN, PLAIN.replace("\n", ",\n")),
         ('name,note\n"""a"" b","""c"\nd,e\n', 'name\tnote\n"a" b\t"c\nd\te\n'),
@@ -132,7 +134,7 @@ def test_one_column_under_another_spelling_of_its_name(run):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("in.csv", "id;nam\n1;a\n", 'no column "name", only "id", "nam"; did you mean {nam}?'),
+        ("in.csv", "id;nam\n1;a,b,c\n", 'no column "name", only "id", "nam"; did you mean {nam}?'),
         ("in.csv", "1,a\n2,name\n", 'no column "name"'),
         ("in.csv", "name,x,x\na,b,c\n", '2 columns are named "x"'),
         ("in.csv", "Name,NAME\na,b\n", 'any of the columns "Name", "NAME"'),

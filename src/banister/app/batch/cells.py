@@ -36,6 +36,8 @@ _STRING_OR_CONSTANT = re.compile(r'("(?:[^"\\]|\\.)*")|NaN|-?Infinity')
 def parse_object(line: str) -> dict[str, Any]:
     try:
         fields = json.loads(line)
+    except json.JSONDecodeError as error:
+        raise BadArgument(f"the row is not JSON: {error.msg} at column {error.colno}") from None
     except (ValueError, RecursionError) as error:
         raise BadArgument(f"the row is not JSON: {error}") from None
     if not isinstance(fields, dict):

@@ -15,6 +15,7 @@ from banister.decoding.options import BadArgument
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _HEADER_WITHIN = 50
+_REMARKS = ("# ", "sep=")
 # Bounds what a quote that is never closed can swallow.
 _LONGEST_CELL = 1 << 24
 
@@ -26,6 +27,16 @@ class _Header(NamedTuple):
     padded: bool
     """A blank follows each separator."""
     below_text: bool
+
+    @property
+    def is_lone(self) -> bool:
+        """One cell alone may be a title, or a whole line under the wrong separator."""
+        return _filled(self.names) == 1
+
+    @property
+    def rank(self) -> tuple[bool, bool, int]:
+        """The least is the likeliest to be the header."""
+        return self.names[0].startswith(_REMARKS), self.is_lone, self.line
 
 
 class Delimited:
@@ -50,26 +61,20 @@ class Delimited:
 
     def _readings(self, template: PromptTemplate) -> list[tuple[_Header, bool]]:
         """The ways to try: a header, and whether quotes enclose cells."""
-        possible = [list(self._possible_headers(separator)) for separator in _SEPARATORS]
-        if not any(possible):
+        possible = [each for mark in _SEPARATORS for each in self._possible_headers(mark)]
+        if not possible:
             raise BadArgument("it is empty, and a table needs a header")
-        # A lone cell may be a title, or a whole line under the wrong separator.
-        found = [
-            min(fitting, key=lambda header: _filled(header.names) == 1)
-            for headers in possible
-            if (fitting := [header for header in headers if template.fits(header.names)])
-        ]
-        wide = [header for header in found if _filled(header.names) > 1]
-        if len(wide) > 1:
-            kinds = " or by ".join(_SEPARATORS[header.separator] for header in wide)
+        possible.sort(key=lambda each: (each.rank, -_filled(each.names)))
+        fitting = [each for each in possible if template.fits(each.names)]
+        if not fitting:
+            template.bound(possible[0].names)  # Raises, and names what is missing.
+        best = [each for each in fitting if each.rank == fitting[0].rank]
+        if len(best) > 1 and not best[0].is_lone:
+            kinds = " or by ".join(_SEPARATORS[each.separator] for each in best)
             raise BadArgument(f"its columns could be separated by {kinds}; quote their names")
-        if not found:
-            headers = (header for headers in possible for header in headers)
-            template.bound(max(headers, key=lambda header: _filled(header.names)).names)
         # Many programs write tab-separated text with no quoting at all.
-        return [(header, True) for header in wide or found] + [
-            (header, False) for header in wide if header.separator == "\t"
-        ]
+        unquoted = [each for each in best if each.separator == "\t" and not each.is_lone]
+        return [(each, True) for each in best] + [(each, False) for each in unquoted]
 
     def _possible_headers(self, separator: str) -> Iterator[_Header]:
         """A row below one that is as full is data, unless an empty row parts the two."""
@@ -86,7 +91,7 @@ class Delimited:
                     yield _Header(separator, stripped.line_num, names, padded, below_text)
                 if not names:
                     fullest = 0
-                elif not names[0].startswith(("# ", "sep=")):
+                elif not names[0].startswith(_REMARKS):
                     fullest = max(fullest, _filled(names))
                 below_text |= bool(names)
         except csv.Error as error:

@@ -1,5 +1,6 @@
 """A job's input: which format it is in, and its rows, which can be read any number of times."""
 
+import codecs
 import os
 import re
 import shutil
@@ -90,7 +91,7 @@ def rereadable(path: str) -> Iterator[str]:
 
 def read_table(path: str, template: PromptTemplate | None, encoding: str | None = None) -> Table:
     """Raises, with a message that goes after the file's name, unless the whole file can be read."""
-    open_text = partial(_open_text, path, encoding or "utf-8-sig")
+    open_text = partial(_open_text, path, encoding or "utf-8")
     table: Table
     try:
         kind = _format_of(path, open_text)
@@ -115,7 +116,8 @@ def read_table(path: str, template: PromptTemplate | None, encoding: str | None 
 
 def _open_text(path: str, encoding: str) -> TextIO:
     try:
-        return open(path, encoding=encoding, newline="")
+        is_utf8 = codecs.lookup(encoding).name == "utf-8"
+        return open(path, encoding="utf-8-sig" if is_utf8 else encoding, newline="")
     except LookupError:
         raise BadArgument(f"there is no text encoding {encoding!r}") from None
 
@@ -128,7 +130,7 @@ def _format_of(path: str, open_text: Callable[[], TextIO]) -> str:
     for start, problem in _UNREAD_FORMATS.items():
         if re.match(start, head):
             raise BadArgument(f"it is {problem}")
-    if head.startswith(b"PAR1"):
+    if re.match(rb"PAR1[^ -~]", head):
         found = PARQUET
     elif named == PARQUET:
         raise BadArgument("it is not a Parquet file, though its name says so")

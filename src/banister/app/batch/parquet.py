@@ -39,9 +39,9 @@ class ParquetTable:
         try:
             self.schema = pq.read_schema(path)
             self.columns: list[str] = self.schema.names
-            for _ in self.batches():
+            for _ in self.rows():
                 pass
-        except (pa.ArrowException, OSError) as error:
+        except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
             raise BadArgument(f"it cannot be read as Parquet: {error}") from None
 
     def batches(self) -> Iterator[pa.RecordBatch]:

@@ -17,7 +17,7 @@ _ANSWER_FIELDS = {
     *("warnings", "shortened", "probabilities", "refused"),
 }
 # A spreadsheet computes a cell that starts so, unless it is a number.
-_FORMULA = re.compile(r"(?![+-]?[\d.,]*([eE][+-]?\d+|%)?\Z)\s*[=+@-]")
+_FORMULA = re.compile(r"(?![+-]?[\d.,]*([eE][+-]?\d+|%)?\Z)\s*[=+@＝＋＠－-]")
 # Such as a telephone number. It can call nothing, so among the user's cells it stays as it came.
 _ARITHMETIC = re.compile(r"[+-][\d .,()/-]*")
 
