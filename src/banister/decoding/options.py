@@ -36,6 +36,7 @@ class Options:
     show_schema: bool = True
     end_tokens: Sequence[int] = ()
     allow_cut: bool = False
+    keep_guesses: bool = False
     ordered: bool | None = None
     extra_keys: bool | None = None
     max_blanks: int | str | None = None
@@ -67,7 +68,7 @@ class Options:
         if self.check is not None and not callable(self.check):
             raise BadArgument("check must be a function of the finished text")
         require_plain("check", self.check)
-        for name in "allow_cut", "ordered", "extra_keys":
+        for name in "allow_cut", "keep_guesses", "ordered", "extra_keys":
             if getattr(self, name) not in (None, True, False):
                 raise BadArgument(f"{name} must be True or False, not {getattr(self, name)!r}")
         if self.max_blanks not in ("natural", "any"):

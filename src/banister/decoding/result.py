@@ -35,7 +35,9 @@ class Result:
     """For infilling, one text per hole."""
     reasoning: str = ""
     confidence: dict[str, float] = field(default_factory=dict)
-    """For JSON, the model's probability of each value among the valid ones, by JSON pointer."""
+    """How sure the model was of each JSON value, by pointer, or under "" of any other answer."""
+    valid_mass: float | None = field(default=None, compare=False)
+    """An estimate of the share of the model's probability that valid answers held."""
     prompt_tokens: int = 0
     cached_tokens: int = field(default=0, compare=False)
     """How many of those the back end did not have to read."""

@@ -10,17 +10,22 @@ from functools import partial
 from typing import ClassVar
 
 from banister.decoding.causal.backend import EMPTY, Backend, Contexts, Query
-from banister.decoding.causal.infill.cutting import SCORED_TOKENS, CuttingWalk, EditorWalk
+from banister.decoding.causal.infill.cutting import (
+    SCORED_TOKENS,
+    SMALL_VOCABULARY,
+    CuttingWalk,
+    EditorWalk,
+)
 from banister.decoding.causal.infill.editing import Editing
 from banister.decoding.causal.infill.fim import find_format
 from banister.decoding.causal.infill.holes import Holes
 from banister.decoding.causal.infill.plans import FimPlan, PlainPlan
-from banister.decoding.causal.methods.adaptive import SMALL_VOCABULARY, AdaptiveWalk
+from banister.decoding.causal.methods.adaptive import AdaptiveWalk
 from banister.decoding.causal.methods.adaptrack import AdapTrackWalk
 from banister.decoding.causal.methods.exact import ExactWalk
 from banister.decoding.causal.methods.mask import PASSES_PER_TOKEN, USUAL_TOKENS, Walk
 from banister.decoding.causal.methods.mending import UNDER_RULES
-from banister.decoding.causal.outcome import confidence, cut_at
+from banister.decoding.causal.outcome import confidence, cut_at, valid_mass
 from banister.decoding.causal.plan import AnswerPlan
 from banister.decoding.causal.reader import OutOfPasses, Reader
 from banister.decoding.causal.reasoning import marker_tokens, opens_reasoning, reason
@@ -28,7 +33,7 @@ from banister.decoding.causal.rows import Row
 from banister.decoding.causal.transcript import Transcript, relay
 from banister.decoding.causal.tree import Tree
 from banister.decoding.constraint import AllOf
-from banister.decoding.json_fields import cut_fields
+from banister.decoding.fields.places import cut_fields
 from banister.decoding.options import BadArgument, Options, require_text
 from banister.decoding.prompts import Prompter
 from banister.decoding.ranking import Tokens, score_answers
@@ -357,7 +362,8 @@ def _result(walk: Walk, task: Task[CausalOptions], passes: int) -> Result:
         shortened=shortened,
         cut=cut,
         fills=fills,
-        confidence=confidence(plan, path) if plan.is_json else {},
+        confidence=confidence(plan, path),
+        valid_mass=valid_mass(path),
         prompt_tokens=plan.contexts.lengths[plan.root.context]
         if task.fragments
         else len(task.prompt),

@@ -11,6 +11,8 @@ from banister.engine.masks.token_sets import TokenSet
 # What stands for the edge of a node that the model did not pick: one by which the grammar ends the
 # text, or one that writes the model's value in another spelling.
 FORCED, RESPELLED = -1, -2
+# Where this many tokens are allowed, text is free.
+WIDE = 1000
 
 
 class Node:

@@ -1,13 +1,15 @@
 """Reads a finished path: where it was cut, and how sure the model was."""
 
 import math
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
-from banister.decoding.causal.node import Node
+from banister.decoding.causal.node import WIDE, Node
 from banister.decoding.causal.plan import Plan
-from banister.decoding.json_fields import Place, spans
+from banister.decoding.fields.places import BLANKS, Place, spans
+from banister.decoding.sampling import NEVER, log_sum
 
 
 def offsets(plan: Plan, path: Sequence[Node]) -> list[int]:
@@ -43,12 +45,61 @@ def _same_but_for_blanks(data: bytes, offset: int, wanted: bytes) -> bool:
 
 
 def confidence(plan: Plan, path: Sequence[Node]) -> dict[str, float]:
-    """For each JSON scalar, the product of the shares of the tokens that spell it."""
-    starts = offsets(plan, path)
-    shares = [node.share_of_edge(parent) for parent, node in pairwise(path)]
+    """How sure the model was of each JSON scalar, or else of the whole answer."""
+    starts, data = offsets(plan, path), plan.data(path)
+    if plan.is_json:
+        return value_confidence(plan, path, starts, data)
+    return {
+        "": _combined([(parent, node.share_of_edge(parent)) for parent, node in pairwise(path)])
+    }
+
+
+def value_confidence(
+    plan: Plan, path: Sequence[Node], starts: Sequence[int], data: bytes
+) -> dict[str, float]:
+    """For the scalars in `data`, where `starts[i]` bytes lie before the token after `path[i]`."""
     found = {}
-    for pointer, start, end, is_scalar in spans(plan.data(path)):
-        first, last = max(0, bisect_right(starts, start) - 1), bisect_left(starts, end)
-        if is_scalar and last > first:
-            found[pointer] = math.exp(sum(shares[first:last]))
+    for pointer, start, end, is_scalar in spans(data):
+        # Only the next byte shows that a number has ended.
+        end += data[end - 1 : end].isdigit()
+        depths = range(max(0, bisect_right(starts, start) - 1), bisect_left(starts, end))
+        shares = [
+            (path[at], _pooled(plan, path[at], path[at + 1], start - starts[at], end - starts[at]))
+            for at in depths
+            if is_scalar and at + 1 < len(path)
+        ]
+        if shares:
+            found[pointer] = _combined(shares)
     return found
+
+
+def _pooled(plan: Plan, parent: Node, node: Node, start: int, end: int) -> float:
+    """The share of the tokens that write the same as `node`'s of the value from `start` to `end`.
+
+    They differ only in blanks before the value, or in what comes after it.
+    """
+    if node.index < 0:
+        return node.credit
+
+    def meaning(token: int) -> bytes:
+        data = plan.vocabulary.spell([token] if token >= 0 else [])
+        if start >= 0:
+            return data.lstrip(BLANKS)
+        return re.sub(rb"[\s,}\]]\Z", b"", data[:end]) if len(data) >= end else data
+
+    own, weights = meaning(node.token), parent.weights()
+    same = [w for token, w in zip(parent.tokens, weights, strict=False) if meaning(token) == own]
+    return min(0.0, log_sum(same) - log_sum(weights)) if max(same) > NEVER else NEVER
+
+
+def _combined(shares: Sequence[tuple[Node, float]]) -> float:
+    """Choices among listed words multiply. Free text counts by its least sure token alone."""
+    free = [share for parent, share in shares if parent.width >= WIDE]
+    return math.exp(sum(share for parent, share in shares if parent.width < WIDE) + min([0, *free]))
+
+
+def valid_mass(path: Sequence[Node]) -> float:
+    """The model's probability of the path over the method's, which estimates P(valid)."""
+    steps = ((parent, node.index) for parent, node in pairwise(path) if node.index >= 0)
+    ratios = (parent.logprobs[index] - max(parent.share(index), -1e4) for parent, index in steps)
+    return math.exp(min(0.0, sum(ratios)))

@@ -46,7 +46,7 @@ class Row(Protocol):
     @property
     def likeliest(self) -> int:
         """The token that free greedy decoding takes."""
-        return next(iter(self.top(_every_token(self.size), 1).tokens), 0)
+        return next(iter(self.top(every_token(self.size), 1).tokens), 0)
 
     def logprobs(self, tokens: Sequence[int]) -> list[float]:
         found: dict[int, float] = {}
@@ -144,8 +144,8 @@ class DenseRow(Row):
     def _load(self) -> None:
         if self._fetch is None:
             return
-        sampling, every_token = self._sampling, _every_token(self.size)
-        scores, blocks = np.ascontiguousarray(self._fetch()[: self.size]), len(every_token.words)
+        sampling, every = self._sampling, every_token(self.size)
+        scores, blocks = np.ascontiguousarray(self._fetch()[: self.size]), len(every.words)
         if len(scores) < 32 * blocks:
             scores = np.concatenate([scores, np.full(32 * blocks - len(scores), NEVER, np.float32)])
         self._scores: Any = scores.data
@@ -158,7 +158,7 @@ class DenseRow(Row):
         if self._scores[self._likeliest] > NEVER:
             if sampling.truncates:
                 self._truncate(scores)
-            self._log_total = math.log(self._mass(every_token, self._likeliest))
+            self._log_total = math.log(self._mass(every, self._likeliest))
         self._fetch = None
 
     def _truncate(self, scores: NDArray[np.float32]) -> None:
@@ -171,6 +171,6 @@ class DenseRow(Row):
 
 
 @cache
-def _every_token(size: int) -> TokenSet:
+def every_token(size: int) -> TokenSet:
     jit.prepare()
     return TokenSet.from_flags(np.ones(size, np.bool_))

@@ -20,7 +20,7 @@ from banister.decoding.causal.plan import Plan, whole_characters
 from banister.decoding.causal.reader import Reader
 from banister.decoding.causal.rows import Listing
 from banister.decoding.causal.speculation.drafts import Speculation
-from banister.decoding.json_fields import cut_fields
+from banister.decoding.fields.places import cut_fields
 from banister.decoding.result import cut_short
 from banister.decoding.sampling import NEVER, log_sum
 from banister.decoding.task import Work

@@ -10,7 +10,7 @@ from banister.decoding.diffusion.draft import Draft
 from banister.decoding.diffusion.logits import Draw
 from banister.decoding.diffusion.methods.forced import forced_text
 from banister.decoding.diffusion.problem import Problem
-from banister.decoding.json_fields import Place, cut_fields, spans
+from banister.decoding.fields.places import Place, cut_fields, spans
 from banister.decoding.options import BadArgument
 from banister.errors import LimitExceeded
 

@@ -18,6 +18,8 @@ from banister.decoding.sampling import NEVER
 from banister.decoding.task import Work
 
 SCORED_TOKENS = 8
+# With no more tokens than this, a fragment is likely enough for rejection to accept an exit.
+SMALL_VOCABULARY = 1024
 # An exit whose first token is less likely than this is scored only if there is no other.
 _PLAUSIBLE = math.log(1e-3)
 # A cut this likely is taken at once; a fair one, once the model has written on for a while.

@@ -94,7 +94,7 @@ class MendingWalk(ShorteningWalk, AdaptiveWalk):
     def refused(self, node: Node, index: int) -> None:
         token = node.tokens[index]
         cursor = self.plan.step(node, token)
-        if self._whole or isinstance(cursor, Refusal):
+        if self.whole or isinstance(cursor, Refusal):
             AdaptiveWalk.refused(self, node, index)
             return
         text = self.plan.text([*self.path, Node(cursor, token)])
@@ -114,7 +114,7 @@ class MendingWalk(ShorteningWalk, AdaptiveWalk):
         self.go_back(blamed - 1)
 
     def gives_up_early(self) -> bool:
-        return not self._whole and self._is_cramped()
+        return not self.whole and self._is_cramped()
 
 
 UNDER_RULES: dict[type[Walk], type[Walk]] = {

@@ -12,6 +12,7 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from banister.decoding.causal.cursors import Cursor
+from banister.decoding.causal.node import WIDE
 from banister.decoding.causal.plan import Plan
 from banister.engine.masks.token_sets import TokenSet
 
@@ -30,8 +31,7 @@ _KEYS_TRIED = 32
 # The most tokens remembered for one place, and the most places.
 _FOLLOWERS = 6
 _PLACES = 8192
-# Text is free where this many tokens are allowed.
-_FREE = 1000
+
 _WORD = re.compile(rb"[^\s\"'.,:;!?()\[\]{}]+")
 _KEY = re.compile(rb'"([^"]*)"\s*:[^:]*\Z')
 _AFTER_SEPARATOR = re.compile(rb"(?<=[:,])(?=.)")
@@ -103,7 +103,7 @@ class ClueFinder:
                 key = found[1]
         forced = cursor.forced()[:_GLIMPSE]
         state = hash((allowed.digest(), forced, key))
-        return Place(state, tokens, tail, key, forced, len(allowed) >= _FREE)
+        return Place(state, tokens, tail, key, forced, len(allowed) >= WIDE)
 
     def note(self, place: Place, token: int) -> None:
         """The walk took `token` here."""

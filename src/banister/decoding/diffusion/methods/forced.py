@@ -1,6 +1,6 @@
 """The text that a grammar leaves no choice about, and the usual tokens for it."""
 
-from banister.decoding.json_fields import Place
+from banister.decoding.fields.places import Place
 from banister.decoding.prompts import Prompter
 from banister.engine.matcher import Matcher
 

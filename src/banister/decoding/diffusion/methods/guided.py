@@ -16,7 +16,7 @@ from banister.decoding.diffusion.methods.adaptive import AdaptiveUnmasker, Fit
 from banister.decoding.diffusion.methods.forced import first_token, forced_text
 from banister.decoding.diffusion.methods.members import DoubtfulMembers
 from banister.decoding.diffusion.schedule import Quota
-from banister.decoding.json_fields import Place
+from banister.decoding.fields.places import Place
 
 # A draw is taken right after another of its pass if it is likely. If it is sure it may go in
 # anywhere, and the row after a run of draws that is sure as a whole counts as having seen them.

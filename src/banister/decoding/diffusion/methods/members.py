@@ -10,7 +10,7 @@ from contextlib import suppress
 from banister.decoding.diffusion.draft import Draft
 from banister.decoding.diffusion.logits import Draw
 from banister.decoding.diffusion.problem import Problem
-from banister.decoding.json_fields import Place, spans
+from banister.decoding.fields.places import Place, spans
 from banister.decoding.options import BadArgument
 
 

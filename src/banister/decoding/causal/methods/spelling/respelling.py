@@ -18,9 +18,10 @@ import numpy as np
 from banister.decoding.budget import Refusal
 from banister.decoding.causal.methods.spelling.scalars import END_MARK, Opening, Scalar, find_scalar
 from banister.decoding.causal.node import RESPELLED, Node
-from banister.decoding.causal.rows import Row
+from banister.decoding.causal.plan import Plan
+from banister.decoding.causal.rows import Row, every_token
 from banister.decoding.causal.tree import Tree
-from banister.decoding.json_fields import BLANKS, Place
+from banister.decoding.fields.places import BLANKS, Place
 from banister.decoding.options import BadArgument
 from banister.decoding.sampling import log_sum
 from banister.decoding.task import Work
@@ -32,7 +33,7 @@ _LONGEST_RUN = 40
 _COPYING = 0.01
 
 
-class _NoRoom(Exception):
+class NoRoom(Exception):
     """The budget is too small for the valid spelling."""
 
 
@@ -44,7 +45,7 @@ class Respeller:
         self._left_out: set[tuple[object, str]] = set()
 
     @cached_property
-    def _prompt(self) -> str:
+    def prompt(self) -> str:
         tokens = self._plan.contexts.tokens(self._plan.root.context)
         return self._plan.vocabulary.spell(tokens).decode(errors="ignore")
 
@@ -67,7 +68,7 @@ class Respeller:
             row = yield from self._tree.reader.row(context)
             drawn = row.draw(choices, self._rng.random()) if self._rng else row.top(choices, 1)
             tokens, logprobs = drawn.tokens, drawn.logprobs
-            if place and (place.in_object or not place.containers):
+            if place and (place.in_object or not place.container):
                 # Where the comma itself is refused, masking might have gone on with the digits.
                 masked = spell(node.tokens[:1]) if spell(own) == b"," else b""
                 if rest := self._rest_of_number(member + spell(own), row, masked):
@@ -83,12 +84,12 @@ class Respeller:
             if scalar.ended:
                 try:
                     return self._rewritten(path[start:], opening, scalar, logprob)
-                except _NoRoom:
+                except NoRoom:
                     node.crowded_out = own[0]
                     break
             logprob += logprobs[0]
             context = plan.contexts.extend(context, tokens)
-            choices = TokenSet.from_flags(np.ones(row.size, np.bool_))
+            choices = every_token(row.size)
         return []
 
     def splits_a_number(self, path: Sequence[Node]) -> bool:
@@ -107,7 +108,7 @@ class Respeller:
         if not (number := re.search(rb"(?<![\d,.])\d[\d,]*,\Z", data)):
             return b""
         pattern = rf"(?<![\d,.]){number[0].decode()}((?:\d\d\d?,)*\d{{3}}(?:\.\d+)?)"
-        rests = {rest.encode() for rest in re.findall(pattern, self._prompt)}
+        rests = {rest.encode() for rest in re.findall(pattern, self.prompt)}
         chances = {}
         for rest in sorted(rests):
             starts = [rest[:end] for end in (1, 2, 3)]
@@ -125,7 +126,7 @@ class Respeller:
         def writing(value: bytes) -> list[Node]:
             return self._writing(path, (opening.head + value)[len(opening.given) :], logprob)
 
-        if (spelling := opening.spelling(scalar, self._prompt)) is not None:
+        if (spelling := opening.spelling(scalar, self.prompt)) is not None:
             # The model picks the token that ends the value, which may hold more than a quote.
             quote = b'"' if opening.is_json and spelling.startswith(b'"') else b""
             enders = quote or (b",}]" + BLANKS) * opening.is_json
@@ -135,7 +136,7 @@ class Respeller:
             return self._without_member(
                 path, opening.head.removesuffix(scalar.head.encode()), scalar
             )
-        start = opening.start(scalar, self._prompt)
+        start = opening.start(scalar, self.prompt)
         nodes = writing(start) if start else []
         # Where the model stands at that start already, it has nothing to add.
         return nodes if nodes and nodes[-1].index == RESPELLED else []
@@ -170,19 +171,10 @@ class Respeller:
             data = data[len(piece) :]
         dropped = range(len(nodes), len(path))
         logprob += sum(path[depth].share_of_edge(path[depth - 1]) for depth in dropped)
-        try:
-            tokens = self._plan.prompter.encode_text(data.decode())
-        except (BadArgument, UnicodeDecodeError):
-            return []
-        for token in tokens:
-            if (cursor := nodes[-1].cursor.step(token)) is Refusal.TOO_LONG:
-                raise _NoRoom
-            if isinstance(cursor, Refusal) or cursor.done:
-                return []
-            context = self._plan.contexts.child(nodes[-1].context, token)
-            nodes.append(Node(cursor, token, RESPELLED, context))
-            nodes[-1].credit, logprob = logprob, 0.0
-        return nodes
+        if not (added := spelling_nodes(self._plan, nodes[-1], data)):
+            return [] if data else nodes
+        added[0].credit = logprob
+        return nodes + added
 
     def _ending(self, last: Node, enders: bytes) -> Node:
         """A twin of `last` whose only ways on are an end token, or start with one of `enders`."""
@@ -192,6 +184,23 @@ class Respeller:
             flags[self._plan.prompter.starting_with(bytes([ender]))] = True
         node.open_tokens = TokenSet.from_flags(flags & self._plan.allowed(last).flags())
         return node
+
+
+def spelling_nodes(plan: Plan, node: Node, data: bytes) -> list[Node]:
+    """Nodes after `node` that write `data`, or none if the constraint refuses it."""
+    try:
+        tokens = plan.prompter.encode_text(data.decode())
+    except (BadArgument, UnicodeDecodeError):
+        return []
+    nodes = []
+    for token in tokens:
+        if (cursor := node.cursor.step(token)) is Refusal.TOO_LONG:
+            raise NoRoom
+        if isinstance(cursor, Refusal) or cursor.done:
+            return []
+        node = Node(cursor, token, RESPELLED, plan.contexts.child(node.context, token))
+        nodes.append(node)
+    return nodes
 
 
 def _twin(node: Node) -> Node:

@@ -15,7 +15,7 @@ from banister.decoding.causal.methods.spelling.readings import (
     readings,
     refolded,
 )
-from banister.decoding.json_fields import Place
+from banister.decoding.fields.places import Place
 
 # Stands for an end token.
 END_MARK = "\0"
@@ -60,7 +60,7 @@ def find_scalar(member: str, place: Place | None) -> Scalar | None:
         except ValueError:  # The escape may be unfinished.
             return None if quoted["end"] else Scalar(head[0], head[1], "", True, False)
         return Scalar(head[0], head[1], text.strip(), True, bool(quoted["end"]))
-    is_item = place.containers and not place.in_object and rest[:1] not in "$€£"
+    is_item = place.container and not place.in_object and rest[:1] not in "$€£"
     bare = (_BARE_ITEM if is_item else _BARE).match(rest)
     if bare is None or (bare["end"] and not bare["text"]):
         return None
@@ -97,10 +97,12 @@ class Opening:
         return None
 
     def start(self, scalar: Scalar, prompt: str) -> bytes | None:
-        """The start of a date or time that the model has not given in full."""
+        """The start of a date, a time or a listed string that the model has not given in full."""
         if not self.is_json or self._takes_any_string():
             return None
         starts = moment_starts(whole_mention(scalar.text, prompt) or scalar.text)
+        if not scalar.quoted and self.takes(_encoded(f"{scalar.text} ", True)):
+            starts = iter([scalar.text])
         return next(filter(self.takes, (_encoded(each, True) for each in starts)), None)
 
     def _spellings(self, scalar: Scalar, prompt: str) -> Iterator[bytes]:

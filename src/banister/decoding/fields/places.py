@@ -3,18 +3,28 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 _QUOTE, _BACKSLASH, _COLON, _COMMA = b'"\\:,'
 BLANKS = b" \t\r\n"
 _LEXEME = re.compile(rb'"(?:[^"\\]|\\.)*"|[{}\[\],:]|[^\s{}\[\],:"]+')
 
 
+class Container(NamedTuple):
+    """An open object or array. A later one is the greater."""
+
+    start: int
+    is_object: bool
+    outer: "Container | None"
+
+    def __hash__(self) -> int:
+        return self.start
+
+
 class Place(NamedTuple):
     """A position in a JSON text."""
 
-    containers: Any = None
-    """None, or a pair: whether the innermost container is an object, and the ones around it."""
+    container: Container | None = None
     at_key: bool = False
     letters: int = -1
     """How many bytes of the open string have been written; -1 outside a string."""
@@ -23,14 +33,15 @@ class Place(NamedTuple):
     """How many bytes of the open scalar value have been written; -1 after a bare one's comma."""
     member: int = 0
     """How many bytes have been written since a value ended or a container began."""
+    size: int = 0
 
     @property
     def in_object(self) -> bool:
-        return bool(self.containers and self.containers[0])
+        return bool(self.container and self.container.is_object)
 
     def after(self, data: bytes) -> "Place":
-        containers, at_key, letters, escaped, scalar, member = self
-        for byte in data:
+        container, at_key, letters, escaped, scalar, member, size = self
+        for offset, byte in enumerate(data, size):
             # Only the next byte shows that a comma was not a separator within a number.
             scalar, member = (0, 2) if scalar < 0 else (scalar, member + 1)
             if letters >= 0:
@@ -42,18 +53,18 @@ class Place(NamedTuple):
                 letters, scalar = 0, int(not at_key)
             elif byte in b"{[":
                 at_key, member = byte == ord("{"), 0
-                containers = at_key, containers
+                container = Container(offset, at_key, container)
             elif byte in b"}]":
-                containers, at_key, scalar, member = containers and containers[1], False, 0, 0
+                container, at_key, scalar, member = container and container.outer, False, 0, 0
             elif byte in (_COLON, _COMMA):
-                at_key = byte == _COMMA and bool(containers and containers[0])
+                at_key = byte == _COMMA and bool(container and container.is_object)
                 if scalar:
                     scalar, member = (-1, member) if at_key else (0, 1)
             elif byte not in BLANKS:
                 scalar += 1
             elif scalar:
                 scalar, member = 0, 1
-        return Place(containers, at_key, letters, escaped, scalar, member)
+        return Place(container, at_key, letters, escaped, scalar, member, size + len(data))
 
     def without_blanks(self, data: bytes) -> bytes:
         """`data`, which follows this place, without the blanks that lie outside strings."""
