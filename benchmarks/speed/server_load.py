@@ -16,7 +16,9 @@ import statistics
 import sys
 import time
 from collections import Counter
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import httpx
@@ -28,6 +30,8 @@ from banister.app.server.settings import Settings
 from benchmarks.common.reciter import reciter
 
 CHAT = "/v1/chat/completions"
+SPAWN = multiprocessing.get_context("spawn")
+ANSWER = '{"name": "Bo", "age": 9, "city": "Oslo"}'
 NAMES = ["Ada", "Bo", "Chidi", "Dana", "Emil", "Farah", "Goro", "Hana"]
 CITIES = ["Oslo", "Lima", "Accra", "Hanoi", "Perth"]
 MALFORMED = [
@@ -40,14 +44,27 @@ MALFORMED = [
 ]
 
 
-def serve(model_name: str | None, listener: socket.socket) -> None:
-    model = (
-        banister.load(model_name)
-        if model_name
-        else reciter('{"name": "Bo", "age": 9, "city": "Oslo"}')
-    )
+def load_model(name: str | None) -> banister.Model:
+    return banister.load(name) if name else reciter(ANSWER)
+
+
+def serve(listener: socket.socket, make_model: Callable[..., banister.Model], *arguments) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    serve_on(listener, model, Settings())
+    serve_on(listener, make_model(*arguments), Settings())
+
+
+@contextmanager
+def served(make_model: Callable[..., banister.Model], *arguments) -> Iterator["Load"]:
+    """A server with the default settings, in a process of its own."""
+    with listen(Settings(port=0)) as listener:
+        load = Load(address_of(listener))
+        server = SPAWN.Process(target=serve, args=(listener, make_model, *arguments))
+        server.start()
+    try:
+        yield load
+    finally:
+        server.terminate()
+        server.join()
 
 
 def chat(prompt: str, **fields) -> dict:
@@ -193,17 +210,8 @@ def main() -> None:
     parser.add_argument("--requests", type=int, default=200)
     parser.add_argument("--clients", type=int, default=16)
     arguments = parser.parse_args()
-    with listen(Settings(port=0)) as listener:
-        load = Load(address_of(listener))
-        server = multiprocessing.get_context("spawn").Process(
-            target=serve, args=(arguments.model, listener)
-        )
-        server.start()
-    try:
+    with served(load_model, arguments.model) as load:
         sys.exit(not measure(load, arguments.requests, arguments.clients, not arguments.model))
-    finally:
-        server.terminate()
-        server.join()
 
 
 if __name__ == "__main__":
