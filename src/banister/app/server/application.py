@@ -127,7 +127,11 @@ def address_of(listener: socket.socket) -> str:
 
 def create_server(model: Model, settings: Settings) -> uvicorn.Server:
     config = uvicorn.Config(
-        create_app(model, settings), log_level="warning", timeout_graceful_shutdown=5
+        create_app(model, settings),
+        log_level="warning",
+        timeout_graceful_shutdown=5,
+        # Longer than clients keep an idle connection, or one would be reset as it is used again.
+        timeout_keep_alive=75,
     )
     return uvicorn.Server(config)
 
