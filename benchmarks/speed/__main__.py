@@ -28,7 +28,8 @@ PARTS = {
 
 def machine():
     loop = min(timeit.repeat("sum(i * i % 7 for i in range(1_000_000))", number=1, repeat=5))
-    packages = ", ".join(f"{name} {version(name)}" for name in ("numba", "llguidance", "xgrammar"))
+    names = "numba", "llguidance", "glrmask", "xgrammar"
+    packages = ", ".join(f"{name} {version(name)}" for name in names)
     return (
         f"Measured on {platform.machine()} with Python {platform.python_version()}, {packages}. "
         f"`sum(i * i % 7 for i in range(1_000_000))` takes {1e3 * loop:.0f} ms there."

@@ -1,6 +1,7 @@
-"""Masks and schema compiles, beside llguidance and XGrammar in the same run."""
+"""Masks and schema compiles, beside llguidance, GLRMask and XGrammar in the same run."""
 
 import json
+from typing import NamedTuple
 
 import llguidance
 import llguidance.numpy
@@ -67,6 +68,33 @@ class LLGuidance:
         return fill, matcher.consume_token, matcher
 
 
+class GLRMask:
+    """With its defaults: it compiles every mask ahead."""
+
+    name = "GLRMask"
+
+    def __init__(self, vocabulary, _):
+        import glrmask
+
+        self.library = glrmask
+        tokens = {index: token for index, token in enumerate(vocabulary.tokens) if token}
+        self.vocabulary = glrmask.Vocab.from_id_to_bytes(tokens)
+        self.mask = np.zeros(vocabulary.mask_words, np.int32)
+        self.compile({"type": "string"})
+
+    def compile(self, schema):
+        try:
+            return self.library.Grammar.from_json_schema(json.dumps(schema)).compile(
+                self.vocabulary
+            )
+        except ValueError:
+            return None
+
+    def start(self, grammar):
+        state, mask = grammar.start(), self.mask
+        return lambda: state.fill_mask(mask), state.commit_token, state
+
+
 class XGrammar:
     name = "XGrammar"
 
@@ -103,53 +131,79 @@ def follow(fill, advance, tokens, clock):
     return times
 
 
-def run_schema(engine, schema, tokens, clock):
-    """Seconds to the first mask, and for each token when cold and when seen before."""
+class Run(NamedTuple):
+    """Seconds from a new schema to its first mask, and for each token of three answers."""
+
+    first_mask: float
+    new: list[float]
+    second: list[float]  # Another instance, if there is one.
+    repeated: list[float]
+
+    @property
+    def first_answer(self):
+        return self.first_mask + sum(self.new)
+
+
+def run_schema(engine, schema, texts, clock):
     start = clock()
     grammar = engine.compile(schema)
     if grammar is None:
         return None
     fill, advance, _ = engine.start(grammar)
     fill()
-    first = clock() - start
-    cold = follow(fill, advance, tokens, clock)
-    return cold and (first, cold, follow(*engine.start(grammar)[:2], tokens, clock))
+    first_mask = clock() - start
+    times = [follow(fill, advance, texts[0], clock)]
+    for tokens in texts[1] if len(texts) > 1 else [], texts[0]:
+        times.append(follow(*engine.start(grammar)[:2], tokens, clock))
+    return None if None in times else Run(first_mask, *times)
 
 
 def instances(settings, encode):
+    """Each schema, with the tokens of its distinct valid instances."""
     for row in settings.rows("schemas.jsonl")[: settings.most]:
         valid = [test["data"] for test in row["tests"] if test["valid"]]
-        if valid:
-            yield row["schema"], encode(json.dumps(valid[0], ensure_ascii=False))
+        if texts := dict.fromkeys(json.dumps(data, ensure_ascii=False) for data in valid):
+            yield row["schema"], list(map(encode, texts))
 
 
-def schemas(settings, xgrammar_schemas=20):
-    """Each schema is new to each engine. Only those that both main engines follow are counted."""
+def runs_side_by_side(settings, vocabulary, encode, xgrammar_schemas):
+    """Each schema is new to each engine. Only those that the first three follow are counted."""
+    main = [kind(vocabulary, encode) for kind in (Banister, LLGuidance, GLRMask)]
+    xgrammar = XGrammar(vocabulary, encode) if xgrammar_schemas else None
+    runs = {engine.name: [] for engine in [*main, xgrammar] if engine}
+    for schema, texts in instances(settings, encode):
+        results = {each.name: run_schema(each, schema, texts, settings.clock) for each in main}
+        if all(results.values()):
+            # XGrammar takes seconds over some schemas, so it gets only the first few.
+            if len(runs[Banister.name]) < xgrammar_schemas:
+                results[XGrammar.name] = run_schema(xgrammar, schema, texts, settings.clock)
+            for name, run in results.items():
+                runs[name] += [run] if run else []
+    return runs
+
+
+def schema_tables(settings, vocabularies, xgrammar_schemas):
     masks, firsts = [], []
-    for vocabulary, encode in (large_vocabulary(), (small_vocabulary()[0], encode_small)):
-        kinds = [Banister, LLGuidance, *[XGrammar] * bool(xgrammar_schemas)]
-        engines = [kind(vocabulary, encode) for kind in kinds]
-        runs = {engine: [] for engine in engines}
-        for schema, tokens in instances(settings, encode):
-            results = [run_schema(e, schema, tokens, settings.clock) for e in engines[:2]]
-            if all(results):
-                # XGrammar takes seconds over some schemas, so it gets only the first few.
-                if len(runs[engines[0]]) < xgrammar_schemas:
-                    results.append(run_schema(engines[2], schema, tokens, settings.clock))
-                for engine, result in zip(engines, results, strict=False):
-                    runs[engine] += [result] if result else []
-        for engine, results in runs.items():
-            first, cold, warm = zip(*results, strict=True)
-            label = [f"{len(vocabulary):,}", engine.name, len(results)]
-            cold, warm = (summary(np.concatenate(times), 1e-6) for times in (cold, warm))
-            masks.append([*label, *cold, *warm[1:]])
-            firsts.append([*label, *summary(first, 1e-3)])
-    label = ["Vocabulary", "Engine", "Schemas"]
-    times = ["Median", "Mean", "p99"]
+    for vocabulary, encode in vocabularies:
+        for name, runs in runs_side_by_side(settings, vocabulary, encode, xgrammar_schemas).items():
+            first_masks, *answers = zip(*runs, strict=True)
+            new, second, repeated = (summary(np.concatenate(each), 1e-6) for each in answers)
+            label = [f"{len(vocabulary):,}", name, len(runs)]
+            masks.append([*label, *new, *second[1:], *repeated[1:]])
+            whole = summary([run.first_answer for run in runs], 1e-3)
+            firsts.append([*label, *summary(first_masks, 1e-3), *whole[:2]])
+    columns = ["Vocabulary", "Engine", "Schemas", "Median", "Mean", "p99"]
+    later = ["Second mean", "Second p99", "Warm mean", "Warm p99"]
+    whole = ["Whole answer median", "Whole answer mean"]
     return [
-        Table("JSON mask plus advance (µs)", [*label, *times, "Warm mean", "Warm p99"], masks),
-        Table("Schema to first mask (ms)", [*label, *times], firsts),
+        Table("JSON mask plus advance (µs)", [*columns, *later], masks),
+        Table("Schema to first mask (ms)", [*columns, *whole], firsts),
     ]
+
+
+def schemas(settings):
+    vocabularies = large_vocabulary(), (small_vocabulary()[0], encode_small)
+    return schema_tables(settings, vocabularies, xgrammar_schemas=20)
 
 
 def batch(settings):
@@ -157,7 +211,7 @@ def batch(settings):
     vocabulary, encode = large_vocabulary()
     ours, theirs = Banister(vocabulary, encode), LLGuidance(vocabulary, encode)
     rows, rounds = [], 10
-    for schema, tokens in instances(settings, encode):
+    for schema, [tokens, *_] in instances(settings, encode):
         grammars = ours.compile(schema), theirs.compile(schema)
         if grammars[0] and len(tokens) > 2 * rounds:
             pair = [e.start(g)[1:] for e, g in zip((ours, theirs), grammars, strict=True)]

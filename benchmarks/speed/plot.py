@@ -3,7 +3,13 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-COLOURS = {"Banister": "#1f6feb", "llguidance": "#d29922", "XGrammar": "#8b949e", "EPIC": "#d29922"}
+COLOURS = {
+    "Banister": "#1f6feb",
+    "llguidance": "#d29922",
+    "GLRMask": "#2da44e",
+    "XGrammar": "#8b949e",
+    "EPIC": "#d29922",
+}
 
 
 def bars(axes, groups, series, title):
