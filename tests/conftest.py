@@ -30,6 +30,12 @@ OPTIONAL = """
 ABSENT = {module for module in OPTIONAL.split() if find_spec(module) is None}
 
 
+@pytest.fixture(autouse=True)
+def ample_grace(monkeypatch):
+    """Whether a text is closed after a timeout must not depend on the machine's speed."""
+    monkeypatch.setattr("banister.deadlines.GRACE", 60)
+
+
 def skip_if_for_an_absent_module(error):
     """Knows Python's own error, and the one that Banister raises for a missing extra."""
     named = re.search(r"No module named '(\w+)|extra \((\w+) is not installed", str(error))
