@@ -17,7 +17,7 @@ from banister.decoding.diffusion.events import Snapshot
 from banister.decoding.diffusion.logits import SlotLogits
 from banister.decoding.model import Model, Stream
 from banister.decoding.options import BadArgument
-from banister.decoding.result import Added, Done, Event, Result, Settled, Withdrawn
+from banister.decoding.result import Added, Done, Event, Result, Settled, TokenLogprob, Withdrawn
 from banister.decoding.sampling import Sampling
 from banister.decoding.tokenizer import Tokenizer
 from banister.engine.canvas.canvas import Canvas
@@ -74,6 +74,7 @@ __all__ = [
     "SlotLogits",
     "Snapshot",
     "Stream",
+    "TokenLogprob",
     "TokenSet",
     "Tokenizer",
     "Unsatisfiable",

@@ -1,11 +1,13 @@
 """The calls that every model answers, whichever way it decodes."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
+from banister.background import in_background, items_in_background
 from banister.deadlines import Deadline
 from banister.decoding.causal.backend import Backend, FunctionBackend
 from banister.decoding.causal.decoder import CausalDecoder
@@ -17,6 +19,7 @@ from banister.decoding.prompts import Prompt, Prompter
 from banister.decoding.result import Done, Event, Result
 from banister.decoding.sampling import NEVER, log_sum
 from banister.decoding.scheduler import Job, Scheduler
+from banister.decoding.stops import cut_at_stops
 from banister.decoding.task import Decoder, Steps, Task
 from banister.decoding.tokenizer import Tokenizer
 from banister.engine.runtime import jit
@@ -136,6 +139,24 @@ class Model:
         """The events of `generate`, or with `fragments` of `infill`. Bad arguments raise here."""
         return self._stream(self._task(prompt, constraint, options, fragments, n))
 
+    async def agenerate(
+        self, prompt: Prompt = "", constraint: Any = None, **options: Any
+    ) -> Result:
+        """`generate` for asyncio. The work stops when the task is cancelled."""
+        return await in_background(partial(self.generate, prompt, constraint, **options))
+
+    async def ainfill(
+        self, fragments: Sequence[str], constraint: Any = None, **options: Any
+    ) -> Result:
+        """`infill` for asyncio. The work stops when the task is cancelled."""
+        return await in_background(partial(self.infill, fragments, constraint, **options))
+
+    def astream(
+        self, prompt: Prompt | None = "", constraint: Any = None, **options: Any
+    ) -> AsyncGenerator[Event, None]:
+        """`stream` for `async for`. Bad arguments raise at the first event."""
+        return items_in_background(partial(self.stream, prompt, constraint, **options))
+
     def generate_many(
         self,
         prompts: Iterable[Prompt],
@@ -180,7 +201,8 @@ class Model:
         return Stream(task, self.scheduler.run([self._job(task)]))
 
     def _job(self, task: Task[Any]) -> Job:
-        return task.deadline.run(self.decoder.decode, task), task.deadline
+        steps = task.deadline.run(cut_at_stops, self.decoder.decode, task, self.vocabulary)
+        return steps, task.deadline
 
     def _results(self, task: Task[Any]) -> list[Result]:
         return _finish(self.scheduler.run([self._job(replace(task, streams=False))]))
@@ -195,9 +217,7 @@ class Model:
     ) -> Task[Any]:
         options = self.options_type.read(keywords)
         _require_positive("n", draws)
-        for token in options.end_tokens:
-            if not (isinstance(token, Integral) and 0 <= token < len(self.vocabulary)):
-                raise BadArgument(f"end token {token!r} is not one of the model's tokens")
+        options.require_tokens(len(self.vocabulary))
         if fragments is not None:
             if isinstance(fragments, str) or not (fragments := tuple(fragments)):
                 raise BadArgument("fragments is a list of texts with a hole between neighbours")
@@ -205,6 +225,8 @@ class Model:
                 require_text("each fragment", fragment)
             if options.prefix:
                 raise BadArgument("infilling takes no prefix: put it in the first fragment")
+            if options.min_tokens:
+                raise BadArgument("infilling takes no min_tokens")
         jit.prepare()  # Once for the process, and no part of any call's time.
         deadline = Deadline(options.timeout)
         required = deadline.run(all_of, constraint, options.check and Check(options.check))

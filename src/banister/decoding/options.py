@@ -4,10 +4,17 @@ import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from banister.errors import BanisterError
+
+_MOST_BIAS = 1000
+_MOST_LOGPROBS = 1000
 
 
 class BadArgument(BanisterError, ValueError):
@@ -26,6 +33,15 @@ class Options:
     temperature: float = 0.0
     top_k: int | None = None
     top_p: float = 1.0
+    min_p: float = 0.0
+    logit_bias: Mapping[int, float] | None = None
+    frequency_penalty: float = 0.0
+    presence_penalty: float = 0.0
+    repetition_penalty: float = 1.0
+    min_tokens: int = 0
+    stop: str | Sequence[str] = ()
+    logprobs: int | None = None
+    """How many of the likeliest tokens to report beside each one that was written."""
     seed: int | None = None
     method: str | None = None
     max_passes: int | None = None
@@ -61,6 +77,7 @@ class Options:
         self.require_number("temperature", least=0)
         self.require_number("timeout", least=0)
         self.require_number("top_p", least=0, most=1)
+        self._check_controls()
         if self.method is not None and self.method not in self.METHODS:
             raise BadArgument(
                 f"method must be one of {', '.join(self.METHODS)}, not {self.method!r}"
@@ -74,6 +91,50 @@ class Options:
         if self.max_blanks not in ("natural", "any"):
             self.require_count("max_blanks", least=0)
         require_text("prefix", self.prefix)
+
+    def _check_controls(self) -> None:
+        self.require_number("min_p", least=0, most=1)
+        self.require_number("frequency_penalty", least=-_MOST_BIAS, most=_MOST_BIAS)
+        self.require_number("presence_penalty", least=-_MOST_BIAS, most=_MOST_BIAS)
+        self.require_number("repetition_penalty", least=1 / _MOST_BIAS, most=_MOST_BIAS)
+        self.require_count("min_tokens", least=0)
+        self.require_count("logprobs", least=0)
+        if (self.logprobs or 0) > _MOST_LOGPROBS:
+            raise BadArgument(f"logprobs must be at most {_MOST_LOGPROBS}, not {self.logprobs}")
+        if not isinstance(self.logit_bias, Mapping | None):
+            raise BadArgument("logit_bias must map token ids to numbers")
+        for bias in (self.logit_bias or {}).values():
+            if not (isinstance(bias, Real) and float(bias) <= _MOST_BIAS):
+                raise BadArgument(
+                    f"each logit_bias must be a number up to {_MOST_BIAS}, not {bias!r}"
+                )
+        if not isinstance(self.stop, Sequence):
+            raise BadArgument("stop must be a text, or a list of texts")
+        if self.stops and self.min_tokens:
+            raise BadArgument("min_tokens cannot go with stop")
+        if self.max_tokens is not None and self.min_tokens > self.max_tokens:
+            raise BadArgument(f"min_tokens is more than max_tokens={self.max_tokens}")
+
+    @cached_property
+    def stops(self) -> list[bytes]:
+        """The stop strings that are not empty."""
+        texts = [self.stop] if isinstance(self.stop, str) else self.stop
+        for text in texts:
+            require_text("each stop string", text)
+        return [text.encode() for text in texts if text]
+
+    @cached_property
+    def biases(self) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+        """The tokens of `logit_bias`, and what is added to the logit of each."""
+        biases = self.logit_bias or {}
+        return np.array(list(biases), np.intp), np.array(list(biases.values()), np.float64)
+
+    def require_tokens(self, size: int) -> None:
+        """Raises if an option names a token that a vocabulary of `size` lacks."""
+        for name, tokens in ("end", self.end_tokens), ("logit_bias's", self.logit_bias or ()):
+            for token in tokens:
+                if not (isinstance(token, Integral) and 0 <= int(token) < size):
+                    raise BadArgument(f"{name} token {token!r} is not one of the model's tokens")
 
     def budget(self, default: int) -> int:
         """`max_tokens`, or else `default` within `token_limit`."""

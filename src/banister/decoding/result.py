@@ -12,6 +12,19 @@ class Withheld(Enum):
     VALUE = auto()
 
 
+@dataclass(frozen=True)
+class TokenLogprob:
+    """A token's log-probability by the model alone: before options, and before the constraint."""
+
+    token: int
+    data: bytes
+    """What it adds to the text, which need not be whole characters."""
+    logprob: float
+    """Minus infinity for a token that closed a shortened text without the model."""
+    top: tuple["TokenLogprob", ...] = ()
+    """The likeliest tokens at this place, valid or not."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Result:
     """A valid text and how it came about."""
@@ -38,6 +51,10 @@ class Result:
     """How sure the model was of each JSON value, by pointer, or under "" of any other answer."""
     valid_mass: float | None = field(default=None, compare=False)
     """An estimate of the share of the model's probability that valid answers held."""
+    stop: str | None = None
+    """The stop string that ended the text. It is not in `text`, but it is in `tokens`."""
+    logprobs: list[TokenLogprob] = field(default_factory=list, repr=False)
+    """For each token, if the call asked for `logprobs`."""
     prompt_tokens: int = 0
     cached_tokens: int = field(default=0, compare=False)
     """How many of those the back end did not have to read."""
@@ -85,8 +102,12 @@ class Withdrawn(TextEvent):
     """`text` was taken off the end."""
 
 
+@dataclass(frozen=True)
 class Settled(TextEvent):
     """The next piece of added text that is final. In order, these pieces make up the result."""
+
+    logprobs: tuple[TokenLogprob, ...] = field(default=(), repr=False)
+    """If the call asked for them: the next of the result's."""
 
 
 @dataclass(frozen=True)

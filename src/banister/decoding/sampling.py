@@ -1,4 +1,4 @@
-"""What temperature, top-k and top-p mean, for every decoder. All weights are natural logarithms."""
+"""What temperature, top-k, top-p and min-p mean, for every decoder. Weights are natural logs."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from banister.decoding.options import Options
 
 NEVER = -math.inf
-# Tokens outside top-k or top-p lose this many nats rather than everything, so they are drawn only
+# Tokens that the last three cut lose this many nats rather than everything, so they are drawn only
 # where the constraint leaves nothing else.
 CUT_OFF = 200.0
 
@@ -18,6 +18,8 @@ class Sampling(NamedTuple):
     temperature: float = 1.0
     top_k: int | None = None
     top_p: float = 1.0
+    min_p: float = 0.0
+    """Cuts the tokens that have less than this share of the likeliest one's probability."""
 
     @classmethod
     def of(cls, options: Options) -> "Sampling":
@@ -25,11 +27,17 @@ class Sampling(NamedTuple):
         if options.temperature == 0:
             return cls()
         # Dividing by less would overflow float32.
-        return cls(max(float(options.temperature), 1e-6), options.top_k, options.top_p)
+        return cls(
+            max(float(options.temperature), 1e-6), options.top_k, options.top_p, options.min_p
+        )
+
+    @property
+    def ranks(self) -> bool:
+        return self.top_k is not None or self.top_p < 1
 
     @property
     def truncates(self) -> bool:
-        return self.top_k is not None or self.top_p < 1
+        return self.ranks or self.min_p > 0
 
     def last_kept(self, sums: Any) -> Any:
         """The rank of the last token that is kept, in each row of a NumPy or torch array.

@@ -1,6 +1,7 @@
 """One call's work, and the protocol of the decoders that do it."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -8,7 +9,7 @@ from banister.deadlines import Deadline
 from banister.decoding.constraint import AllOf
 from banister.decoding.options import Options
 from banister.decoding.prompts import Prompter
-from banister.decoding.result import Withheld
+from banister.decoding.result import Event, Withheld
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 
@@ -18,6 +19,22 @@ T = TypeVar("T")
 # T. A pass's answer is sent back in; if the pass fails, its error is thrown in.
 Work = Generator[Any, Any, T]
 Steps = Work[None]
+
+
+def relay(work: Steps, change: Callable[[Any], Iterable[Event]]) -> Steps:
+    """`work`, with each of its events replaced by what `change` makes of it."""
+    answer = None
+    with closing(work):
+        while True:
+            try:
+                step = work.send(answer)
+            except StopIteration:
+                return
+            if isinstance(step, Event):
+                answer = None
+                yield from change(step)
+            else:
+                answer = yield step
 
 
 @dataclass(frozen=True)

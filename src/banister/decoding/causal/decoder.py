@@ -30,7 +30,8 @@ from banister.decoding.causal.plan import AnswerPlan
 from banister.decoding.causal.reader import OutOfPasses, Reader
 from banister.decoding.causal.reasoning import marker_tokens, opens_reasoning, reason
 from banister.decoding.causal.rows import Row
-from banister.decoding.causal.transcript import Transcript, relay
+from banister.decoding.causal.stopping import StoppingPlan
+from banister.decoding.causal.transcript import Transcript
 from banister.decoding.causal.tree import Tree
 from banister.decoding.constraint import AllOf
 from banister.decoding.fields.places import cut_fields
@@ -39,7 +40,7 @@ from banister.decoding.prompts import Prompter
 from banister.decoding.ranking import Tokens, score_answers
 from banister.decoding.result import Done, Result
 from banister.decoding.sampling import log_sum
-from banister.decoding.task import Steps, Task, Work
+from banister.decoding.task import Steps, Task, Work, relay
 from banister.errors import LimitExceeded, Unsatisfiable
 
 METHODS: dict[str, type[Walk]] = {
@@ -142,7 +143,8 @@ class CausalDecoder:
         self._room(read + max(len(prompter.encode_text(answer)) for answer in answers) + 3)
         with self._reading(task) as reader:
             reader.limit = task.options.max_passes or _RANK_PASSES
-            score = partial(_score, reader, prompter, reader.contexts.extend(EMPTY, tokens[:read]))
+            reader.open(prompt := reader.contexts.extend(EMPTY, tokens[:read]))
+            score = partial(_score, reader, prompter, prompt)
             texts = [pending + answer.encode() for answer in answers]
             try:
                 return (yield from score_answers(texts, prompter, score))
@@ -183,7 +185,8 @@ class CausalDecoder:
         usable = max(room - spare, room // 2) if self.backend.max_length else _ANSWER_TOKENS
         wanted = options.budget(usable)
         healable *= room >= wanted + spare or options.heal is True
-        plan = AnswerPlan(task.constraint, prompter, reader.contexts)
+        parts = task.constraint, prompter, reader.contexts
+        plan = StoppingPlan(*parts, options.stops) if options.stops else AnswerPlan(*parts)
         # The error for a budget that is too small names what set it.
         limit = "max_tokens" if wanted == options.max_tokens else "token_limit"
         if wanted > room or wanted not in (options.max_tokens, options.token_limit):
@@ -288,7 +291,7 @@ class CausalDecoder:
 
     @contextmanager
     def _reading(self, task: Task[CausalOptions]) -> Iterator[Reader]:
-        reader = Reader(self.backend, len(self.vocabulary), task)
+        reader = Reader(self.backend, self.vocabulary, task)
         try:
             yield reader
         finally:
@@ -364,6 +367,7 @@ def _result(walk: Walk, task: Task[CausalOptions], passes: int) -> Result:
         fills=fills,
         confidence=confidence(plan, path),
         valid_mass=valid_mass(path),
+        logprobs=[each for node in path for each in node.reported or ()],
         prompt_tokens=plan.contexts.lengths[plan.root.context]
         if task.fragments
         else len(task.prompt),

@@ -5,6 +5,7 @@ import random
 
 from banister.decoding.causal.cursors import END, Cursor
 from banister.decoding.causal.rows import Listing
+from banister.decoding.result import TokenLogprob
 from banister.decoding.sampling import NEVER, log_sum
 from banister.engine.masks.token_sets import TokenSet
 
@@ -36,6 +37,7 @@ class Node:
         "open_tokens",
         "overruled",
         "refusals",
+        "reported",
         "rest",
         "shape",
         "token",
@@ -77,6 +79,8 @@ class Node:
         # The first token that the model wanted here and the budget had no room for.
         self.crowded_out: int | None = None
         self.uniforms: list[float] = []
+        # What `logprobs` says about the tokens that the edge to this node wrote, once it is known.
+        self.reported: tuple[TokenLogprob, ...] | None = None
 
     def uniform(self, rng: random.Random) -> float:
         """The number for a draw here. With the back end's own, it goes where that has written."""

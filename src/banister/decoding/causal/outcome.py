@@ -6,10 +6,14 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
+from banister.decoding.causal.cursors import END
 from banister.decoding.causal.node import WIDE, Node
 from banister.decoding.causal.plan import Plan
+from banister.decoding.causal.reader import Reader
 from banister.decoding.fields.places import BLANKS, Place, spans
+from banister.decoding.result import TokenLogprob
 from banister.decoding.sampling import NEVER, log_sum
+from banister.decoding.task import Work
 
 
 def offsets(plan: Plan, path: Sequence[Node]) -> list[int]:
@@ -42,6 +46,26 @@ def _same_but_for_blanks(data: bytes, offset: int, wanted: bytes) -> bool:
     """Whether the JSON text goes on at `offset` with `wanted`, blanks between its tokens aside."""
     place = Place().after(data[:offset])
     return place.without_blanks(data[offset:]).startswith(place.without_blanks(wanted))
+
+
+def note_logprobs(plan: Plan, reader: Reader, path: Sequence[Node]) -> Work[None]:
+    """Sets `reported` for the path's new nodes, while the rows that led to them are at hand."""
+    first, vocabulary = len(path), plan.vocabulary
+    while first > 1 and path[first - 1].reported is None:
+        first -= 1
+    contexts = [node.context for node in path[first - 1 : -1]]
+    for parent, node in pairwise(path[first - 1 :]):
+        data = vocabulary.spell(node.cursor.written)
+        # A token that also holds the start of the next fragment has a number below `END`.
+        token = node.token if node.token >= 0 else END - 1 - node.token
+        if not data:
+            node.reported = ()
+        elif node.is_forced:
+            node.reported = (TokenLogprob(token, data, NEVER),)
+        else:
+            (_, logprob), *others = yield from reader.report(parent.context, token, contexts)
+            top = tuple(TokenLogprob(each, vocabulary.name(each), log) for each, log in others)
+            node.reported = (TokenLogprob(token, data, logprob, top),)
 
 
 def confidence(plan: Plan, path: Sequence[Node]) -> dict[str, float]:

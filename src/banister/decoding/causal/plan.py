@@ -56,6 +56,10 @@ class Plan:
     def step(self, node: Node, token: int) -> Cursor | Refusal:
         return node.cursor.step(token)
 
+    def step_along(self, path: Sequence[Node], token: int) -> Cursor | Refusal:
+        """The step from the path's last node, for a plan that has to know the text."""
+        return self.step(path[-1], token)
+
     def enter(self, path: Sequence[Node], child: Node) -> Work[None]:
         """Sets the context and the toll of a new `child` of the path's last node."""
         if child.token >= 0:

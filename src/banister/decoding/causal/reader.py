@@ -6,13 +6,15 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
+from banister.decoding.causal.adjustments import Adjustments
 from banister.decoding.causal.backend import EMPTY, Backend, Contexts, Query
 from banister.decoding.causal.course import Course
 from banister.decoding.causal.rows import Row
 from banister.decoding.sampling import Sampling
 from banister.decoding.task import Task, Work
+from banister.engine.vocabulary import Vocabulary
 from banister.errors import LimitExceeded
 
 # Given text stands even where the model would never write it: a token costs at most this much.
@@ -30,8 +32,15 @@ class OutOfTime(LimitExceeded):
     """The call's `timeout` passed while it needed a row."""
 
 
+class _Rows(NamedTuple):
+    raw: Row
+    """As the back end gave it."""
+    shaped: Row
+    """To draw from."""
+
+
 class Reader:
-    def __init__(self, backend: Backend, size: int, task: Task[Any]) -> None:
+    def __init__(self, backend: Backend, vocabulary: Vocabulary, task: Task[Any]) -> None:
         self._task, options = task, task.options
         self.contexts = Contexts()
         self.width = backend.width if options.lookahead else 1
@@ -47,9 +56,14 @@ class Reader:
         seeds = random.Random(None if options.seed is None else int(options.seed))
         self._seed = seeds.getrandbits(63) if options.temperature > 0 else None
         self._expected: dict[int, list[int]] = {}
-        self._sampling = Sampling.of(options)
-        self._rows: OrderedDict[int, Row] = OrderedDict()
-        self._capacity = max(2 * self.width, _ROW_BYTES // (4 * size + 1024))
+        self.reports = options.logprobs is not None
+        self._adjustments = Adjustments(options, self.contexts, vocabulary.end_tokens)
+        # If the model's own rows are needed, the back end gives those, and they are shaped here.
+        self._shapes = self.reports or not self._adjustments.is_neutral
+        self._sampling = Sampling() if self._shapes else Sampling.of(options)
+        self._rows: OrderedDict[int, _Rows] = OrderedDict()
+        row_bytes = 4 * len(vocabulary) * (1 + self._shapes) + 1024
+        self._capacity = max(2 * self.width, _ROW_BYTES // row_bytes)
 
     def require_time(self) -> None:
         if self._task.out_of_time():
@@ -61,7 +75,12 @@ class Reader:
         return self.contexts.lengths[context] <= (self._max_length or math.inf)
 
     def cached(self, context: int) -> Row | None:
-        return self._rows.get(context)
+        return self._rows[context].shaped if context in self._rows else None
+
+    def open(self, context: int) -> None:
+        """The model starts to write after `context`. Penalties count its tokens from there."""
+        if self._adjustments.open(context):
+            self._rows.clear()
 
     def expect(self, context: int, tokens: Iterable[int]) -> None:
         """Names tokens that the row of `context` will be asked about, before it is read."""
@@ -74,6 +93,8 @@ class Reader:
 
         They are sure to be needed, unless they come as a mapping to their chances.
         """
+        if self._shapes and not self._adjustments.is_idle:
+            course = None  # The back end cannot foresee draws from rows that it does not make.
         if context not in self._rows:
             if self.limit is not None and self.passes >= self.limit:
                 raise OutOfPasses
@@ -99,13 +120,24 @@ class Reader:
             self.granted = len(rows)
             if self.passes == 1:
                 self.prompt_read_at = time.monotonic()
-            self._rows.update(zip(wanted, rows, strict=False))
+            for each, row in zip(wanted, rows, strict=False):
+                shaped = self._adjustments.applied(row, each) if self._shapes else row
+                self._rows[each] = _Rows(row, shaped)
         self._rows.move_to_end(context)
         while len(self._rows) > self._capacity:
             self._rows.popitem(last=False)
-        while not self._rows[context].arrives(course, _PATIENCE):
+        while not self._rows[context].raw.arrives(course, _PATIENCE):
             self.require_time()
-        return self._rows[context]
+        return self._rows[context].shaped
+
+    def report(
+        self, context: int, token: int, ahead: Sequence[int]
+    ) -> Work[list[tuple[int, float]]]:
+        """`token` and then the likeliest tokens, with the model's own log-probabilities."""
+        yield from self.row(context, lambda: ahead)
+        row = self._rows[context].raw
+        tokens = [token, *row.most_likely(self._task.options.logprobs)]
+        return list(zip(tokens, row.logprobs(tokens), strict=True))
 
     def score(self, context: int, tokens: Sequence[int]) -> Work[float]:
         """The log-probability that the given `tokens` follow `context`."""

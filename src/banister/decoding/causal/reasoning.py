@@ -9,12 +9,11 @@ from banister.decoding.causal.cursors import END, Cursor
 from banister.decoding.causal.methods.mask import Walk
 from banister.decoding.causal.plan import AnswerPlan
 from banister.decoding.causal.reader import Reader
-from banister.decoding.causal.transcript import relay
 from banister.decoding.causal.tree import Tree
 from banister.decoding.constraint import AllOf
 from banister.decoding.prompts import Prompter
 from banister.decoding.result import Added, Settled, TextEvent
-from banister.decoding.task import Task, Work
+from banister.decoding.task import Task, Work, relay
 from banister.engine.masks.token_sets import TokenSet
 from banister.engine.vocabulary import Vocabulary
 

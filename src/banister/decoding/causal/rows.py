@@ -71,6 +71,18 @@ class Row(Protocol):
             unseen.remove(listing.tokens)
         return listing
 
+    def scores(self) -> NDArray[np.float32]:
+        """A new array of all logits, or else log-probabilities. Asked only under `Sampling()`."""
+        return np.array(self.logprobs(range(self.size)), np.float32)
+
+    def most_likely(self, count: int) -> list[int]:
+        """The `count` likeliest tokens in order, or all that are possible."""
+        tokens, unseen = list[int](), _every_token(self.size).copy()
+        while len(tokens) < count and (more := self.top(unseen, count - len(tokens)).tokens):
+            tokens += more
+            unseen.remove(more)
+        return tokens
+
     def arrives(self, course: Course | None, seconds: float) -> bool:
         """For a row that comes from afar: waits a while, and says whether it is here."""
         return True
@@ -130,6 +142,13 @@ class DenseRow(Row):
         own, highest = self.logprobs([token, peak])
         return Listing([token], [own], highest + math.log(self._mass(others, peak)))
 
+    def scores(self) -> NDArray[np.float32]:
+        self._load()
+        return np.array(self._scores[: self.size], np.float32)
+
+    def most_likely(self, count: int) -> list[int]:
+        return self._best(_every_token(self.size), count) if count else []
+
     def _best(self, allowed: TokenSet, count: int) -> list[int]:
         self._load()
         assert allowed.size == self.size, "the kernels check no index"
@@ -165,9 +184,13 @@ class DenseRow(Row):
         with np.errstate(over="ignore"):
             scores -= scores[self._likeliest]
             scores *= np.float32(self._scale)
-        self._scale, ranked = 1.0, np.sort(scores)[::-1]
-        sums = np.cumsum(np.exp(ranked), dtype=np.float64)
-        scores[scores < ranked[self._sampling.last_kept(sums / sums[-1])]] -= CUT_OFF
+        self._scale, sampling = 1.0, self._sampling
+        least = math.log(sampling.min_p) if sampling.min_p else NEVER
+        if sampling.ranks:
+            ranked = np.sort(scores)[::-1]
+            sums = np.cumsum(np.exp(ranked), dtype=np.float64)
+            least = max(least, ranked[sampling.last_kept(sums / sums[-1])])
+        scores[scores < least] -= CUT_OFF
 
 
 @cache

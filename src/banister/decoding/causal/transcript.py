@@ -1,13 +1,12 @@
 """Turns the moves of a walk into stream events, in whole characters."""
 
 import codecs
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from banister.decoding.causal.node import Node
-from banister.decoding.result import Added, Settled, TextEvent, Withdrawn
-from banister.decoding.task import Work
+from banister.decoding.result import Added, Settled, TextEvent, TokenLogprob, Withdrawn
 from banister.engine.vocabulary import Vocabulary
 
 
@@ -15,6 +14,7 @@ class _Piece(NamedTuple):
     hole: int
     text: str
     partial: bytes
+    scores: Sequence[TokenLogprob] = ()
 
 
 class Transcript:
@@ -48,27 +48,19 @@ class Transcript:
         for parent, node in pairwise(path[common - 1 :]):
             data = pieces[-1].partial + self._vocabulary.spell(node.cursor.written)
             text, used = codecs.utf_8_decode(data)
-            pieces.append(_Piece(parent.cursor.hole, text, data[used:]))
+            pieces.append(_Piece(parent.cursor.hole, text, data[used:], node.reported or ()))
         yield from _events(Added, pieces[self._added :])
         yield from _events(Settled, pieces[self._settled : settled])
         self._added, self._settled = len(pieces), max(self._settled, settled)
 
 
-def relay(work: Work[None], change: Callable[[TextEvent], Iterable[TextEvent]]) -> Work[None]:
-    """`work`, with each of its events replaced by what `change` makes of it."""
-    answer = None
-    while True:
-        try:
-            step = work.send(answer)
-        except StopIteration:
-            return
-        if isinstance(step, TextEvent):
-            answer = None
-            yield from change(step)
-        else:
-            answer = yield step
-
-
 def _events(kind: type[TextEvent], pieces: Sequence[_Piece]) -> list[TextEvent]:
-    holes = groupby((piece for piece in pieces if piece.text), lambda piece: piece.hole)
-    return [kind("".join(piece.text for piece in group), hole) for hole, group in holes]
+    events: list[TextEvent] = []
+    for hole, group in groupby(pieces, lambda piece: piece.hole):
+        same = list(group)
+        text = "".join(piece.text for piece in same)
+        if kind is Settled and (scores := [each for piece in same for each in piece.scores]):
+            events.append(Settled(text, hole, logprobs=tuple(scores)))
+        elif text:
+            events.append(kind(text, hole))
+    return events

@@ -44,6 +44,7 @@ class Tree:
     ) -> None:
         self.plan = plan
         self.reader = reader
+        reader.open(plan.root.context)
         self.speculation = Speculation(plan, reader)
         self.expansions = 0
         self.refusals = 0
@@ -100,7 +101,7 @@ class Tree:
         if index in node.children:
             return node.children[index]
         token = node.tokens[index]
-        cursor = self.plan.step(node, token)
+        cursor = self.plan.step_along(path, token)
         if isinstance(cursor, Refusal):
             self._refuse(node, index, cursor)
             if cursor is Refusal.TOO_LONG and self._tires_of_searching(node):
@@ -115,6 +116,8 @@ class Tree:
                 yield from self._ban(node, self._refused_alike(path, token))
             return Refusal.INVALID
         yield from self.plan.enter(path, child)
+        if cursor.hole != node.cursor.hole and not cursor.done:
+            self.reader.open(child.context)
         node.children[index] = child
         return child
 

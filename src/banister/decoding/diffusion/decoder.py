@@ -16,7 +16,7 @@ from banister.decoding.diffusion.options import DiffusionOptions
 from banister.decoding.diffusion.problem import Problem
 from banister.decoding.diffusion.run import DiffusionResult, Run
 from banister.decoding.diffusion.scoring import score_on_canvas
-from banister.decoding.options import Options
+from banister.decoding.options import BadArgument, Options
 from banister.decoding.prompts import Prompter
 from banister.decoding.result import Done
 from banister.decoding.sampling import Sampling
@@ -56,6 +56,8 @@ class DiffusionDecoder:
             yield from _side_by_side([Run(problem, seed, joint) for seed in seeds.spawn(count)])
 
     def score(self, task: Task[DiffusionOptions], answers: Sequence[str]) -> Work[list[float]]:
+        if task.options.logit_bias:
+            raise BadArgument("a diffusion model cannot rank with logit_bias")
         return score_on_canvas(
             answers, self._layouts(task), self.prompter, Sampling.of(task.options)
         )

@@ -65,6 +65,10 @@ class SlotLogits:
     def bar(self, row: int, tokens: Ids) -> None:
         self._logits[row, self._from_host(tokens)] = -np.inf
 
+    def shift(self, tokens: Ids, biases: Floats) -> None:
+        """Adds to the logits of `tokens` in every row."""
+        self._logits[:, self._from_host(tokens)] += self._from_host(biases)
+
     def prepare(self, sampling: Sampling, special: Ids) -> None:
         """Turns the logits into the distribution to draw from, which has no `special` token."""
         self._sampling = sampling
@@ -76,8 +80,11 @@ class SlotLogits:
             self._logits = self._finite(self._logits)
             self._logits[:, special] = -np.inf
             self._weights = self._softmax(self._logits, sampling.temperature)
-        if sampling.truncates:
+        if sampling.ranks:
             self._weights *= self._weights >= self._least_kept(sampling)[:, None]
+        if sampling.min_p:
+            self._weights *= self._weights >= sampling.min_p * self._largest(self._weights, 1)
+        if sampling.truncates:
             self._weights /= self._weights.sum(-1)[:, None]
 
     def entropies(self) -> Floats:

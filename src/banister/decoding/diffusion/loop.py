@@ -91,6 +91,8 @@ class DenoisingLoop:
         seed = int(self._random.integers(2**63))
         (rows,) = yield from self.ask([MaskedInput(tokens, places, progress, seed, self._memo)])
         options = self.problem.options
+        if options.logit_bias:
+            rows.shift(*options.biases)
         draft.layout.prepare(rows, wanted, Sampling.of(options))
         found = Prediction(rows, wanted, self.problem.order, self._random, options.temperature == 0)
         self.wishes.update(found.draws)

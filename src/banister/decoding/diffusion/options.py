@@ -8,6 +8,14 @@ from typing import ClassVar
 from banister.decoding.options import BadArgument, Options
 
 ORDERS = ("confidence", "probability", "margin", "entropy", "random", "left")
+# These are defined by the tokens before a place, which a canvas may not have yet.
+_LEFT_TO_RIGHT = (
+    "frequency_penalty",
+    "presence_penalty",
+    "repetition_penalty",
+    "min_tokens",
+    "logprobs",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +32,9 @@ class DiffusionOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        for name in _LEFT_TO_RIGHT:
+            if getattr(self, name) != getattr(Options, name):
+                raise BadArgument(f"{name} needs a model that writes from left to right")
         for name in ("steps", "block_length", "beam"):
             self.require_count(name, least=1)
         if self.order is not None and self.order not in ORDERS:

@@ -2,16 +2,15 @@
 
 import math
 import random
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 from banister.decoding.budget import Refusal
 from banister.decoding.causal.node import Node, draw_index
+from banister.decoding.causal.outcome import note_logprobs
 from banister.decoding.causal.reader import OutOfPasses, OutOfTime
 from banister.decoding.causal.transcript import Transcript
 from banister.decoding.causal.tree import Tree
-from banister.decoding.result import TextEvent
 from banister.decoding.sampling import NEVER
 from banister.decoding.shortening import token_at
 from banister.decoding.task import Task, Work
@@ -83,6 +82,7 @@ class Walk:
                         yield from self._advance()
         except OutOfPasses:
             self.out_of_passes()
+        self.tree.reader.limit = None
         yield from self._report(len(self.path))
 
     def _advance(self) -> Work[None]:
@@ -128,11 +128,13 @@ class Walk:
                     return len(path[-1].cursor.closing()) >= len(path[-span].cursor.closing())
         return False
 
-    def _report(self, settled: int) -> Iterable[TextEvent]:
+    def _report(self, settled: int) -> Work[None]:
+        if self.tree.reader.reports:
+            yield from note_logprobs(self.plan, self.tree.reader, self.path)
         if self.task.streams:
-            return self.transcript.update(self.path, settled)
-        self.transcript.follow(self.path)
-        return ()
+            yield from self.transcript.update(self.path, settled)
+        else:
+            self.transcript.follow(self.path)
 
     def _raise_anchor(self) -> None:
         floor = max(self.anchor, self.unsettled_from())
