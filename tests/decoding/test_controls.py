@@ -61,7 +61,7 @@ SETTINGS = [
     {"logit_bias": {0: 1.5, 3: -math.inf}},
     {"frequency_penalty": 1.0, "presence_penalty": -0.5, "temperature": 0.7},
     {"repetition_penalty": 2.5},
-    {"min_p": 0.15},
+    {"min_p": 0.05},
     {"min_tokens": 3},
 ]
 
@@ -148,7 +148,7 @@ def test_a_text_ends_at_the_stop_string_that_is_complete_first():
         stops = ["".join(random.choices("abé", k=random.randint(2, 4))) for _ in range(2)]
         hits = [(text.find(s) + len(s), text.find(s)) for s in stops if s in text]
         end, start = min(hits, default=(len(text), len(text)))
-        table = np.where(np.eye(257)[[*text.encode(), *[256] * 24][:25]], 0.0, -20.0)
+        table = np.eye(257)[[*text.encode(), *[256] * 24][:25]]
         for model in reciting(text), toy_denoisers.fixed(table, BYTES):
             [result] = replayed(model.stream([], stop=stops, max_tokens=25))
             assert (result.text, result.stop) == (text[:start], text[start:end] or None)
