@@ -77,7 +77,7 @@ class Row(Protocol):
 
     def most_likely(self, count: int) -> list[int]:
         """The `count` likeliest tokens in order, or all that are possible."""
-        tokens, unseen = list[int](), _every_token(self.size).copy()
+        tokens, unseen = list[int](), every_token(self.size).copy()
         while len(tokens) < count and (more := self.top(unseen, count - len(tokens)).tokens):
             tokens += more
             unseen.remove(more)
@@ -147,7 +147,7 @@ class DenseRow(Row):
         return np.array(self._scores[: self.size], np.float32)
 
     def most_likely(self, count: int) -> list[int]:
-        return self._best(_every_token(self.size), count) if count else []
+        return self._best(every_token(self.size), count) if count else []
 
     def _best(self, allowed: TokenSet, count: int) -> list[int]:
         self._load()
