@@ -5,7 +5,7 @@ import pytest
 
 from banister import Grammar, Model, Unsatisfiable, Vocabulary
 from banister.decoding.causal.infill.fim import FORMATS
-from banister.decoding.result import Settled
+from banister.decoding.result import Added, Settled, Withdrawn
 from benchmarks.common import toy_models as toys
 
 SUMS = Grammar.from_gbnf('root ::= term ("+" term)*\nterm ::= [a-z]+ | "(" root ")"')
@@ -136,3 +136,15 @@ def test_given_text_that_looks_like_a_marker_stays_text():
     model = fim_model(QWEN, {b"<|fim_middle|>": b"a"}, prompts)
     assert model.infill(["<|fim_suffix|>", "<|fim_middle|>"]).fills == ["a"]
     assert [token for token in prompts[0] if token > 256] == [257, 258, 259]
+
+
+@pytest.mark.parametrize(("text", "fill"), [("(ab)", "ab"), ("(a-)", None)])
+def test_a_free_fill_is_shown_as_it_is_written_and_taken_back_if_invalid(text, fill):
+    *events, done = toys.reciting(text).stream(None, SUMS, fragments=["(", ")"], method="mask")
+    shown = ""
+    for event in events:
+        if isinstance(event, Added | Withdrawn):
+            shown = shown + event.text if isinstance(event, Added) else shown[: -len(event.text)]
+    assert events[0] == Added("a")
+    assert [shown] == done.result.fills == [fill or shown]
+    assert shown == "".join(event.text for event in events if isinstance(event, Settled))

@@ -1,11 +1,11 @@
 """Says where a text goes wrong, and what could have stood there."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
 
 from banister.engine.earley.states import NO_STATE
-from banister.engine.infill.holes import fill_holes
+from banister.engine.infill.holes import fill_holes, fill_tidily
 from banister.engine.parser import Parser
 from banister.errors import point_at
 
@@ -21,7 +21,7 @@ def state_after(parser: Parser, head: bytes) -> int:
     return state
 
 
-def diagnose(parser: Parser, fragments: Sequence[bytes]) -> str | None:
+def diagnose(parser: Parser, fragments: Sequence[bytes], is_code: bool = False) -> str | None:
     head, *rest = fragments
     state = parser.read(parser.start, head)
     if parser.start == NO_STATE:
@@ -38,14 +38,30 @@ def diagnose(parser: Parser, fragments: Sequence[bytes]) -> str | None:
     if state_after(parser, head) == NO_STATE:
         [ending] = fill_holes(parser, state, [b""]) or [b""]
         return parser.objection(head + ending)
-    return None if fill_holes(parser, state, rest) is not None else _blame(parser, state, fragments)
+    if fill_holes(parser, state, rest) is not None:
+        return None
+    # In code, a comment that a hole opens would put off any slip until the end of the text.
+    return (is_code and hidden_slip(parser, fragments)) or _blame(parser, state, fragments)
 
 
-def _blame(parser: Parser, state: int, fragments: Sequence[bytes]) -> str:
+def hidden_slip(parser: Parser, fragments: Sequence[bytes]) -> str | None:
+    """The place in code with holes that is valid only if a filling hides it, if at all."""
+    state = parser.read(parser.start, fragments[0])
+    if fill_tidily(parser, state, fragments[1:]) is not None:
+        return None
+    return _blame(parser, state, fragments, fill_tidily)
+
+
+def _blame(
+    parser: Parser,
+    state: int,
+    fragments: Sequence[bytes],
+    fill: Callable[[Parser, int, Sequence[bytes]], object] = fill_holes,
+) -> str:
     """Find the first fragment, and the first character of it, that no filling leads up to."""
 
     def is_dead(given: Sequence[bytes]) -> bool:
-        return fill_holes(parser, state, [*given, b""]) is None
+        return fill(parser, state, [*given, b""]) is None
 
     last = len(fragments) - 1
     index = bisect_left(range(last), True, lo=1, key=lambda end: is_dead(fragments[1 : end + 1]))

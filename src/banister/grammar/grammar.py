@@ -289,7 +289,7 @@ class Grammar:
     def explain(self, fragments: str | bytes | Sequence[str]) -> str | None:
         """Why a text is invalid, or its holes cannot be filled; None if nothing is wrong."""
         pieces = _encoded([fragments] if isinstance(fragments, str | bytes) else fragments)
-        return diagnose(parser_for(self.rules), pieces)
+        return diagnose(parser_for(self.rules), pieces, is_code=self.language is not None)
 
     def matcher(self, vocabulary: Vocabulary) -> Matcher:
         rules, vocabulary = self._for_tokens(vocabulary)

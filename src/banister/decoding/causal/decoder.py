@@ -4,7 +4,7 @@ import random
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
@@ -31,14 +31,13 @@ from banister.decoding.causal.reader import OutOfPasses, Reader
 from banister.decoding.causal.reasoning import marker_tokens, opens_reasoning, reason
 from banister.decoding.causal.rows import Row
 from banister.decoding.causal.stopping import StoppingPlan
-from banister.decoding.causal.transcript import Transcript
 from banister.decoding.causal.tree import Tree
 from banister.decoding.constraint import AllOf
 from banister.decoding.fields.places import cut_fields
 from banister.decoding.options import BadArgument, Options, require_text
 from banister.decoding.prompts import Prompter
 from banister.decoding.ranking import Tokens, score_answers
-from banister.decoding.result import Done, Result
+from banister.decoding.result import Done, Event, Result, Settled
 from banister.decoding.sampling import log_sum
 from banister.decoding.task import Steps, Task, Work, relay
 from banister.errors import LimitExceeded, Unsatisfiable
@@ -241,23 +240,31 @@ class CausalDecoder:
         """The unconstrained fill, if it is valid.
 
         A plain model's holes are cut with hindsight, so text that a constraint changes beyond the
-        cut could move it. The rows stay cached for the constrained walk.
+        cut could move it. The rows stay cached for the constrained walk. A stream shows it, but
+        settles none of it until it is known to be valid.
         """
         if task.constraint == AllOf():
             return None
         free = replace(task, constraint=AllOf())
         walk = self._walk(self._infill_tree(free, holes, reader), free, rng)
-        try:
-            yield from relay(walk.run(), lambda event: ())
-        except (Unsatisfiable, LimitExceeded):
-            return None
-        fills = [walk.plan.vocabulary.spell(each).decode() for each in walk.plan.written(walk.path)]
-        if not task.constraint.accepts("".join(map(str.__add__, holes.checked, [*fills, ""]))):
-            return None
-        yield from Transcript(walk.plan.root, walk.plan.vocabulary).update(
-            walk.path, len(walk.path)
-        )
-        return walk
+        settled: list[Event] = []
+
+        def unsettled(event: Event) -> list[Event]:
+            if not isinstance(event, Settled):
+                return [event]
+            settled.append(event)
+            return []
+
+        with suppress(Unsatisfiable, LimitExceeded):
+            yield from relay(walk.run(), unsettled)
+        if walk.path[-1].cursor.done:
+            fills = [walk.plan.vocabulary.spell(each) for each in walk.plan.written(walk.path)]
+            if task.constraint.accepts(holes.checked_text(fills)):
+                yield from settled
+                return walk
+        if task.streams:
+            yield from walk.transcript.update(walk.path[:1], 0)
+        return None
 
     def _infill_tree(self, task: Task[CausalOptions], holes: Holes, reader: Reader) -> Tree:
         options = task.options

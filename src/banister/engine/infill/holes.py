@@ -9,12 +9,14 @@ from banister.engine.infill.comments import hiding_gaps, uncommented
 from banister.engine.infill.hints import hinted_fills, joined
 from banister.engine.parser import Parser
 from banister.engine.search.effort import Effort, Verdict, out_of_work, work_limit
+from banister.engine.search.layout import Comments
 from banister.engine.search.templates import HOLE, Filling, Template, refutes
 from banister.errors import LimitExceeded
 
 _RANDOM_ATTEMPTS = 200
 _REFILLED = 3
 _VARYING_WORK = 60_000
+_NONSENSE = b" * , / ; = , "
 
 
 def tidily(work: int) -> Effort:
@@ -55,6 +57,24 @@ def fill_holes(
     if tidy:
         found = uncommented(parser, state, template, found, partial(search_abridged, parser, state))
     return [bytes(fill) for fill in found]
+
+
+def fill_tidily(parser: Parser, state: int, fragments: Sequence[bytes]) -> list[bytes] | None:
+    """A filling that hides no given text in a comment, string or macro, if one is quickly found."""
+    template = with_holes(fragments)
+    effort = tidily(4 * quick_work(template))._replace(comments=Comments.BARRED)
+    found = search_abridged(parser, state, template, effort)
+    if isinstance(found, Verdict):
+        return None
+    fills = [bytes(fill) for fill in found]
+    for fill, fragment in zip(fills, fragments, strict=True):
+        # The fill has opened something that takes any text, even on the next line.
+        line = b"".join(fragment.partition(b"\n")[:2])
+        before, *later = (parser.read(state, text + _NONSENSE) for text in (b"", fill, fill + line))
+        if fragment and all(later) and not before:
+            return None
+        state = parser.read(state, fill + fragment)
+    return fills
 
 
 def with_holes(fragments: Sequence[bytes]) -> Template:

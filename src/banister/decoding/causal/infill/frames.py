@@ -7,11 +7,8 @@ that can parse stands in for it. Blocks are found by indentation, which needs no
 import re
 from collections.abc import Iterator
 
-from banister.engine.infill.abridging import search_abridged
-from banister.engine.infill.holes import quick_work, tidily, with_holes
+from banister.engine.infill.holes import fill_tidily
 from banister.engine.parser import parser_for
-from banister.engine.search.effort import Verdict
-from banister.engine.search.layout import Comments
 from banister.engine.vocabulary import Vocabulary
 from banister.grammar.grammar import Grammar
 
@@ -39,11 +36,9 @@ def widest_frame(
     parser = parser_for(grammar.rules)
     trie = parser.trie(vocabulary)
     for head, tail in _frames(grammar.language, before, after):
-        if state := parser.read(parser.start, head.encode()):
-            template = with_holes([tail.encode()])
-            effort = tidily(quick_work(template))._replace(comments=Comments.BARRED)
-            found = search_abridged(parser, state, template, effort)
-            tokens = None if isinstance(found, Verdict) else parser.tokenise(trie, bytes(found[0]))
+        state = parser.read(parser.start, head.encode())
+        if state and (fills := fill_tidily(parser, state, [tail.encode()])):
+            tokens = parser.tokenise(trie, fills[0])
             if tokens is not None and len(tokens) <= budget:
                 return head, tail
     return None

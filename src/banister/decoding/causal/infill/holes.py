@@ -24,6 +24,10 @@ class Holes(NamedTuple):
     """What stands for each fragment before the grammars."""
     editing: Editing | None = None
 
+    def checked_text(self, fills: Sequence[bytes]) -> str:
+        pairs = zip(self.checked, [*fills, b""], strict=True)
+        return "".join(given + fill.decode() for given, fill in pairs)
+
     def at_cursor(
         self, editing: Editing, constraint: AllOf, prompter: Prompter, max_length: int | None
     ) -> tuple["Holes", AllOf]:
