@@ -11,13 +11,24 @@ from banister.backends.loading import load
 from banister.decoding.causal.backend import Backend, Contexts, Query
 from banister.decoding.causal.infill.editing import Editing
 from banister.decoding.causal.rows import DenseRow, Listing, Row
+from banister.decoding.chat.tools import Tool
 from banister.decoding.constraint import Constraint, Rule, all_of
 from banister.decoding.diffusion.denoiser import Conventions, Denoiser, MaskedInput
 from banister.decoding.diffusion.events import Snapshot
 from banister.decoding.diffusion.logits import SlotLogits
 from banister.decoding.model import Model, Stream
 from banister.decoding.options import BadArgument
-from banister.decoding.result import Added, Done, Event, Result, Settled, TokenLogprob, Withdrawn
+from banister.decoding.result import (
+    Added,
+    Called,
+    Done,
+    Event,
+    Result,
+    Settled,
+    TokenLogprob,
+    ToolCall,
+    Withdrawn,
+)
 from banister.decoding.sampling import Sampling
 from banister.decoding.tokenizer import Tokenizer
 from banister.engine.canvas.canvas import Canvas
@@ -47,6 +58,7 @@ __all__ = [
     "Backend",
     "BadArgument",
     "BanisterError",
+    "Called",
     "Canvas",
     "Constraint",
     "Contexts",
@@ -77,6 +89,8 @@ __all__ = [
     "TokenLogprob",
     "TokenSet",
     "Tokenizer",
+    "Tool",
+    "ToolCall",
     "Unsatisfiable",
     "Vocabulary",
     "Withdrawn",

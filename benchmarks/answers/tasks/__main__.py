@@ -14,6 +14,7 @@ from pathlib import Path
 import banister
 from benchmarks.answers.tasks.intents import intents
 from benchmarks.answers.tasks.queries import QUERIES
+from benchmarks.answers.tasks.tools import TOOL_LOOPS, TOOLS
 from benchmarks.answers.tasks.venues import VENUES
 from benchmarks.common.harness import Journal, positive
 from benchmarks.common.llama_builds import gguf_file
@@ -24,6 +25,8 @@ TASKS = {
     "intents-77": intents("intents_bank.jsonl"),
     "venues": VENUES,
     "sql": QUERIES,
+    "tools": TOOLS,
+    "tool-loops": TOOL_LOOPS,
 }
 
 
@@ -75,7 +78,7 @@ def main():
     journal = Journal(options.out / (re.sub(r"[^\w.-]", "_", Path(source).name) + ".jsonl"))
     model = banister.load(source)
     seconds = [run(model, name, journal, options) for name in options.tasks]
-    totals = (f"{arm} {sum(each[arm] for each in seconds):.0f}" for arm in options.arms)
+    totals = (f"{arm} {sum(each.get(arm, 0) for each in seconds):.0f}" for arm in options.arms)
     print(f"\nSeconds over all tasks: {', '.join(totals)}.")
 
 

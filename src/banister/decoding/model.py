@@ -11,6 +11,9 @@ from banister.background import in_background, items_in_background
 from banister.deadlines import Deadline
 from banister.decoding.causal.backend import Backend, FunctionBackend
 from banister.decoding.causal.decoder import CausalDecoder
+from banister.decoding.chat.conversation import Conversation
+from banister.decoding.chat.template import Template
+from banister.decoding.chat.turn import TurnTask, write_turns
 from banister.decoding.constraint import Check, all_of
 from banister.decoding.diffusion.decoder import DiffusionDecoder
 from banister.decoding.diffusion.denoiser import Conventions, Denoiser, as_denoiser
@@ -69,6 +72,7 @@ class Model:
         self.options_type = decoder.options_type
         self.prompter = decoder.prompter
         self.vocabulary = decoder.prompter.vocabulary
+        self.template = Template(self.prompter)
         self.scheduler = Scheduler(decoder.forward)
 
     @classmethod
@@ -187,7 +191,10 @@ class Model:
             raise BadArgument("rank takes a list of at least one option")
         for answer in answers:
             require_text("each option", answer)
-        task, logs = self._task(prompt, None, keywords), dict.fromkeys(answers, NEVER)
+        if keywords.get("tools") or keywords.get("reasoning"):
+            raise BadArgument("rank scores whole answers, so it takes no tools and no reasoning")
+        task = self._task(prompt, None, keywords | {"reasoning": False}, at_answer=True)
+        logs = dict.fromkeys(answers, NEVER)
 
         def steps() -> Steps:
             logs.update(zip(logs, (yield from self.decoder.score(task, list(logs))), strict=True))
@@ -201,6 +208,8 @@ class Model:
         return Stream(task, self.scheduler.run([self._job(task)]))
 
     def _job(self, task: Task[Any]) -> Job:
+        if isinstance(task, TurnTask):
+            return write_turns(self.decoder, task), task.deadline
         steps = task.deadline.run(cut_at_stops, self.decoder.decode, task, self.vocabulary)
         return steps, task.deadline
 
@@ -214,6 +223,7 @@ class Model:
         keywords: dict[str, Any],
         fragments: Sequence[str] | None = None,
         draws: int = 1,
+        at_answer: bool = False,
     ) -> Task[Any]:
         options = self.options_type.read(keywords)
         _require_positive("n", draws)
@@ -231,17 +241,21 @@ class Model:
         deadline = Deadline(options.timeout)
         required = deadline.run(all_of, constraint, options.check and Check(options.check))
         shown = required if options.show_schema else all_of()
+        is_empty = prompt is None or (fragments is not None and prompt == "")
+        if fragments is not None and options.tools:
+            raise BadArgument("infilling takes no tools")
+        asked: Any = [] if is_empty else prompt
+        chat = deadline.run(Conversation, self.template, asked, shown, options)
+        options = chat.options
         given = fragments or (options.prefix and [options.prefix, ""]) or None
         vocabulary = self.vocabulary.with_ends(map(int, options.end_tokens))
         required = deadline.run(required.for_writing, options, given, vocabulary)
-        if prompt is None or (fragments is not None and prompt == ""):
-            tokens = []
-        else:
-            tokens = self.prompter.encode(
-                prompt, schema=shown.schema, notes=shown.shown, raw=options.raw
-            )
-        open_ended = isinstance(prompt, str) and (options.raw or not self.prompter.chats)
-        return Task(tokens, required, options, fragments, draws, open_ended, deadline=deadline)
+        task = Task(
+            chat.prompt, required, options, fragments, draws, chat.is_document, deadline=deadline
+        )
+        if fragments is not None or at_answer:
+            return replace(task, prompt=chat.at_answer(task.prompt))
+        return task if chat.is_plain else TurnTask(**vars(task), conversation=chat)
 
 
 def _finish(events: Iterator[tuple[int, Event | Exception]]) -> list[Result]:

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -15,6 +16,20 @@ from banister.errors import BanisterError
 
 _MOST_BIAS = 1000
 _MOST_LOGPROBS = 1000
+_SWITCHES = (
+    "allow_cut",
+    "keep_guesses",
+    "ordered",
+    "extra_keys",
+    "reasoning",
+    "parallel_tool_calls",
+    "continue_final_message",
+)
+# What Banister gives a template itself, and what transformers would take as its own arguments.
+_NOT_FOR_TEMPLATES = re.compile(
+    "self|messages|conversation|tools|chat_template|add_generation_prompt|continue_final_message"
+    "|tokenize|tokenizer_kwargs|padding|truncation|max_length|return_.*"
+)
 
 
 class BadArgument(BanisterError, ValueError):
@@ -56,6 +71,16 @@ class Options:
     ordered: bool | None = None
     extra_keys: bool | None = None
     max_blanks: int | str | None = None
+    tools: Sequence[Any] = ()
+    tool_choice: str | Mapping[str, Any] = "auto"
+    parallel_tool_calls: bool = True
+    reasoning: bool | None = None
+    reasoning_effort: str | None = None
+    reasoning_start: str | None = None
+    reasoning_end: str | None = None
+    max_reasoning_tokens: int | None = None
+    template_keywords: Mapping[str, Any] | None = None
+    continue_final_message: bool = False
 
     @classmethod
     def read(cls, keywords: Mapping[str, Any]) -> Self:
@@ -78,6 +103,7 @@ class Options:
         self.require_number("timeout", least=0)
         self.require_number("top_p", least=0, most=1)
         self._check_controls()
+        self._check_chat()
         if self.method is not None and self.method not in self.METHODS:
             raise BadArgument(
                 f"method must be one of {', '.join(self.METHODS)}, not {self.method!r}"
@@ -85,7 +111,7 @@ class Options:
         if self.check is not None and not callable(self.check):
             raise BadArgument("check must be a function of the finished text")
         require_plain("check", self.check)
-        for name in "allow_cut", "keep_guesses", "ordered", "extra_keys":
+        for name in _SWITCHES:
             if getattr(self, name) not in (None, True, False):
                 raise BadArgument(f"{name} must be True or False, not {getattr(self, name)!r}")
         if self.max_blanks not in ("natural", "any"):
@@ -114,6 +140,19 @@ class Options:
             raise BadArgument("min_tokens cannot go with stop")
         if self.max_tokens is not None and self.min_tokens > self.max_tokens:
             raise BadArgument(f"min_tokens is more than max_tokens={self.max_tokens}")
+
+    def _check_chat(self) -> None:
+        self.require_count("max_reasoning_tokens", least=0)
+        for name in "reasoning_effort", "reasoning_start", "reasoning_end":
+            if (text := getattr(self, name)) is not None:
+                require_text(name, text)
+                if not text.strip():
+                    raise BadArgument(f"{name} cannot be empty")
+        if not isinstance(self.template_keywords, Mapping | None):
+            raise BadArgument("template_keywords must map the template's variables to values")
+        for name in self.template_keywords or ():
+            if not isinstance(name, str) or _NOT_FOR_TEMPLATES.fullmatch(name):
+                raise BadArgument(f"template_keywords cannot set {name!r}")
 
     @cached_property
     def stops(self) -> list[bytes]:

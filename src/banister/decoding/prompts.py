@@ -1,10 +1,12 @@
 """From text and chat messages to the token ids that a model reads."""
 
+import re
+import secrets
 from bisect import bisect_left, bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +18,10 @@ from banister.engine.vocabulary import MARK, Vocabulary
 
 Prompt = str | Sequence[Mapping[str, Any]] | Sequence[int]
 
+# A rendered chat is tokenised in parts, between these. No escaping changes digits, and no text
+# can hold a number that nobody knows.
+_BREAK = str(secrets.randbits(128))
+
 
 class Prompter:
     """Encodes with a tokenizer, or without one by the vocabulary's longest tokens."""
@@ -24,6 +30,7 @@ class Prompter:
         self.vocabulary = vocabulary
         self.tokenizer = tokenizer
         self.first_token = lru_cache(maxsize=4096)(self._first_token)
+        self._controls = lru_cache(maxsize=2)(self._control_pattern)
         self._variants = lru_cache(maxsize=8)(partial(Prompter, tokenizer=tokenizer))
 
     def over(self, vocabulary: Vocabulary) -> "Prompter":
@@ -35,41 +42,43 @@ class Prompter:
         return self.tokenizer is not None and self.tokenizer.chats
 
     def encode(
-        self, prompt: Prompt, *, schema: Any = None, notes: Sequence[str] = (), raw: bool = False
+        self,
+        prompt: Prompt,
+        *,
+        schema: Any = None,
+        notes: Sequence[str] = (),
+        raw: bool = False,
+        keywords: Mapping[str, Any] | None = None,
+        markers: frozenset[str] = frozenset(),
     ) -> list[int]:
-        """The ids of `prompt`. A chat model is shown `notes` and `schema`."""
-        if isinstance(prompt, str):
+        """The ids of `prompt`. A chat model is shown `notes` and `schema`.
+
+        In a chat, only the template's own text can become a special token or one of `markers`.
+        `keywords` go to the template.
+        """
+        is_chat = self.chats and not raw
+        if isinstance(prompt, str) and not is_chat:
             require_text("prompt", prompt)
-            if raw or not self.chats:
-                return self._encode_document(prompt)
-            prompt = [{"role": "user", "content": prompt}]
-        items: list[Any] = list(prompt) if hasattr(prompt, "__iter__") else [None]
-        if all(isinstance(item, Integral) for item in items):
-            return self._checked([int(item) for item in items])
-        if not all(isinstance(item, Mapping) and "role" in item for item in items):
-            raise BadArgument("a prompt is text, a list of chat messages or a list of token ids")
-        messages = [{**item, "content": _content(item)} for item in items]
-        if raw or self.tokenizer is None or not self.chats:
+            return self._encode_document(prompt)
+        if (given := messages_of(prompt)) is None:
+            return self._checked([int(token) for token in cast(Sequence[int], prompt)])
+        messages = [{**each, "content": content_of(each)} for each in given]
+        if not is_chat or self.tokenizer is None:
             return self._encode_document("".join(each["content"] + "\n" for each in messages))
-        text = self.tokenizer.render_chat(_with_notes(messages, [*notes, *show_schema(schema)]))
+        messages = _with_notes(messages, [*notes, *show_schema(schema)])
+        messages, keywords = _broken([messages, keywords or {}], self._controls(markers))
+        text = self.tokenizer.render_chat(messages, **keywords)
         require_text("the chat", text)
-        return self.tokenizer.encode(text, special=True)
+        first, *others = text.split(_BREAK)
+        encode = partial(self.tokenizer.encode, special=True)
+        later = (token for part in others for token in self._without_blank(encode, part))
+        return [*encode(first), *later]
 
     def encode_text(self, text: str) -> list[int]:
         """Tokens that spell `text` and nothing more: no special token and no added blank."""
         if self.tokenizer is None:
             return self.cut(text.encode())
-        # SentencePiece puts a blank before a text; after a line break it does not.
-        data = text.encode()
-        for lead in ("", "\n"):
-            tokens = self._tokenize(self.tokenizer, lead + text)
-            excess, start = len(self.vocabulary.spell(tokens)) - len(data), 0
-            while excess > 0:
-                excess -= len(self.vocabulary.tokens[tokens[start]] or b"")
-                start += 1
-            if self.vocabulary.spell(tokens[start:]) == data:
-                return tokens[start:]
-        return self._tokenize(self.tokenizer, text)
+        return self._without_blank(partial(self._tokenize, self.tokenizer), text)
 
     def cut(self, data: bytes) -> list[int]:
         """`data` as tokens, each the longest after which the rest can still be spelled."""
@@ -86,6 +95,14 @@ class Prompter:
             token, position = first[position]
             tokens.append(token)
         return tokens
+
+    @cached_property
+    def names(self) -> dict[int, str]:
+        """The names of the special tokens."""
+        tokenizer, known = self.tokenizer, self.vocabulary.names
+        special = (token for token, data in enumerate(self.vocabulary.tokens) if data is None)
+        names = ((t, known.get(t) or (tokenizer and tokenizer.token_name(t))) for t in special)
+        return {token: name for token, name in names if name}
 
     @cached_property
     def ids(self) -> dict[bytes, int]:
@@ -141,6 +158,32 @@ class Prompter:
         except BadArgument:
             return None
 
+    def _without_blank(self, encode: Callable[[str], list[int]], text: str) -> list[int]:
+        """SentencePiece puts a blank before a text; after a line break it does not."""
+        data = text.encode()
+        for lead in ("", "\n"):
+            tokens = encode(lead + text)
+            excess, start = sum(map(len, self._written(tokens))) - len(data), 0
+            while excess > 0:
+                excess -= len(self._written(tokens[start : start + 1])[0])
+                start += 1
+            if b"".join(self._written(tokens[start:])) == data:
+                return tokens[start:]
+        return encode(text)
+
+    def _written(self, tokens: Sequence[int]) -> list[bytes]:
+        spellings = self.vocabulary.tokens
+        return [spellings[token] or self.names.get(token, "").encode() for token in tokens]
+
+    def _control_pattern(self, markers: frozenset[str]) -> re.Pattern[str]:
+        """Matches the first character of each name."""
+        rests: dict[str, list[str]] = {}
+        for name in {*self.names.values(), *markers}:
+            if len(name) > 1:
+                rests.setdefault(name[0], []).append(re.escape(name[1:]))
+        each = (f"{re.escape(first)}(?={'|'.join(rest)})" for first, rest in rests.items())
+        return re.compile("|".join(each) or "(?!)")
+
     def _tokenize(self, tokenizer: Tokenizer, text: str) -> list[int]:
         tokens = []
         for token in tokenizer.encode(text, special=False):
@@ -161,7 +204,20 @@ class Prompter:
         return tokens
 
 
-def _content(message: Mapping[str, Any]) -> str:
+def messages_of(prompt: Prompt) -> list[Mapping[str, Any]] | None:
+    """The prompt as chat messages, or None if it is token ids."""
+    if isinstance(prompt, str):
+        require_text("prompt", prompt)
+        return [{"role": "user", "content": prompt}]
+    items: list[Any] = list(prompt) if hasattr(prompt, "__iter__") else [None]
+    if all(isinstance(item, Integral) for item in items):
+        return None
+    if not all(isinstance(item, Mapping) and item.get("role") is not None for item in items):
+        raise BadArgument("a prompt is text, a list of chat messages or a list of token ids")
+    return items
+
+
+def content_of(message: Mapping[str, Any]) -> str:
     content = message.get("content") or ""
     if isinstance(content, list) and all(
         isinstance(part, Mapping) and isinstance(part.get("text"), str) for part in content
@@ -169,6 +225,15 @@ def _content(message: Mapping[str, Any]) -> str:
         content = "".join(part["text"] for part in content)
     require_text("a message's content", content)
     return str(content)
+
+
+def _broken(value: Any, controls: re.Pattern[str]) -> Any:
+    """`value`, with a break inside each name of a control token in its texts."""
+    if isinstance(value, str):
+        return controls.sub(rf"\g<0>{_BREAK}", value)
+    if isinstance(value, Mapping):
+        return {_broken(key, controls): _broken(each, controls) for key, each in value.items()}
+    return [_broken(each, controls) for each in value] if isinstance(value, list | tuple) else value
 
 
 def _with_notes(messages: list[dict[str, Any]], notes: Sequence[str]) -> list[dict[str, Any]]:

@@ -1,5 +1,7 @@
 """What decoding returns, and the events on the way there."""
 
+import secrets
+import string
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -25,6 +27,38 @@ class TokenLogprob:
     """The likeliest tokens at this place, valid or not."""
 
 
+def _new_id() -> str:
+    """Nine letters and digits, since Mistral's templates take no other id."""
+    return "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(9))
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    name: str
+    text: str
+    """The arguments as JSON, or the input of a custom tool. It is valid."""
+    custom: bool = False
+    parsed: Any = field(default=None, repr=False)
+    cut: list[str] = field(default_factory=list)
+    """As in a `Result`."""
+    id: str = field(default_factory=_new_id, compare=False)
+
+    @property
+    def arguments(self) -> Any:
+        """A dict, an instance of the tool's class, or a custom tool's input.
+
+        Raises `CutShort` if some values are `cut`, unless the call had `allow_cut=True`.
+        """
+        if self.parsed is Withheld.VALUE:
+            raise cut_short(self.cut)
+        return self.parsed
+
+    def as_dict(self) -> dict[str, Any]:
+        """The call as it stands in one of OpenAI's chat messages."""
+        kind, key = ("custom", "input") if self.custom else ("function", "arguments")
+        return {"id": self.id, "type": kind, kind: {"name": self.name, key: self.text}}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Result:
     """A valid text and how it came about."""
@@ -47,6 +81,11 @@ class Result:
     fills: list[str] = field(default_factory=list)
     """For infilling, one text per hole."""
     reasoning: str = ""
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    """With any, `text` is what the model said before them, and no constraint's answer."""
+    reasoning_tokens: int = 0
+    call_tokens: int = 0
+    """The tokens of the calls' arguments."""
     confidence: dict[str, float] = field(default_factory=dict)
     """How sure the model was of each JSON value, by pointer, or under "" of any other answer."""
     valid_mass: float | None = field(default=None, compare=False)
@@ -70,6 +109,19 @@ class Result:
         if self.parsed is Withheld.VALUE:
             raise cut_short(self.cut)
         return self.parsed
+
+    @property
+    def completion_tokens(self) -> int:
+        """What counts against `max_tokens`: the text, the reasoning and the arguments."""
+        return len(self.tokens) + self.reasoning_tokens + self.call_tokens
+
+    @property
+    def message(self) -> dict[str, Any]:
+        """The turn as a chat message, to add to the conversation."""
+        calls = [call.as_dict() for call in self.tool_calls]
+        others = {"reasoning_content": self.reasoning, "tool_calls": calls}
+        present = {key: value for key, value in others.items() if value}
+        return {"role": "assistant", "content": self.text, **present}
 
 
 def cut_short(fields: Sequence[str]) -> CutShort:
@@ -108,6 +160,13 @@ class Settled(TextEvent):
 
     logprobs: tuple[TokenLogprob, ...] = field(default=(), repr=False)
     """If the call asked for them: the next of the result's."""
+
+
+@dataclass(frozen=True)
+class Called(Event):
+    """A tool call is finished, and final."""
+
+    call: ToolCall
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """One call's work, and the protocol of the decoders that do it."""
 
-from collections.abc import Callable, Generator, Iterable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -10,6 +10,7 @@ from banister.decoding.constraint import AllOf
 from banister.decoding.options import Options
 from banister.decoding.prompts import Prompter
 from banister.decoding.result import Event, Withheld
+from banister.engine.masks.token_sets import TokenSet
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 
@@ -19,6 +20,9 @@ T = TypeVar("T")
 # T. A pass's answer is sent back in; if the pass fails, its error is thrown in.
 Work = Generator[Any, Any, T]
 Steps = Work[None]
+
+# The context of a model that states no length.
+UNLIMITED = 1 << 30
 
 
 def relay(work: Steps, change: Callable[[Any], Iterable[Event]]) -> Steps:
@@ -53,6 +57,10 @@ class Task(Generic[OptionsT]):
     streams: bool = True
     """False if nobody reads the events but `Done`, so that a decoder may leave them out."""
     deadline: Deadline = field(default_factory=Deadline)
+    spelled: Mapping[int, str] = field(default_factory=dict)
+    """For free text, the special tokens that may stand in it, with the name that each adds."""
+    embedded: bool = False
+    """The text is a JSON object that markup will follow, so the model writes no end token."""
 
     def out_of_time(self) -> bool:
         """Whether `timeout` has passed. Raises if the caller has cancelled."""
@@ -70,6 +78,31 @@ class Task(Generic[OptionsT]):
         return self.constraint.value_of(text)
 
 
+@dataclass(frozen=True)
+class Overrun(Event):
+    """What the model's last token held beyond the end of an embedded text."""
+
+    text: str
+
+
+class Writer(Protocol):
+    """Works on the pieces of one call, so that what the model has read serves them all."""
+
+    def decode(self, task: Task[Any]) -> Steps:
+        """The steps of one piece."""
+
+    def draw(
+        self, tokens: Sequence[int], allowed: TokenSet, uniform: float | None, ahead: Sequence[int]
+    ) -> Work[tuple[int | None, int]]:
+        """The allowed token after `tokens`, if any has a chance, and the passes that this took.
+
+        It is drawn by `uniform`, or else the likeliest. `ahead` is a guess at what will follow.
+        """
+
+    def room(self, used: int) -> int:
+        """How many tokens the model can read after `used`; negative if those are too many."""
+
+
 class Decoder(Protocol):
     """An order of writing: left to right, or by diffusion."""
 
@@ -78,6 +111,9 @@ class Decoder(Protocol):
 
     def decode(self, task: Task[Any]) -> Steps:
         """The steps of one task, with a `Done` event for each draw."""
+
+    def writer(self, task: Task[Any]) -> AbstractContextManager[Writer]:
+        """For a task that is written in pieces."""
 
     def score(self, task: Task[Any], answers: Sequence[str]) -> Work[list[float]]:
         """The log-probability of each of `answers` as the whole answer."""

@@ -57,7 +57,7 @@ class TransformersTokenizer(Tokenizer):
     def render_chat(self, messages: Sequence[Mapping[str, Any]], **keywords: Any) -> str:
         try:
             return self._render(_in_parts(messages) if self._wants_parts else messages, **keywords)
-        except TemplateError as error:
+        except (TemplateError, TypeError) as error:
             raise BadArgument(f"the model's chat template refuses the messages: {error}") from None
 
     @cached_property

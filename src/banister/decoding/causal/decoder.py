@@ -26,20 +26,19 @@ from banister.decoding.causal.methods.exact import ExactWalk
 from banister.decoding.causal.methods.mask import PASSES_PER_TOKEN, USUAL_TOKENS, Walk
 from banister.decoding.causal.methods.mending import UNDER_RULES
 from banister.decoding.causal.outcome import confidence, cut_at, valid_mass
+from banister.decoding.causal.pieces import CausalWriter, EmbeddedPlan, MarkupPlan
 from banister.decoding.causal.plan import AnswerPlan
 from banister.decoding.causal.reader import OutOfPasses, Reader
-from banister.decoding.causal.reasoning import marker_tokens, opens_reasoning, reason
 from banister.decoding.causal.rows import Row
-from banister.decoding.causal.stopping import StoppingPlan
 from banister.decoding.causal.tree import Tree
 from banister.decoding.constraint import AllOf
 from banister.decoding.fields.places import cut_fields
-from banister.decoding.options import BadArgument, Options, require_text
+from banister.decoding.options import BadArgument, Options
 from banister.decoding.prompts import Prompter
 from banister.decoding.ranking import Tokens, score_answers
 from banister.decoding.result import Done, Event, Result, Settled
 from banister.decoding.sampling import log_sum
-from banister.decoding.task import Steps, Task, Work, relay
+from banister.decoding.task import UNLIMITED, Overrun, Steps, Task, Work, Writer, relay
 from banister.errors import LimitExceeded, Unsatisfiable
 
 METHODS: dict[str, type[Walk]] = {
@@ -64,30 +63,17 @@ class CausalOptions(Options):
     lookahead: bool = True
     heal: bool | None = None
     editing: Editing | None = None
-    reasoning: bool | None = None
-    reasoning_start: str | None = None
-    reasoning_end: str = "</think>"
-    max_reasoning_tokens: int = 1024
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require_count("max_backtrack", least=0)
-        self.require_count("max_reasoning_tokens", least=0)
         self.require_number("lazy_mass", least=0, most=1)
-        require_text("reasoning_end", self.reasoning_end)
-        require_text("reasoning_start", self.opening_marker)
-        if not (self.reasoning_end and self.opening_marker):
-            raise BadArgument("a reasoning marker cannot be empty")
         if not isinstance(self.editing, Editing | None):
             raise BadArgument(f"editing must be an Editing, not {type(self.editing).__name__}")
         if self.max_backtrack is not None and self.method != "adaptrack":
             raise BadArgument('max_backtrack goes with method="adaptrack"')
         if self.lazy_mass is not None and self.method == "exact":
             raise BadArgument('lazy_mass drops valid tokens, so method="exact" cannot take it')
-
-    @property
-    def opening_marker(self) -> str:
-        return self.reasoning_start or self.reasoning_end.replace("/", "", 1)
 
     def passes_for(self, tokens: int) -> int:
         """`max_passes`, or its default for a budget of `tokens`."""
@@ -120,6 +106,13 @@ class CausalDecoder:
         with self._reading(task) as reader:
             yield from self._decode(task, reader)
 
+    @contextmanager
+    def writer(self, task: Task[CausalOptions]) -> Iterator[Writer]:
+        with self._reading(task) as reader:
+            yield CausalWriter(
+                partial(self._decode, reader=reader), reader, self.backend.max_length
+            )
+
     def _decode(self, task: Task[CausalOptions], reader: Reader) -> Steps:
         rng = random.Random(None if task.options.seed is None else int(task.options.seed))
         if task.options.editing and len(task.fragments or ()) != 2:
@@ -136,7 +129,7 @@ class CausalDecoder:
 
     def score(self, task: Task[CausalOptions], answers: Sequence[str]) -> Work[list[float]]:
         prompter = self._prompter(task.options)
-        tokens, healable = self._given(task, task.prompt, prompter)
+        tokens, healable = self._given(task, prompter)
         read = len(tokens) - prompter.unfinished(tokens[len(tokens) - healable :])
         pending = prompter.vocabulary.spell(tokens[read:])
         self._room(read + max(len(prompter.encode_text(answer)) for answer in answers) + 3)
@@ -151,33 +144,18 @@ class CausalDecoder:
                 raise LimitExceeded(f"ranking needs more than max_passes={reader.limit}") from None
 
     def _answer(self, task: Task[CausalOptions], reader: Reader, rng: random.Random) -> Steps:
-        options = task.options
-        prompter = self._prompter(options)
-        prompt = task.prompt
-        opened = opens_reasoning(prompter, prompt, options.opening_marker)
-        if options.reasoning and not opened:
-            prompt = prompt + marker_tokens(prompter, options.opening_marker)
-        reasons = opened if options.reasoning is None else options.reasoning
-        tree = self._answer_tree(task, prompt, prompter, reader)
+        tree = self._answer_tree(task, reader)
         for _ in range(task.draws):
-            passes, reasoning = reader.passes, ""
-            if reasons:
-                # Half of what the model can still read is kept for the answer.
-                budget = min(options.max_reasoning_tokens, self._room(len(prompt)) // 2)
-                reasoning, longer = yield from reason(task, prompt, budget, prompter, reader, rng)
-                tree = self._answer_tree(replace(task, open_ended=False), longer, prompter, reader)
-            walk = self._walk(tree, task, rng, options.prefix)
-            if options.max_passes:
-                walk.max_passes -= reader.passes - passes
+            passes = reader.passes
+            walk = self._walk(tree, task, rng, task.options.prefix)
             yield from walk.run()
-            result = _result(walk, task, reader.passes - passes)
-            yield Done(replace(result, reasoning=reasoning, exact=result.exact and not reasons))
+            if isinstance(tree.plan, EmbeddedPlan):
+                yield Overrun(tree.plan.overrun(walk.path))
+            yield Done(_result(walk, task, reader.passes - passes))
 
-    def _answer_tree(
-        self, task: Task[CausalOptions], prompt: list[int], prompter: Prompter, reader: Reader
-    ) -> Tree:
-        options = task.options
-        tokens, healable = self._given(task, prompt, prompter)
+    def _answer_tree(self, task: Task[CausalOptions], reader: Reader) -> Tree:
+        options, prompter = task.options, self._prompter(task.options)
+        tokens, healable = self._given(task, prompter)
         room = self._room(len(tokens))
         # Healed text may come back in more tokens than it had, which needs room to spare.
         spare = 32 * bool(healable)
@@ -185,7 +163,11 @@ class CausalDecoder:
         wanted = options.budget(usable)
         healable *= room >= wanted + spare or options.heal is True
         parts = task.constraint, prompter, reader.contexts
-        plan = StoppingPlan(*parts, options.stops) if options.stops else AnswerPlan(*parts)
+        plan: AnswerPlan
+        if options.stops:
+            plan = MarkupPlan(*parts, options.stops, task.spelled)
+        else:
+            plan = EmbeddedPlan(*parts) if task.embedded else AnswerPlan(*parts)
         # The error for a budget that is too small names what set it.
         limit = "max_tokens" if wanted == options.max_tokens else "token_limit"
         if wanted > room or wanted not in (options.max_tokens, options.token_limit):
@@ -193,13 +175,11 @@ class CausalDecoder:
         plan.start(tokens, options.prefix, min(wanted, room), healable, limit)
         return Tree(plan, reader, options.lazy_mass, options.allow_cut)
 
-    def _given(
-        self, task: Task[CausalOptions], prompt: list[int], prompter: Prompter
-    ) -> tuple[list[int], int]:
+    def _given(self, task: Task[CausalOptions], prompter: Prompter) -> tuple[list[int], int]:
         """The prompt with the prefix, and how many of its last tokens may be written again."""
         options = task.options
         prefix = prompter.encode_text(options.prefix) if options.prefix else []
-        tokens = prompt + prefix
+        tokens = task.prompt + prefix
         healable = len(tokens) if task.open_ended else len(prefix)
         if self.backend.start:  # Such a model needs one token to read.
             tokens = tokens or list(self.backend.start)
@@ -326,7 +306,7 @@ class CausalDecoder:
             raise LimitExceeded(
                 f"the prompt takes {used} tokens and the model reads at most {most}; shorten it"
             )
-        return 1 << 30 if most is None else most - used
+        return UNLIMITED if most is None else most - used
 
 
 def _score(

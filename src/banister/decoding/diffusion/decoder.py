@@ -1,6 +1,7 @@
 """The diffusion decoder: from a task to a canvas's layout, and runs that denoise it."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache, lru_cache, partial
 from itertools import islice
 from typing import Any
@@ -20,7 +21,8 @@ from banister.decoding.options import BadArgument, Options
 from banister.decoding.prompts import Prompter
 from banister.decoding.result import Done
 from banister.decoding.sampling import Sampling
-from banister.decoding.task import Steps, Task, Work
+from banister.decoding.task import UNLIMITED, Steps, Task, Work, Writer
+from banister.engine.masks.token_sets import TokenSet
 from banister.engine.vocabulary import Vocabulary
 
 _HOLE_TOKENS = 32
@@ -55,6 +57,9 @@ class DiffusionDecoder:
             count = min(_DRAWS_AT_ONCE, task.draws - start)
             yield from _side_by_side([Run(problem, seed, joint) for seed in seeds.spawn(count)])
 
+    def writer(self, task: Task[DiffusionOptions]) -> AbstractContextManager[Writer]:
+        return nullcontext(_CanvasWriter(self, task))
+
     def score(self, task: Task[DiffusionOptions], answers: Sequence[str]) -> Work[list[float]]:
         if task.options.logit_bias:
             raise BadArgument("a diffusion model cannot rank with logit_bias")
@@ -69,6 +74,8 @@ class DiffusionDecoder:
             # A hole, or a text that is cut short, needs an end token even if the model has none.
             vocabulary = Vocabulary([*vocabulary.tokens, None], [len(vocabulary)], vocabulary.names)
         vocabulary = task.constraint.vocabulary_for(vocabulary)
+        if task.spelled:
+            vocabulary = _spelling(vocabulary, frozenset(task.spelled.items()))
         kinds, prompter = self._kinds(vocabulary), self.prompter
         if vocabulary.reserved:
             prompter = prompter.over(vocabulary)
@@ -76,6 +83,41 @@ class DiffusionDecoder:
         # A file with no instruction still starts as the tokenizer starts any document.
         prompt = task.prompt or (self.prompter.encode("", raw=True) if infilling else [])
         return partial(Layout, prompt, kinds, prompter, self.conventions, fragments, infilling)
+
+
+class _CanvasWriter:
+    """Each piece has a canvas of its own, after the pieces before it."""
+
+    def __init__(self, decoder: DiffusionDecoder, task: Task[DiffusionOptions]) -> None:
+        self._decoder = decoder
+        self._sampling = Sampling.of(task.options)
+
+    def decode(self, task: Task[Any]) -> Steps:
+        return self._decoder.decode(task)
+
+    def draw(
+        self, tokens: Sequence[int], allowed: TokenSet, uniform: float | None, ahead: Sequence[int]
+    ) -> Work[tuple[int | None, int]]:
+        """From the first slot of an empty canvas."""
+        slots = max(1, min(self._decoder.conventions.max_tokens, self.room(len(tokens))))
+        [rows] = yield [MaskedInput([*tokens, *[None] * slots], [len(tokens)])]
+        rows.prepare(self._sampling, np.zeros(0, np.intp))
+        candidates = np.flatnonzero(allowed.flags())
+        scores = rows.scores(0, candidates)
+        sums = np.exp(scores - scores.max()).cumsum()
+        index = scores.argmax() if uniform is None else (sums <= uniform * sums[-1]).sum()
+        return int(candidates[index]), 1
+
+    def room(self, used: int) -> int:
+        return (self._decoder.conventions.context or UNLIMITED) - used
+
+
+@lru_cache(maxsize=4)
+def _spelling(vocabulary: Vocabulary, names: frozenset[tuple[int, str]]) -> Vocabulary:
+    """`vocabulary`, in which these special tokens are the text of their names."""
+    spelled = {token: name.encode() for token, name in names}
+    tokens = [spelled.get(token, data) for token, data in enumerate(vocabulary.tokens)]
+    return Vocabulary(tokens, [end for end in vocabulary.end_tokens if end not in spelled])
 
 
 def _side_by_side(runs: list[Run]) -> Steps:

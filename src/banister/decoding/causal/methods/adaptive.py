@@ -102,7 +102,7 @@ class AdaptiveWalk(RespellingWalk):
         if nodes:
             offsets = accumulate((len(spell([node.token])) for node in nodes), initial=fixed)
             _credit(nodes, list(offsets), text, confidence)
-            nodes[-1].context = last.context
+            nodes[-1].context, nodes[-1].cursor.done = last.context, last.cursor.done
             nodes[-1].cursor.left = min(nodes[-1].cursor.left, last.cursor.left)
             self.rewrite(held + 1, nodes)
 

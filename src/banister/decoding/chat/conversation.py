@@ -1,0 +1,157 @@
+"""A call's prompt and chat options, checked and put in the terms of the model's template."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from banister.decoding.chat import fallback
+from banister.decoding.chat.formats import FALLBACK, THINK, Thinking
+from banister.decoding.chat.messages import Message, fitted, normalised
+from banister.decoding.chat.template import Template
+from banister.decoding.chat.tools import Offer, Tool
+from banister.decoding.constraint import AllOf
+from banister.decoding.options import BadArgument, Options
+from banister.decoding.prompts import Prompt, messages_of
+
+
+class Conversation:
+    """`shown` is the constraint that the model is told about."""
+
+    def __init__(self, template: Template, prompt: Prompt, shown: AllOf, options: Options) -> None:
+        self.template = template
+        self.offer = Offer.of(options)
+        self.calls = (not options.raw and template.calls) or FALLBACK
+        self._shown = shown
+        chats = template.prompter.chats and not options.raw
+        is_document = isinstance(prompt, str) and not (chats or self.offer.open)
+        given = None if is_document else messages_of(prompt)
+        self._is_templated = chats and given is not None
+        self.thinking = self._thinking(options)
+        self._prompt = prompt
+        self.is_document = is_document
+        """The prompt is plain text that the answer continues."""
+        self.messages = normalised(given or (), self.thinking)
+        self._started = ""
+        self.options = self._with_prefill(options)
+        if self.offer.open and given is None:
+            raise BadArgument("tools go with text or chat messages, not with token ids")
+        if self.offer.required and self.options.prefix:
+            raise BadArgument("an answer that has begun cannot be a tool call, as tool_choice asks")
+        if self.offer.open and options.min_tokens:
+            raise BadArgument("min_tokens cannot go with tools")
+
+    @cached_property
+    def reasons(self) -> bool | None:
+        """Whether the model is to reason. None leaves it to the template and the model."""
+        options = self.options
+        if options.reasoning is not None:
+            return options.reasoning
+        switch = (options.template_keywords or {}).get("enable_thinking")
+        is_off = switch is False or options.reasoning_effort == "none"
+        return False if is_off or (options.continue_final_message and not self._started) else None
+
+    @cached_property
+    def may_open(self) -> bool:
+        """Whether the model may start its turn with the opening of reasoning."""
+        has_format = self.template.thinking or self.thinking is not THINK
+        if not (self._is_templated and has_format) or self.is_open:
+            return False
+        return bool(self.thinking.answers) or not self._ends_with(self.prompt, self.thinking.end)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the turn is nothing but its answer."""
+        if self.offer.open or self.reasons or self.may_open:
+            return False
+        return not self.is_open or (self.reasons is False and not self._is_templated)
+
+    @property
+    def uses_fallback(self) -> bool:
+        return bool(self.offer.open) and self.calls is FALLBACK
+
+    @cached_property
+    def prompt(self) -> list[int]:
+        """What the model reads first."""
+        if not self.uses_fallback:
+            return self.for_answer
+        system = self.template.has_system
+        return self._encode(fallback.for_calls(self.messages, self.offer.open, system), AllOf())
+
+    @cached_property
+    def for_answer(self) -> list[int]:
+        if not self.messages:
+            return self.template.prompter.encode(self._prompt, raw=self.options.raw)
+        if self.calls is FALLBACK:
+            tokens = self._encode(fallback.for_answer(self.messages), self._shown)
+        else:
+            tools = {"tools": [tool.shown for tool in self.offer.shown]} if self.offer.open else {}
+            tokens = self._encode(fitted(self.messages, self.calls), self._shown, **tools)
+        if self._started:
+            opening = "" if self._ends_with(tokens, self.thinking.start) else self.thinking.start
+            return tokens + self.template.encode(opening + self._started)
+        return tokens
+
+    def for_mending(self, tool: Tool, draft: str, constraint: AllOf) -> list[int]:
+        messages = fallback.for_mending(self.messages, tool, draft)
+        return self.at_answer(self._encode(messages, constraint, enable_thinking=False))
+
+    def at_answer(self, tokens: list[int]) -> list[int]:
+        """A prompt, with what must stand before an answer that has no reasoning."""
+        if not self._is_templated:
+            return tokens
+        closing = self.thinking.end + "\n\n" if self._ends_with(tokens, self.thinking.start) else ""
+        return tokens + self.template.encode(closing + "".join(self.thinking.answers[:1]))
+
+    @cached_property
+    def is_open(self) -> bool:
+        """Whether the prompt ends within reasoning."""
+        if self._started and not self.uses_fallback:
+            return self.thinking.end not in self._started
+        return self._ends_with(self.prompt, self.thinking.start)
+
+    def _ends_with(self, tokens: Sequence[int], markup: str) -> bool:
+        return self.template.ends_with(tokens, markup)
+
+    def _thinking(self, options: Options) -> Thinking:
+        if not (options.reasoning_start or options.reasoning_end):
+            own = self.template.thinking
+            return own if own and (self._is_templated or not own.answers) else THINK
+        end = options.reasoning_end or THINK.end
+        return Thinking(options.reasoning_start or end.replace("/", "", 1), end)
+
+    def _with_prefill(self, options: Options) -> Options:
+        """Moves an assistant's turn that is to be continued from the messages to `prefix`."""
+        if not options.continue_final_message:
+            return options
+        last = self.messages.pop() if len(self.messages) > 1 else {}
+        if last.get("role") != "assistant" or "tool_calls" in last or options.prefix:
+            raise BadArgument(
+                "continue_final_message needs the assistant's text as the last of several "
+                "messages, and no prefix"
+            )
+        text: str = last["content"]
+        if thought := last.get(self.thinking.key):
+            self._started = f"\n{thought}\n{self.thinking.end}\n\n" * (not self.thinking.answers)
+        elif text.startswith(self.thinking.start):
+            self._started, text = text.removeprefix(self.thinking.start), ""
+        return replace(options, prefix=text)
+
+    def _encode(self, messages: list[Message], shown: AllOf, **own: Any) -> list[int]:
+        return self.template.prompter.encode(
+            messages,
+            schema=shown.schema,
+            notes=shown.shown,
+            raw=self.options.raw,
+            keywords={**self._keywords(), **own},
+            markers=self.template.markers,
+        )
+
+    def _keywords(self) -> Mapping[str, Any]:
+        options = self.options
+        keywords: dict[str, Any] = {}
+        if self.reasons is not None or options.reasoning_effort:
+            keywords["enable_thinking"] = self.reasons is not False
+        if options.reasoning_effort not in (None, "none"):
+            keywords["reasoning_effort"] = options.reasoning_effort
+        return {**keywords, **(options.template_keywords or {})}
