@@ -202,6 +202,13 @@ LLGUIDANCE_GRAMMARS = {
     "empty terminals": ('start: ("+" /(.*)/ "\\n")+ A ""\nA: "a"?', texts("+a\n", 5)),
     "anchors": ("start: /^a*$/", texts("ab", 2)),
     "and, not": ('start: A "."\nA: /[ab]*/ & ~/.*aa.*/ & ~"b" | "c"', texts("abc.", 4)),
+    "lazy beside free text": (
+        'start: (h "a")* TEXT\nh[lazy]: TEXT "bc"\nTEXT: /.*/',
+        texts("abc", 6),
+    ),
+    "two lazy": ('start: h "a" | k "b"\nh[lazy]: /.*c/\nk[lazy]: /.*ab/', texts("abc", 5)),
+    "lazy elsewhere": ('start: "a" h | "b" TEXT\nh[lazy]: TEXT "c"\nTEXT: /.+/', texts("abc", 4)),
+    "ignored at the ends": ('%llguidance {}\nstart: "a" "b"\n%ignore " "', texts("ab ", 4)),
     "lazy": ('start: (h "a")+\nh[lazy, capture="x"]: TEXT "bc"\nTEXT: /.*/', texts("abc", 6)),
     "suffix": ('start: h "c"\nh[suffix="b", temperature=0.5]: /[ab]*/', texts("abc", 4)),
     "json": (

@@ -36,12 +36,17 @@ class LarkGrammar:
     ignored: list[Placeholder]
     # How many ignored terminals may stand in a row.
     most_ignored: int | None
+    # Whether they may stand before the first terminal, and after one that nothing can follow.
+    ignores_first: bool
+    ignores_last: bool
+    lazy: list[Placeholder]
     # For each rule that stands for a %json or a model's token: its real body, and its terminal.
     foreign: dict[Hashable, tuple[Body, Placeholder]]
 
 
 def expand_grammar(text: str, schema: Callable[[str], Inner]) -> LarkGrammar:
-    scope, expander = Scope(text), _Expander(schema)
+    scope = Scope(text)
+    expander = _Expander(schema, any(each.lazy for each in scope.definitions.values()))
     if "start" not in scope.definitions:
         raise GrammarError.at(text, 0, "expected a rule named 'start', where the text starts")
     terminals = dict.fromkeys(expander.terminal(each, each.name, scope) for each in scope.ignored)
@@ -51,16 +56,28 @@ def expand_grammar(text: str, schema: Callable[[str], Inner]) -> LarkGrammar:
         if call.rule not in expander.bodies:
             expander.bodies[call.rule] = expander.define(call, name, caller)
     ignored = [each for each in blanks if isinstance(each, Placeholder)]
-    most = 1 if scope.ignores_once else None
-    return LarkGrammar(start, expander.bodies, expander.patterns, ignored, most, expander.foreign)
+    settings = {"allow_initial_skip": True} if scope.settings is None else scope.settings
+    return LarkGrammar(
+        start,
+        expander.bodies,
+        expander.patterns,
+        ignored,
+        most_ignored=1 if settings.get("ignore_once") else None,
+        ignores_first=bool(settings.get("allow_initial_skip")),
+        ignores_last=scope.settings is None,
+        lazy=expander.lazy,
+        foreign=expander.foreign,
+    )
 
 
 class _Expander:
-    def __init__(self, schema: Callable[[str], Inner]) -> None:
+    def __init__(self, schema: Callable[[str], Inner], has_lazy: bool) -> None:
         self._schema = schema
+        self._has_lazy = has_lazy
+        self.lazy: list[Placeholder] = []
         self.patterns: dict[Placeholder, tree.Node] = {}
         self.wanted: list[tuple[Call, Token, Scope]] = []
-        self._terminals: dict[tree.Node, Body] = {}
+        self._terminals: dict[tuple[tree.Node, int | None], Body] = {}
         self.bodies: dict[Hashable, Body] = {}
         self.foreign: dict[Hashable, tuple[Body, Placeholder]] = {}
         self._assembler = Assembler()
@@ -121,19 +138,23 @@ class _Expander:
 
     def terminal(self, source: Any, where: Token, scope: Scope) -> Body:
         node, length = self._assembler.pattern(source, scope)
-        if node not in self._terminals:
+        # What a lazy terminal cuts short depends on the place, so then each place has its own.
+        key = node, where.start_pos if self._has_lazy else None
+        if key not in self._terminals:
             self._pattern_length += length
             limits.enforce("MAX_GRAMMAR_LENGTH", self._pattern_length, "terminals are too long")
             if tree.can_be_empty(node) or tree.contains(node, tree.Compiled):
                 # Lark has no such terminals. The empty match becomes a way round the placeholder.
                 whole = alone(node)
                 some = tree.Compiled(rx.without(whole.regex, rx.EMPTY), whole.first, False)
-                self._terminals[node] = Loop(self.placeholder(some), int(not whole.nullable), 1)
+                leaf = self.placeholder(some)
+                self.lazy += [leaf] if node in self._assembler.lazy else []
+                self._terminals[key] = Loop(leaf, int(not whole.nullable), 1)
             elif tree.reach_back(node) and (tree.reach_back(node) > 1 or not kinds_before(node)):
                 raise scope.error(where, "a terminal may look only one character before its start")
             else:
-                self._terminals[node] = self.placeholder(node)
-        return self._terminals[node]
+                self._terminals[key] = self.placeholder(node)
+        return self._terminals[key]
 
     def placeholder(self, node: tree.Node) -> Placeholder:
         self.patterns[leaf := Placeholder([])] = node

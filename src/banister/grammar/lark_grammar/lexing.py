@@ -1,13 +1,18 @@
 """Writes Lark's lexing into the terminals: the matches that stand, and then what is ignored."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import reduce
+from operator import or_
 
+from banister.deadlines import check_deadline
 from banister.engine import regex as rx
 from banister.engine.regex import Ranges, Regex
 from banister.engine.rules import Body, Chain, Rules
 from banister.grammar.folding import fold
 from banister.grammar.lark_grammar.expansion import LarkGrammar, Placeholder
 from banister.grammar.lark_grammar.follow_sets import followers
+from banister.grammar.lark_grammar.terminals import narrowed
 from banister.grammar.pattern import classes, tree
 from banister.grammar.pattern.nfa import Budget
 from banister.grammar.pattern.terminal import Terminal, lexer_matches
@@ -17,6 +22,10 @@ from banister.grammar.pattern.translation import union
 def rules_with_guards(grammar: LarkGrammar) -> Rules:
     budget = Budget()
     terminals = {leaf: lexer_matches(node, (), budget) for leaf, node in grammar.patterns.items()}
+    for leaf, allowed in _cut_short(grammar, terminals).items():
+        whole = terminals[leaf]
+        regex, unguarded = narrowed(whole.regex, allowed), narrowed(whole.unguarded, allowed)
+        terminals[leaf] = replace(whole, regex=regex, unguarded=unguarded)
     starts = list(dict.fromkeys(terminal.first for terminal in terminals.values()))
     bits = {first: 1 << index for index, first in enumerate(starts)}
     marks: dict[Body, int] = {leaf: bits[terminal.first] for leaf, terminal in terminals.items()}
@@ -39,15 +48,42 @@ def rules_with_guards(grammar: LarkGrammar) -> Rules:
     for leaf, terminal in terminals.items():
         if leaf in after:
             following = (first for first in starts if bits[first] & after[leaf])
-            leaf.parts = [guards.regex(terminal, following, blanks), *gap]
-    start, bodies = Chain([*gap, grammar.start]), dict(grammar.bodies)
+            ignored = gap if after[leaf] or grammar.ignores_last else []
+            leaf.parts = [guards.regex(terminal, following, blanks), *ignored]
+    start, bodies = Chain([*gap * grammar.ignores_first, grammar.start]), dict(grammar.bodies)
     for name, (body, leaf) in grammar.foreign.items():
         # Nothing is ignored after a last token, which may be one that ends the text.
-        is_last = not (after.get(leaf) or terminals[leaf].first)
-        bodies[name] = body if is_last else Chain([body, *gap])
+        ignores = after.get(leaf) or (grammar.ignores_last and terminals[leaf].first)
+        bodies[name] = Chain([body, *gap]) if ignores else body
     if guards.needed:
-        return Rules(start, bodies, separable=guards.separable)
+        return Rules(start, bodies, separable=guards.separable and not grammar.lazy)
     return Rules(*fold(start, bodies), separable=True)
+
+
+def _cut_short(
+    grammar: LarkGrammar, terminals: Mapping[Placeholder, Terminal]
+) -> dict[Placeholder, Regex]:
+    """What is left of the terminals that can start at the same place as a lazy one.
+
+    As in llguidance, a lazy match ends them all. That is what keeps free text from running over the
+    start of a tool call.
+    """
+    if not grammar.lazy:
+        return {}
+    opening = Placeholder([])
+    bits: dict[Body, int] = {leaf: 1 << at for at, leaf in enumerate([opening, *terminals])}
+    places = set(
+        followers({**grammar.bodies, None: Chain([opening, grammar.start])}, bits).values()
+    )
+    left = {}
+    for leaf, terminal in terminals.items():
+        check_deadline()
+        beside = reduce(or_, (place for place in places if place & bits[leaf]), 0) & ~bits[leaf]
+        rivals = [terminals[lazy] for lazy in grammar.lazy if beside & bits[lazy]]
+        if found := [each.regex for each in rivals if classes.overlap(each.first, terminal.first)]:
+            beyond = rx.Repeat(rx.byte_range(0, 255), int(leaf in grammar.lazy))
+            left[leaf] = rx.Complement(rx.Concat((rx.Union(found), beyond)))
+    return left
 
 
 class _Guards:

@@ -8,16 +8,17 @@ from collections.abc import Hashable
 from functools import cache
 
 from banister.engine import regex as rx
-from banister.engine.regex import Ranges, Regex
+from banister.engine.regex import Ranges
 from banister.engine.rules import Body, Call, Chain, Choice, Loop, Rules
 from banister.errors import GrammarError
 from banister.grammar import limits
 from banister.grammar.lark_grammar.expansion import LarkGrammar, Placeholder
+from banister.grammar.lark_grammar.terminals import narrowed
 from banister.grammar.pattern import classes, tree
 from banister.grammar.pattern.fullmatch import kinds_before
 from banister.grammar.pattern.nfa import Budget
 from banister.grammar.pattern.terminal import lexer_matches
-from banister.grammar.pattern.translation import concat, union
+from banister.grammar.pattern.translation import concat
 
 # The kind of "character" that precedes the text.
 _NO_CHARACTER: Ranges = ()
@@ -25,10 +26,10 @@ _NO_TEXT = Chain(())
 
 
 def rules_with_lookbehind(grammar: LarkGrammar) -> Rules:
-    if grammar.foreign:
-        raise GrammarError("%json and special tokens cannot stand beside a lookbehind, ^ or \\b")
+    if grammar.foreign or grammar.lazy:
+        raise GrammarError("%json, lazy and special tokens cannot go with a lookbehind, ^ or \\b")
     copier = _Copier(grammar)
-    text = Chain([copier.gap, grammar.start])
+    text = Chain([copier.gap, grammar.start]) if grammar.ignores_first else grammar.start
     start = Choice([copier.call(text, _NO_CHARACTER, last) for last in copier.kinds])
     bodies: dict[Hashable, Body] = {}
     for number, (body, before, last) in enumerate(copier.wanted):
@@ -77,7 +78,7 @@ class _Copier:
                 regex = self.match(node, before if node in self.looking_back else _NO_CHARACTER)
                 if not classes.minus(tree.outermost(node, last=True), last):
                     return regex
-                return _ending_with(regex, last)
+                return narrowed(regex, concat(rx.ANYTHING, rx.characters(last)))
         return _NO_TEXT if before == last else rx.NOTHING
 
     def _simpler(self, body: Body) -> Body:
@@ -103,15 +104,3 @@ class _Copier:
                 half = self.loop(inner, least // 2, most // 2)
                 return Chain([self.loop(inner, least - least // 2, most - most // 2), half])
         return body
-
-
-def _ending_with(regex: Regex, last: Ranges) -> Regex:
-    """The matches whose last character is from `last`, with their guards kept outermost."""
-    match regex:
-        case rx.Longest(body, rival):
-            return rx.Longest(_ending_with(body, last), rival)
-        case rx.Concat([body, rx.Rest() as guard]):
-            return concat(_ending_with(body, last), guard)
-        case rx.Union(parts):
-            return union(*[_ending_with(part, last) for part in parts])
-    return rx.Intersection((regex, concat(rx.ANYTHING, rx.characters(last))))

@@ -38,7 +38,8 @@ class Scope:
         self.text = text
         self.definitions: dict[str, Definition] = {}
         self.ignored: list[Definition] = []
-        self.ignores_once = False
+        self.settings: dict[str, Any] | None = None
+        """The options after %llguidance, if that stands anywhere."""
         self._libraries: dict[str, Scope] = {}
         # An import holds for the whole text, wherever it stands.
         for statement in sorted(parse_lark(text), key=lambda each: each.data != "import"):
@@ -73,7 +74,7 @@ class Scope:
     def _settings(self, directive: Token) -> None:
         if not isinstance(settings := json.loads(self.json_after(directive)), dict):
             raise self.error(directive, "expected an object of options")
-        self.ignores_once = bool(settings.get("ignore_once", self.ignores_once))
+        self.settings = (self.settings or {}) | settings
 
     def _declare(self, *names: Token) -> None:
         for name in names:

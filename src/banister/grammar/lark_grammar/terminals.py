@@ -7,6 +7,7 @@ from typing import Any
 from lark import Token
 
 from banister.engine import regex as rx
+from banister.engine.regex import Regex
 from banister.errors import GrammarError
 from banister.grammar import limits
 from banister.grammar.lark_grammar.scopes import Definition, Scope
@@ -14,7 +15,7 @@ from banister.grammar.lark_grammar.syntax import bounds, first_token, operands
 from banister.grammar.pattern import classes, tree
 from banister.grammar.pattern.dialects import dialect_of
 from banister.grammar.pattern.fullmatch import fullmatch, takes_empty
-from banister.grammar.pattern.translation import translate
+from banister.grammar.pattern.translation import concat, translate, union
 
 _ESCAPE = re.compile(r'\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|[xuUnftr"\\])')
 
@@ -23,6 +24,7 @@ class Assembler:
     def __init__(self) -> None:
         # Each pattern with the length of its text, or None while it is being put together.
         self._parts: dict[Hashable, tuple[tree.Node, int] | None] = {}
+        self.lazy: set[tree.Node] = set()
 
     def pattern(self, source: Any, scope: Scope, depth: int = 0) -> tuple[tree.Node, int]:
         """A terminal or a part of one, and its length when written out."""
@@ -53,7 +55,10 @@ class Assembler:
         whole = tree.Sequence(tuple(map(alone, [node, *suffix])))
         regex = translate(whole)
         shortest = rx.without(regex, rx.Concat((regex, rx.byte_range(0, 255), rx.ANYTHING)))
-        return tree.Compiled(shortest, tree.outermost(whole), tree.can_be_empty(whole)), length
+        self.lazy.add(
+            node := tree.Compiled(shortest, tree.outermost(whole), tree.can_be_empty(whole))
+        )
+        return node, length
 
     def combined(self, node: Any, scope: Scope, depth: int) -> tuple[tree.Node, int]:
         limits.enforce("MAX_NESTING", depth - 1, "a terminal has too many nested groups")
@@ -95,6 +100,18 @@ def alone(node: tree.Node) -> tree.Compiled:
         raise GrammarError("a terminal with & or ~ can have no lookaround or anchor outside those")
     regex = fullmatch(node, rx.characters)
     return tree.Compiled(regex, classes.EVERY, takes_empty(regex))
+
+
+def narrowed(terminal: Regex, allowed: Regex) -> Regex:
+    """The matches that are also `allowed`, with their guards kept outermost."""
+    match terminal:
+        case rx.Longest(body, rival):
+            return rx.Longest(narrowed(body, allowed), rival)
+        case rx.Concat([body, rx.Rest() as guard]):
+            return concat(narrowed(body, allowed), guard)
+        case rx.Union(parts):
+            return union(*[narrowed(part, allowed) for part in parts])
+    return rx.Intersection((terminal, allowed))
 
 
 def _choice(parts: list[tuple[tree.Node, int]]) -> tuple[tree.Node, int]:
