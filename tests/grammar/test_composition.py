@@ -157,7 +157,7 @@ def test_what_cannot_be_done_is_refused_by_name(source, message):
 
 @pytest.mark.parametrize("until", ["ab", "aa", "aba"])
 def test_free_text_ends_at_the_first_trigger(until):
-    grammar = Grammar.from_parts(Series(Text(["bb"], until=until), "c"))
+    grammar = Grammar.from_parts(Series(Text(["bb", until], before=until), until, "c"))
     for size in range(7):
         for text in map("".join, itertools.product("abc", repeat=size)):
             head, found, tail = text.partition(until)
@@ -181,6 +181,15 @@ def test_inner_grammars_keep_their_late_rules():
             assert grammar.accepts(after(grammar).vocabulary.spell(ids(*pieces, "."))) == distinct
     result = reciting(OPEN, "[1,1]", CLOSE, ".").generate([], nested, max_tokens=12)
     assert nested.accepts(result.text)
+
+
+def test_a_check_goes_on_from_any_earlier_text():
+    pair = Series(Grammar.from_json_schema(DISTINCT), ";")
+    grammar = Grammar.from_parts(Series(Repeated(Series(Text(["["]), pair)), Text(["["])))
+    check, text = grammar.rules.check, "a[1,2];b[3,3];c"
+    verdicts = [check(text[:end]) is None for end in range(len(text) + 1)]
+    assert [end for end, valid in enumerate(verdicts) if valid] == [0, 1, 7, 8]
+    assert "unique" in check(text) and check("a[1,2];b[3,4];") is None
 
 
 def test_a_text_is_valid_if_any_way_to_cut_it_is():

@@ -64,17 +64,14 @@ def _bind(rules: Rules, vocabulary: Vocabulary) -> Binding:
 
 def substituted(rules: Rules, meanings: Mapping[Reference, Body]) -> Rules:
     """`rules`, with other terminals for their references."""
-    if not references(rules):
+    terminals: Bodies = {each: meanings[each] for each in references(rules)}
+    if not terminals:
         return rules
-
-    def copy(original: Rules) -> Rules:
-        terminals: Bodies = {each: meanings[each] for each in references(original)}
-        return replace(original, bodies={**original.bodies, **terminals})
-
+    rules = replace(rules, bodies={**rules.bodies, **terminals})
     if isinstance(late := rules.check, LateRules):
         parts = [substituted(part, meanings) for part in late.parts]
-        return LateRules(copy(late.outer), parts).imposed_on(copy(rules))
-    return copy(rules)
+        return LateRules(substituted(late.outer, meanings), parts).imposed_on(rules)
+    return rules
 
 
 def _followed(rules: Rules) -> set[Hashable]:

@@ -7,10 +7,10 @@ reads on in part i's own parser, and returns to the state after the symbol when 
 
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
-from banister.deadlines import check_deadline
 from banister.engine.earley.states import NO_STATE
 from banister.engine.parser import parser_for
 from banister.engine.rules import Rules
@@ -20,101 +20,107 @@ from banister.engine.vocabulary import Vocabulary
 _OPENER = b"\xfe"
 _OUTSIDE = -1
 # The check is asked about each longer text in turn, and goes on from one of this many earlier ones.
-_CHECKPOINTS = 32
+_CHECKPOINTS = 128
 
 
 def stand_in(part: int) -> bytes:
     return b"%b%d%b" % (_OPENER, part, _OPENER)
 
 
-class _Fault(NamedTuple):
+class _Span(NamedTuple):
     part: int
-    text: bytes
-    objection: str
+    start: int
+    end: int
+    objection: str | None
 
 
 class _Thread(NamedTuple):
     outer: int
-    faults: tuple[_Fault, ...] = ()
+    spans: tuple[_Span, ...] = ()
     # Within a part: which one, its parser's state, its offset in the text, its watch's position.
     part: int = _OUTSIDE
     state: int = NO_STATE
     offset: int = 0
     watched: Any = None
 
+    @property
+    def faults(self) -> list[_Span]:
+        return [span for span in self.spans if span.objection]
+
 
 class _Scanner:
     """Holds the parsers whose states the threads are in.
 
-    Given the whole `text`, its methods run the parts' checks; given None, their watches.
+    Given the whole `text`, it runs the parts' checks and notes their spans; without, their watches.
     """
 
-    def __init__(self, outer: Rules, parts: Sequence[Rules]) -> None:
+    def __init__(self, outer: Rules, parts: Sequence[Rules], text: bytes | None = None) -> None:
         self.outer = parser_for(outer)
-        self.parts = list(map(parser_for, parts))
+        self._part = cache(lambda part: parser_for(parts[part]))
+        self._count = len(parts)
+        self._text = text
         self._openings: dict[int, list[tuple[int, int]]] = {}
-        self._checkpoints: deque[tuple[bytes, list[_Thread]]] = deque(maxlen=_CHECKPOINTS)
 
-    def faults(self, text: bytes) -> Sequence[_Fault] | None:
-        """The faults of the parse that has the fewest; None if there is no parse."""
-        earlier = [each for each in list(self._checkpoints) if text.startswith(each[0])]
-        known, threads = max(earlier or [(b"", self.begin(text))], key=lambda each: len(each[0]))
-        threads = self.read(threads, text[len(known) :], len(known), text)
-        self._checkpoints.append((text, threads))
-        ended = [t for t in threads if t.part == _OUTSIDE and self.outer.is_accepting(t.outer)]
-        return min((thread.faults for thread in ended), key=len, default=None)
+    def begin(self) -> list[_Thread]:
+        return self._closed([_Thread(self.outer.start)], 0)
 
-    def begin(self, text: bytes | None) -> list[_Thread]:
-        return self._closed([_Thread(self.outer.start)], 0, text)
+    def resume(self, thread: _Thread, known: bytes) -> _Thread:
+        """Another scanner's thread after `known`, in the states of this one's parsers."""
+        pieces, done = [], 0
+        for part, start, end, _ in thread.spans:
+            pieces += [known[done:start], stand_in(part)]
+            done = end
+        if thread.part == _OUTSIDE:
+            pieces.append(known[done:])
+        else:
+            pieces += [known[done : thread.offset], stand_in(thread.part)]
+            parser = self._part(thread.part)
+            thread = thread._replace(state=parser.read(parser.start, known[thread.offset :]))
+        return thread._replace(outer=self.outer.read(self.outer.start, b"".join(pieces)))
 
-    def read(
-        self, threads: list[_Thread], data: bytes, at: int, text: bytes | None
-    ) -> list[_Thread]:
+    def read(self, threads: list[_Thread], data: bytes, offset: int) -> list[_Thread]:
         for index in range(len(data)):
-            check_deadline()
-            moved = (
-                self._moved(thread, data[index : index + 1], text is None) for thread in threads
-            )
-            threads = self._closed(list(filter(None, moved)), at + index + 1, text)
+            moved = (self._moved(thread, data[index : index + 1]) for thread in threads)
+            threads = self._closed(list(filter(None, moved)), offset + index + 1)
         return threads
 
-    def _moved(self, thread: _Thread, byte: bytes, watches: bool) -> _Thread | None:
-        outer, faults, part, state, offset, watched = thread
+    def _moved(self, thread: _Thread, byte: bytes) -> _Thread | None:
+        outer, spans, part, state, offset, watched = thread
         if part == _OUTSIDE:
             outer = self.outer.read(outer, byte)
-            return None if outer == NO_STATE else _Thread(outer, faults)
-        parser = self.parts[part]
+            return None if outer == NO_STATE else _Thread(outer, spans)
+        parser = self._part(part)
         if (state := parser.read(state, byte)) == NO_STATE:
             return None
-        if watches and parser.watch and (watched := parser.watch.after(watched, byte)) is None:
+        watch = parser.watch if self._text is None else None
+        if watch and (watched := watch.after(watched, byte)) is None:
             return None
-        return _Thread(outer, faults, part, state, offset, watched)
+        return _Thread(outer, spans, part, state, offset, watched)
 
-    def _closed(self, pending: list[_Thread], at: int, text: bytes | None) -> list[_Thread]:
+    def _closed(self, pending: list[_Thread], at: int) -> list[_Thread]:
         """With the threads that enter or leave a part at this offset."""
         best: dict[object, _Thread] = {}
         while pending:
-            thread = pending.pop()
-            key = thread.outer, thread.part, thread.state, thread.offset
+            outer, spans, part, state, offset, _ = thread = pending.pop()
+            key = outer, part, state, offset
             if key in best and len(best[key].faults) <= len(thread.faults):
                 continue
             best[key] = thread
-            if thread.part == _OUTSIDE:
-                for part, outer in self._opened(thread.outer):
-                    parser = self.parts[part]
-                    watched = parser.watch and parser.watch.start
-                    pending.append(_Thread(outer, thread.faults, part, parser.start, at, watched))
-            elif self.parts[thread.part].is_accepting(thread.state):
-                faults, own = thread.faults, (text or b"")[thread.offset : at]
-                if text is not None and (objection := self.parts[thread.part].objection(own)):
-                    faults += (_Fault(thread.part, own, objection),)
-                pending.append(_Thread(thread.outer, faults))
+            if part == _OUTSIDE:
+                for opened, after in self._opened(outer):
+                    parser = self._part(opened)
+                    watched = parser.watch.start if parser.watch and self._text is None else None
+                    pending.append(_Thread(after, spans, opened, parser.start, at, watched))
+            elif (parser := self._part(part)).is_accepting(state):
+                if self._text is not None:
+                    spans += (_Span(part, offset, at, parser.objection(self._text[offset:at])),)
+                pending.append(_Thread(outer, spans))
         return list(best.values())
 
     def _opened(self, state: int) -> list[tuple[int, int]]:
         """The parts that can start here, each with the outer state after it."""
         if state not in self._openings:
-            parts = range(len(self.parts) * (self.outer.read(state, _OPENER) != NO_STATE))
+            parts = range(self._count if self.outer.read(state, _OPENER) != NO_STATE else 0)
             after = [(part, self.outer.read(state, stand_in(part))) for part in parts]
             self._openings[state] = [each for each in after if each[1] != NO_STATE]
         return self._openings[state]
@@ -124,13 +130,16 @@ class _Scanner:
 Position = tuple[_Scanner, list[_Thread], int]
 
 
-@dataclass(frozen=True, eq=False)
 class LateRules:
     """The check, the hints and the watch of rules that are `outer` with `parts` put in."""
 
-    outer: Rules
-    """Not shared with another, since its parser holds the scanner."""
-    parts: Sequence[Rules]
+    def __init__(self, outer: Rules, parts: Sequence[Rules]) -> None:
+        self.outer = outer
+        self.parts = parts
+        self._checkpoints: deque[tuple[bytes, list[_Thread]]] = deque(maxlen=_CHECKPOINTS)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LateRules, (self.outer, self.parts)
 
     def imposed_on(self, rules: Rules) -> Rules:
         watch = self if any(part.watch for part in self.parts) else None
@@ -138,26 +147,40 @@ class LateRules:
         return replace(rules, check=self, watch=watch, hints=hints)
 
     def __call__(self, text: str) -> str | None:
-        faults = self._scanner().faults(text.encode(errors="surrogateescape"))
+        faults = self._faults(text.encode(errors="surrogateescape"))
         if faults is None:
             return "the text cannot be cut into the parts of its grammar"
         return faults[0].objection if faults else None
 
     def hints(self, text: str) -> list[str]:
-        scanner = self._scanner()
-        faults = scanner.faults(text.encode(errors="surrogateescape")) or ()
+        data = text.encode(errors="surrogateescape")
         return [
-            hint.decode() for each in faults for hint in scanner.parts[each.part].hints(each.text)
+            hint.decode()
+            for part, start, end, _ in self._faults(data) or ()
+            for hint in parser_for(self.parts[part]).hints(data[start:end])
         ]
+
+    def _faults(self, text: bytes) -> list[_Span] | None:
+        """Those of the parse that has the fewest; None if there is no parse."""
+        scanner = _Scanner(self.outer, self.parts, text)
+        if earlier := [each for each in self._checkpoints.copy() if text.startswith(each[0])]:
+            known, threads = max(earlier, key=lambda each: len(each[0]))
+            threads = [scanner.resume(thread, known) for thread in threads]
+        else:
+            known, threads = b"", scanner.begin()
+        threads = scanner.read(threads, text[len(known) :], len(known))
+        self._checkpoints.append((text, threads))
+        ended = (t for t in threads if t.part == _OUTSIDE and scanner.outer.is_accepting(t.outer))
+        return min((thread.faults for thread in ended), key=len, default=None)
 
     @property
     def start(self) -> Position:
-        scanner = self._scanner()
-        return scanner, scanner.begin(None), 0
+        scanner = _Scanner(self.outer, self.parts)
+        return scanner, scanner.begin(), 0
 
     def after(self, position: Position, data: bytes) -> Position | None:
         scanner, threads, offset = position
-        threads = scanner.read(threads, data, offset, None)
+        threads = scanner.read(threads, data, offset)
         return (scanner, threads, offset + len(data)) if threads else None
 
     def barrier(self, vocabulary: Vocabulary) -> Callable[[Position], Iterable[int]]:
@@ -171,11 +194,3 @@ class LateRules:
             return [t for t in doubtful if self.after(position, vocabulary.join([t])) is None]
 
         return barred
-
-    def _scanner(self) -> _Scanner:
-        # Kept with the parser, so that it goes when the parser's workspace does.
-        cache = parser_for(self.outer).cache
-        if _Scanner not in cache:
-            cache[_Scanner] = _Scanner(self.outer, self.parts)
-        scanner: _Scanner = cache[_Scanner]
-        return scanner

@@ -47,11 +47,9 @@ class Text:
     """Free text that holds none of `without`, and at most `most` characters.
 
     With `before`, none of those may start in the text and end in `before`, were that to follow.
-    With `until`, the text goes on to include the first place where that `Markup` stands.
     """
 
     without: Sequence[str] = ()
-    until: str = ""
     before: str = ""
     most: int | None = None
 
@@ -78,10 +76,9 @@ def outline_of(part: Part) -> Rules:
                 return Loop(body(inner), least, most)
             case Token():
                 return Call(part.tokens)
-            case Text(without, until, before, most):
-                barred = frozenset(filter(None, [*without, until]))
-                text = free_text(barred, _overlaps(barred, until or before), most)
-                return Chain([text, Call(Markup(until))]) if until else text
+            case Text(without, before, most):
+                barred = frozenset(filter(None, without))
+                return free_text(barred, _overlaps(barred, before), most)
         return Call(part)
 
     with limits.bounded_depth("the grammar"):
