@@ -7,13 +7,17 @@ greedy. They are kept under --out, so a stopped run resumes; delete that folder 
 """
 
 import argparse
+import math
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import banister
 from benchmarks.answers.tasks.intents import intents
 from benchmarks.answers.tasks.queries import QUERIES
+from benchmarks.answers.tasks.remembering import Remembering
 from benchmarks.answers.tasks.tools import TOOL_LOOPS, TOOLS
 from benchmarks.answers.tasks.venues import VENUES
 from benchmarks.common.harness import Journal, positive
@@ -34,16 +38,24 @@ def run(model, name, journal, options):
     task = TASKS[name]
     chosen = list(enumerate(task.cases(options.data)))[not options.tuning :: 2][: options.count]
     arms = [arm for arm in task.arms if arm.partition(",")[0] in options.arms]
-    for arm in arms:
-        for row, case in sorted(chosen, key=lambda each: task.group(each[1])):
+    chosen.sort(key=lambda each: task.group(each[1]))
+
+    def answer(some_arms, row, case):
+        for arm in some_arms:
             if (name, row, arm) not in journal.scores:
                 started = time.perf_counter()
-                answer = task.arms[arm](model, case)
-                journal.add((name, row, arm), answer | {"seconds": time.perf_counter() - started})
+                found = task.arms[arm](model, case)
+                seconds = time.perf_counter() - started if options.clients == 1 else None
+                journal.add((name, row, arm), found | {"seconds": seconds})
+
+    with ThreadPoolExecutor(options.clients) as pool:
+        # A timed arm must not find its prompt in the cache from the arm before.
+        for some_arms in [[arm] for arm in arms] if options.clients == 1 else [arms]:
+            list(pool.map(partial(answer, some_arms), *zip(*chosen, strict=True)))
     cases = [case for _, case in chosen]
     answers = {arm: [journal.scores[name, row, arm] for row, _ in chosen] for arm in arms}
     report(name, cases, answers)
-    return {arm: sum(each["seconds"] for each in own) for arm, own in answers.items()}
+    return {arm: sum(each["seconds"] or math.nan for each in own) for arm, own in answers.items()}
 
 
 def report(name, cases, answers):
@@ -71,15 +83,20 @@ def main():
     add("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     add("--arms", nargs="+", choices=arms, default=arms)
     add("--count", type=positive, default=150, help="cases a task")
+    add("--clients", type=positive, default=1, help="cases asked at once: quicker, but untimed")
     add("--tuning", action="store_true", help="use the half that is not reported")
     options = parser.parse_args()
     options.data /= "tasks"
     source = options.model or str(gguf_file("HuggingFaceTB/SmolLM2-1.7B-Instruct", "Q4_K_M"))
     journal = Journal(options.out / (re.sub(r"[^\w.-]", "_", Path(source).name) + ".jsonl"))
     model = banister.load(source)
+    if options.clients > 1:
+        backend = Remembering(model.decoder.backend, len(model.vocabulary))
+        model = banister.Model.from_backend(backend, model.vocabulary, model.prompter.tokenizer)
     seconds = [run(model, name, journal, options) for name in options.tasks]
     totals = (f"{arm} {sum(each.get(arm, 0) for each in seconds):.0f}" for arm in options.arms)
-    print(f"\nSeconds over all tasks: {', '.join(totals)}.")
+    if options.clients == 1:
+        print(f"\nSeconds over all tasks: {', '.join(totals)}.")
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ def cases(data):
 
 @cache
 def database(script):
-    connection = sqlite3.connect(":memory:")
+    connection = sqlite3.connect(":memory:", check_same_thread=False)
     connection.executescript(script.read_text(encoding="utf-8"))
     connection.execute("PRAGMA query_only = 1")
     return connection

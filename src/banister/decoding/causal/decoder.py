@@ -282,8 +282,11 @@ class CausalDecoder:
         try:
             yield reader
         finally:
-            self._ended.append(reader.contexts)
-            self._release_ended()
+            self.release(reader.contexts)
+
+    def release(self, contexts: Contexts) -> None:
+        self._ended.append(contexts)
+        self._release_ended()
 
     def _release_ended(self) -> None:
         """A call may end on any thread. If a pass is running, that does this afterwards."""
