@@ -10,19 +10,19 @@ from banister.grammar import limits
 
 def choice_rules(options: Iterable[str]) -> Rules:
     """Exactly one of `options`."""
-    return _listed(_texts(options, "option"))
+    return _listed(texts_of(options, "option"))
 
 
 def name_rules(names: Iterable[str]) -> Rules:
     """Exactly one of these dotted names."""
-    texts = _texts(names, "name")
+    texts = texts_of(names, "name")
     for name in texts:
         if name.split() != [name]:
             raise GrammarError(f"expected a dotted name without blanks, not {name!r}")
     return _listed(texts)
 
 
-def _texts(items: Iterable[str], noun: str) -> list[str]:
+def texts_of(items: Iterable[str], noun: str) -> list[str]:
     if isinstance(items, str | bytes) or not isinstance(items, Iterable):
         raise GrammarError(f"expected a list of {noun}s, not one {type(items).__name__}")
     texts = list(items)

@@ -44,6 +44,8 @@ class Grammar:
     _inner: dict[Hashable, "Grammar"] = field(default_factory=dict, repr=False)
     # For one that is bound to a vocabulary: the grammar that it was made from.
     _unbound: "Grammar | None" = field(default=None, repr=False)
+    choices: tuple[str, ...] = field(default=(), repr=False)
+    """The options, if it was made by `from_choices`."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.rules, Rules):
@@ -88,9 +90,10 @@ class Grammar:
 
     @classmethod
     def from_choices(cls, options: Iterable[str]) -> "Grammar":
-        from banister.grammar.choices import choice_rules
+        from banister.grammar.choices import choice_rules, texts_of
 
-        return cls(choice_rules(options))
+        choices = tuple(dict.fromkeys(texts_of(options, "option")))
+        return cls(choice_rules(choices), choices=choices)
 
     @classmethod
     def from_names(cls, names: Iterable[str]) -> "Grammar":

@@ -356,7 +356,7 @@ def _result(walk: Walk, task: Task[CausalOptions], passes: int) -> Result:
         cut=cut,
         fills=fills,
         confidence=confidence(plan, path),
-        valid_mass=valid_mass(path),
+        valid_mass=valid_mass(path) if walk.valid_mass is None else walk.valid_mass,
         logprobs=[each for node in path for each in node.reported or ()],
         prompt_tokens=plan.contexts.lengths[plan.root.context]
         if task.fragments

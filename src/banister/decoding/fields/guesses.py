@@ -12,18 +12,13 @@ from itertools import pairwise
 from typing import Any
 
 from banister.decoding.fields.places import Span, spans
+from banister.decoding.fields.words import stems
 from banister.decoding.showing import show_schema
 
 # From this confidence up, a value stands though the input words it in another way.
 _SURE = 0.85
 # A record counts as extracted if so many of its values, and this share of its words, are quoted.
 _QUOTED_VALUES, _QUOTED_SHARE = 2, 0.25
-# Words that start with the same so many letters count as one.
-_STEM = 5
-# Scripts that have no blanks are taken letter by letter, and camelCase word by word.
-_WORD = re.compile(
-    r"[\u0e00-\u0eff\u2e80-\ud7ff]|\d+|[A-Z]?[^\W\dA-Z_\u0e00-\u0eff\u2e80-\ud7ff]+|[A-Z]+"
-)
 _TRUTHS = ["true"], ["false"], ["yes"], ["no"]
 
 
@@ -45,7 +40,7 @@ class Source:
     def __init__(self, prompt: str, schema: Any) -> None:
         for note in show_schema(schema):
             prompt = prompt.rpartition(note)[2]
-        self.stems = Counter(_stems(prompt)) | Counter(_stems(re.sub(r"(?<=\d),", "", prompt)))
+        self.stems = Counter(stems(prompt)) | Counter(stems(re.sub(r"(?<=\d),", "", prompt)))
 
 
 def without_guesses(
@@ -63,7 +58,7 @@ def without_guesses(
 
 def _guesses(record: bytes, confidence: dict[str, float], source: Source) -> list[str]:
     values = {
-        span.pointer: _stems(str(value))
+        span.pointer: stems(str(value))
         for span in spans(record)
         if span.is_scalar
         and (value := json.loads(record[span.start : span.end], parse_int=str, parse_float=str))
@@ -73,15 +68,15 @@ def _guesses(record: bytes, confidence: dict[str, float], source: Source) -> lis
     quoted, guesses = [], []
     # A mention speaks for one value only: the one that the model is surest of.
     for pointer in sorted(values, key=lambda each: -confidence.get(each, 1)):
-        stems = values[pointer]
-        found = [stem for stem in stems if used[stem] < source.stems[stem]]
-        if 2 * len(found) > len(stems) and stems not in _TRUTHS:
+        words = values[pointer]
+        found = [stem for stem in words if used[stem] < source.stems[stem]]
+        if 2 * len(found) > len(words) and words not in _TRUTHS:
             used.update(found)
             quoted.append(len(found))
         elif confidence.get(pointer, 1) < _SURE and pointer.count("/") == 1:
-            guesses += [pointer] * source.stems.keys().isdisjoint(_stems(pointer))
-    words = sum(map(len, values.values()))
-    is_extracted = len(quoted) >= _QUOTED_VALUES and sum(quoted) >= _QUOTED_SHARE * words
+            guesses += [pointer] * source.stems.keys().isdisjoint(stems(pointer))
+    total = sum(map(len, values.values()))
+    is_extracted = len(quoted) >= _QUOTED_VALUES and sum(quoted) >= _QUOTED_SHARE * total
     return guesses if is_extracted else []
 
 
@@ -93,7 +88,3 @@ def _without(record: bytes, pointer: str) -> tuple[bytes, bytes]:
     # The first member has no comma before it, so the one after it goes.
     rest = re.sub(rb"\A\s*,", b"", tail) if before is members[0] else tail
     return head + rest, record[: member.start] + b"null" + tail
-
-
-def _stems(text: str) -> list[str]:
-    return [word.casefold().lstrip("0")[:_STEM] for word in _WORD.findall(text)]

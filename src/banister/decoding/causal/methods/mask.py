@@ -53,6 +53,8 @@ class Walk:
         self.exact = False
         self.shortened = False
         self.restarts = 0
+        self.valid_mass: float | None = None
+        """Set by a method that knows it better than its path does."""
         self.transcript = Transcript(self.plan.root, self.plan.vocabulary, lead)
         self._first_pass = tree.reader.passes
         self._first_refusal = tree.refusals

@@ -1,12 +1,15 @@
 """Before going back, tries whether the model's own text is another spelling of a valid value."""
 
+from contextlib import suppress
 from typing import Any
 
+from banister.decoding.budget import Refusal
 from banister.decoding.causal.cursors import END, HealingCursor
 from banister.decoding.causal.methods.local import LocalWalk
-from banister.decoding.causal.methods.spelling.respelling import Respeller
+from banister.decoding.causal.methods.spelling.choices import meant_choice
+from banister.decoding.causal.methods.spelling.respelling import NoRoom, Respeller, spelling_nodes
 from banister.decoding.causal.methods.trail import WORDY
-from banister.decoding.causal.node import Node
+from banister.decoding.causal.node import RESPELLED, Node
 from banister.decoding.causal.plan import AnswerPlan
 from banister.decoding.causal.rows import Listing
 from banister.decoding.sampling import NEVER
@@ -26,6 +29,7 @@ class RespellingWalk(LocalWalk):
         self._respells = isinstance(plan, AnswerPlan) and (
             plan.is_json or (is_short and not plan.given[0])
         )
+        self._choices = plan.grammars[0].choices if plan.certain else ()
         self._departure: Node | None = None
         """The node at which the model has just drawn a token that the grammar refuses."""
         self._departed: set[int] = set()
@@ -67,7 +71,22 @@ class RespellingWalk(LocalWalk):
         lead = spot.size - spot.place.member - self.trail[start].size if spot.place else 0
         if nodes := (yield from self._respeller.respelled(self.path, start, lead, spot.place)):
             self.rewrite(start + 1, nodes[1:])
-        return bool(nodes)
+        return bool(nodes) or (yield from self._interpret())
+
+    def _interpret(self) -> Work[bool]:
+        """The first departure from a list of choices may show which of them is meant."""
+        plan, choices, self._choices = self.plan, self._choices, ()
+        if not choices or isinstance(plan.root.cursor, HealingCursor):
+            return False
+        meant = yield from meant_choice(plan, self.tree.reader, choices, self._respeller.prompt)
+        with suppress(NoRoom):
+            if meant and (nodes := spelling_nodes(plan, plan.root, meant.choice.encode())):
+                end = nodes[-1].cursor.step(END)
+                assert not isinstance(end, Refusal)
+                nodes[0].credit, self.valid_mass = meant.logprob, meant.valid_mass
+                self.rewrite(1, [*nodes, Node(end, END, RESPELLED)])
+                return True
+        return False
 
     def _member_start(self) -> int | None:
         """The depth before the present JSON member or short answer, if that can be respelled."""
