@@ -49,7 +49,7 @@ def test_a_valid_answer_stands_whatever_the_input_says():
 @pytest.mark.parametrize("listing", ["", f"One of {', '.join(MANY.choices)}.\n"])
 @pytest.mark.parametrize("kind", ["transfer", "top up"])
 def test_the_input_tells_choices_apart_that_the_answer_does_not(kind, listing):
-    result = answer("a|_|fee", MANY, "pin", f"{listing}why pay for a {kind}?")
+    result = answer("my|_|fee", MANY, "pin", f"{listing}why pay for a {kind}?")
     assert result.text == f"{kind.replace(' ', '_')}_fee"
 
 

@@ -70,7 +70,7 @@ def _own_answer(plan: Plan, reader: Reader) -> Work[tuple[str, float, bool]]:
 
 
 def _after_lead_in(answer: str, choices: Sequence[str]) -> str | None:
-    """The choice in `label: bill_due` or `The review is positive`, if it is alone and not denied."""
+    """The choice in `label: bill_due` or `It is positive`, if it is alone and not denied."""
     answer = answer.rstrip("\"'`* ").lower()
     named = [
         each
