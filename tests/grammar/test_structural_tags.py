@@ -62,6 +62,7 @@ def test_tags_of_tokens():
         ("star", {"content": {"type": "regex", "pattern": "a", "flags": "i"}}, "flags='i' is not"),
         ("tag", {"begin": "a", "content": NUMBER}, "end: Field required"),
         ("triggered_tags", {"triggers": ["<g"], "tags": TAGS}, "0 triggers fit"),
+        ("const_string", {"value": "\ud800"}, "lone surrogate"),
         ("regex", {"pattern": "("}, "structural tag's regex"),
     ],
 )

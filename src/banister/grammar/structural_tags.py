@@ -11,13 +11,16 @@ from typing import Annotated, Any, Literal, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, StrictInt, ValidationError
 
+from banister.deadlines import check_deadline
 from banister.errors import GrammarError
 from banister.grammar import limits
 from banister.grammar.composition.assembly import Inner
 from banister.grammar.composition.parts import Markup, OneOf, Part, Repeated, Series, Text, Token
 from banister.grammar.composition.tokens import AnyTokens, listed
 
-_Filled = Annotated[str, Field(min_length=1)]
+_LONGEST_TRIGGER = 1000
+_Filled = Annotated[str, Field(min_length=1, max_length=_LONGEST_TRIGGER)]
+_End = Annotated[str, Field(max_length=_LONGEST_TRIGGER)]
 _Token = _Filled | Annotated[StrictInt, Field(ge=0)]
 # What ends the innermost tag: its end strings, or its end token. Free text in it cannot hold them.
 _Ends = tuple[Sequence[str], Sequence[int | str]]
@@ -52,6 +55,8 @@ def structural_tag_part(source: Any, notations: Notations) -> Part:
 def _complaint(error: ValidationError) -> GrammarError:
     fault = max(error.errors(), key=lambda each: len(each["loc"]))
     place = ".".join(map(str, fault["loc"]))
+    if len(fault["loc"]) > 2 * limits.MAX_NESTING:
+        return GrammarError("the structural tag is nested too deeply")
     if fault["type"] == "union_tag_invalid":
         problem = f"the format {fault['ctx']['tag']!r} is not supported"
     elif fault["type"] in ("extra_forbidden", "literal_error", "none_required", "too_long"):
@@ -181,7 +186,7 @@ class _Tag(_Node):
     type: Literal["tag"] = "tag"
     begin: str | _OneToken
     content: "_Format"
-    end: str | Annotated[list[str], Field(min_length=1)] | _OneToken
+    end: _End | Annotated[list[_End], Field(min_length=1)] | _OneToken
 
     def part(self, notations: Notations, ends: _Ends) -> Part:
         begin = Markup(self.begin) if isinstance(self.begin, str) else Token(self.begin.token)
@@ -223,6 +228,7 @@ class _Triggered(_Tags):
     def part(self, notations: Notations, ends: _Ends) -> Part:
         barred, led = (*self.triggers, *self.excludes, *ends[0]), []
         for tag in self.tags:
+            check_deadline()
             begin = tag.begin if isinstance(tag.begin, str) else ""
             if len(triggers := [each for each in self.triggers if begin.startswith(each)]) != 1:
                 raise GrammarError(
@@ -314,7 +320,7 @@ class _Current(_Node):
 class _Structure(_Node):
     begin: str
     content: Any = Field(True, alias="schema")
-    end: str
+    end: _End
 
 
 class _Legacy(_Node):

@@ -7,6 +7,7 @@ from typing import Protocol
 from banister.deadlines import check_deadline
 from banister.engine import regex as rx
 from banister.engine.rules import Rules
+from banister.errors import GrammarError
 from banister.grammar.composition.late_rules import LateRules, stand_in
 from banister.grammar.composition.tokens import Reference
 from banister.grammar.embedding import Renamer
@@ -26,11 +27,18 @@ def undefined_rules(outline: Rules) -> list[Hashable]:
     return [rule for rule in dict.fromkeys(called) if rule not in outline.bodies]
 
 
+def _unbound(reference: Reference) -> rx.Regex:
+    try:
+        return reference.unbound()
+    except UnicodeEncodeError as error:
+        raise GrammarError(f"a lone surrogate is no text: {error.object!r}") from None
+
+
 def assemble(outline: Rules, inner: Mapping[Hashable, Rules]) -> Rules:
     """The outline with the `inner` rules for its grammars, and with its references unbound."""
     bodies = dict(outline.bodies)
     bodies |= {
-        each: each.unbound() for each in undefined_rules(outline) if isinstance(each, Reference)
+        each: _unbound(each) for each in undefined_rules(outline) if isinstance(each, Reference)
     }
     outer, late = dict(bodies), list[Rules]()
     for number, (name, rules) in enumerate(inner.items()):

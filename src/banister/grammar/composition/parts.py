@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
+from banister.deadlines import check_deadline
 from banister.engine import regex as rx
 from banister.engine.regex import Regex
 from banister.engine.rules import Body, Call, Chain, Choice, Loop, Rules
-from banister.errors import GrammarError
 from banister.grammar import limits
 from banister.grammar.composition.assembly import Inner
 from banister.grammar.composition.tokens import Markup, Reference, Tokens, listed
@@ -65,6 +65,7 @@ def outline_of(part: Part) -> Rules:
 
     @cache
     def body(part: Part) -> Body:
+        check_deadline()
         match part:
             case str():
                 return rx.Literal(part.encode())
@@ -82,11 +83,8 @@ def outline_of(part: Part) -> Rules:
         return Call(part)
 
     with limits.bounded_depth("the grammar"):
-        try:
-            # Not separable: an inner terminal that looks ahead now sees the outer text.
-            return Rules(body(part), {}, separable=False)
-        except UnicodeEncodeError as error:
-            raise GrammarError(f"a lone surrogate is no text: {error.object!r}") from None
+        # Not separable: an inner terminal that looks ahead now sees the outer text.
+        return Rules(body(part), {}, separable=False)
 
 
 def _overlaps(barred: frozenset[str], following: str) -> frozenset[str]:

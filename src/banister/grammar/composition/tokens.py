@@ -3,10 +3,12 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
+from banister.deadlines import check_deadline
 from banister.engine import regex as rx
 from banister.engine.regex import Ranges, Regex
-from banister.engine.vocabulary import MARK, Vocabulary
+from banister.engine.vocabulary import Vocabulary
 from banister.errors import GrammarError
 from banister.grammar.pattern import classes
 
@@ -14,7 +16,7 @@ from banister.grammar.pattern import classes
 Spell = Callable[[int], bytes]
 
 _NUMBERS = re.compile(r"<\[(?:(\*)|(\^?)(\d{1,10}(?:-\d{1,10})?(?:,\d{1,10}(?:-\d{1,10})?)*))\]>")
-_MOST_NUMBERED = 100_000
+_MOST_NUMBERED = 10_000
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Tokens:
         return rx.one_of(map(spell, self.named(vocabulary)))
 
     def _numbered(self) -> list[int]:
+        check_deadline()
         return [token for low, high in self.numbers for token in range(low, high + 1)]
 
 
@@ -90,12 +93,8 @@ class Markup:
         return rx.Literal(b"".join(spell(p) if isinstance(p, int) else p for p in pieces))
 
     def _pieces(self, vocabulary: Vocabulary) -> list[bytes | int]:
-        data, special = self.text.encode(), [*vocabulary.names, *vocabulary.reserved]
-        ids = {name: token for token in special if (name := vocabulary.name(token)) in data}
-        if not ids:
-            return [data]
-        names = b"|".join(map(re.escape, sorted(ids, key=len, reverse=True)))
-        return [ids.get(piece, piece) for piece in re.split(b"(%b)" % names, data) if piece]
+        ids, names = _special_names(vocabulary)
+        return [ids.get(piece, piece) for piece in names.split(self.text.encode()) if piece]
 
 
 # Each has a terminal for use without a vocabulary (`unbound`) and one for use with it (`bound`).
@@ -125,18 +124,26 @@ def listed(tokens: Iterable[int | str]) -> Tokens:
     return Tokens(names, tuple((token, token) for token in given if isinstance(token, int)))
 
 
+@lru_cache(maxsize=16)
+def _special_names(vocabulary: Vocabulary) -> tuple[dict[bytes, int], re.Pattern[bytes]]:
+    """The token of each name, and a pattern that captures the longest."""
+    ids = {vocabulary.name(token): token for token in (*vocabulary.names, *vocabulary.reserved)}
+    names = b"|".join(map(re.escape, sorted(ids, key=len, reverse=True)))
+    return ids, re.compile(b"(%b)" % (names or b"(?!)"))
+
+
 def _tokens_among(pieces: Sequence[bytes | int]) -> list[int]:
     return [piece for piece in pieces if isinstance(piece, int)]
 
 
 def _look_up(name: str, vocabulary: Vocabulary) -> int:
-    for token, each in vocabulary.names.items():
-        if each == name:
-            return token
+    check_deadline()
+    data, (ids, _) = name.encode(), _special_names(vocabulary)
+    if data in ids:
+        return ids[data]
     # Some tokenizers hold their markers, such as <think>, as ordinary tokens.
-    for spelling in name.encode(), MARK + name.encode() + MARK:
-        if spelling in vocabulary.tokens:
-            return vocabulary.tokens.index(spelling)
+    if data in vocabulary.tokens:
+        return vocabulary.tokens.index(data)
     raise GrammarError(f"the grammar names the token {name}, which the model does not have")
 
 
