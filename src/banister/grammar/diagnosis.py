@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from itertools import groupby
 
 from banister.engine.earley.states import NO_STATE
-from banister.engine.infill.holes import fill_holes, fill_tidily
+from banister.engine.infill.holes import fill_holes, fill_tidily, first_line
 from banister.engine.parser import Parser
 from banister.errors import point_at
 
@@ -49,35 +49,46 @@ def hidden_slip(parser: Parser, fragments: Sequence[bytes]) -> str | None:
     state = parser.read(parser.start, fragments[0])
     if fill_tidily(parser, state, fragments[1:]) is not None:
         return None
-    return _blame(parser, state, fragments, fill_tidily)
+    # Hole by hole, since the more text is open, the more a filling saves by hiding it.
+    index = 1
+    while index < len(fragments) - 1 and (after := _past(parser, state, fragments[index])):
+        state, index = after, index + 1
+    if index == len(fragments) - 1 and fill_tidily(parser, state, fragments[-1:]) is not None:
+        return None
+    return _at_fault(fragments, index, lambda start: not _past(parser, state, start))
 
 
-def _blame(
-    parser: Parser,
-    state: int,
-    fragments: Sequence[bytes],
-    fill: Callable[[Parser, int, Sequence[bytes]], object] = fill_holes,
-) -> str:
+def _past(parser: Parser, state: int, text: bytes) -> int:
+    """The state after a hole that hides nothing, and then `text`."""
+    for seen in first_line(text), text:
+        fills = fill_tidily(parser, state, [seen, b""])
+        if fills and (after := parser.read(state, fills[0] + text)):
+            return after
+    return NO_STATE
+
+
+def _blame(parser: Parser, state: int, fragments: Sequence[bytes]) -> str:
     """Find the first fragment, and the first character of it, that no filling leads up to."""
 
     def is_dead(given: Sequence[bytes]) -> bool:
-        return fill(parser, state, [*given, b""]) is None
+        return fill_holes(parser, state, [*given, b""]) is None
 
     last = len(fragments) - 1
     index = bisect_left(range(last), True, lo=1, key=lambda end: is_dead(fragments[1 : end + 1]))
+    return _at_fault(fragments, index, lambda start: is_dead([*fragments[1:index], start]))
+
+
+def _at_fault(fragments: Sequence[bytes], index: int, is_dead: Callable[[bytes], bool]) -> str:
+    """Points at the end of the shortest start of a fragment that `is_dead`."""
     text = fragments[index].decode(errors="replace")
-    offset = bisect_left(
-        range(len(text)),
-        True,
-        key=lambda at: is_dead([*fragments[1:index], text[: at + 1].encode()]),
-    )
+    offset = bisect_left(range(len(text)), True, key=lambda at: is_dead(text[: at + 1].encode()))
     before = _HOLE_MARK.join([*fragments[:index], b""]).decode(errors="replace")
     what = repr(text[offset]) if offset < len(text) else "the end of the text"
     return point_at(
         _HOLE_MARK.join(fragments).decode(errors="replace"),
         len(before) + offset,
-        f"fragment {index + 1} of {last + 1} is at fault: however the holes before it are filled, "
-        f"{what} cannot stand here",
+        f"fragment {index + 1} of {len(fragments)} is at fault: however the holes before it are "
+        f"filled, {what} cannot stand here",
     )
 
 

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 from banister import Grammar, GrammarError
+from banister.engine.parser import parser_for
+from banister.grammar.diagnosis import hidden_slip
 from banister.grammar.languages import load_language
 from benchmarks.conformance.languages import corrupt, cut_holes, saved_forms
 from benchmarks.conformance.parsers import LANGUAGES
@@ -227,3 +229,23 @@ def test_a_language_survives_pickling(name):
 def test_an_unknown_name_lists_the_languages():
     with pytest.raises(GrammarError, match="cpp, json, python, rust, smiles, sql, typescript"):
         load_language("cobol")
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "right", "wrong"),
+    [
+        ("cpp", "int f() {\n int x =□;\n for (□) {}\n return x + §;\n}\n", "1", "1 )"),
+        ("python", "x = □\ny = §\n", "1", ")"),
+        ("rust", "fn f() {\n let x =□;\n if □ {}\n x + §\n}\n", "1", "1 ]"),
+        ("typescript", "function f() {\n let x =□;\n for (□) {}\n x + §;\n}\n", "1", "1 ]"),
+    ],
+)
+def test_a_slip_after_a_hole_is_found_though_the_hole_could_hide_it(language, text, right, wrong):
+    parser = parser_for(Grammar.builtin(language).rules)
+
+    def slip(code):
+        return hidden_slip(parser, [part.encode() for part in text.replace("§", code).split("□")])
+
+    assert slip(right) is None
+    assert slip(wrong).startswith(f"line {text[: text.index('§')].count(chr(10)) + 1},")
+    assert f"{wrong[-1]!r} cannot stand here" in slip(wrong)

@@ -60,21 +60,31 @@ def fill_holes(
 
 
 def fill_tidily(parser: Parser, state: int, fragments: Sequence[bytes]) -> list[bytes] | None:
-    """A filling that hides no given text in a comment, string or macro, if one is quickly found."""
+    """A filling that hides no given text in a comment, string or macro, if the shortest is one."""
     template = with_holes(fragments)
-    effort = tidily(4 * quick_work(template))._replace(comments=Comments.BARRED)
-    found = search_abridged(parser, state, template, effort)
-    if isinstance(found, Verdict):
-        return None
-    fills = [bytes(fill) for fill in found]
+    for effort in Effort(quick_work(template), swallow_limit=0), tidily(4 * quick_work(template)):
+        found = search_abridged(parser, state, template, effort._replace(comments=Comments.BARRED))
+        if not isinstance(found, Verdict):
+            fills = [bytes(fill) for fill in found]
+            return None if _opens_free_text(parser, state, fills, fragments) else fills
+    return None
+
+
+def _opens_free_text(
+    parser: Parser, state: int, fills: Sequence[bytes], fragments: Sequence[bytes]
+) -> bool:
+    """Whether a fill opens what takes any text, also on the next line, as a macro's call does."""
     for fill, fragment in zip(fills, fragments, strict=True):
-        # The fill has opened something that takes any text, even on the next line.
-        line = b"".join(fragment.partition(b"\n")[:2])
-        before, *later = (parser.read(state, text + _NONSENSE) for text in (b"", fill, fill + line))
-        if fragment and all(later) and not before:
-            return None
+        line = first_line(fragment)
+        before, *after = (parser.read(state, text + _NONSENSE) for text in (b"", fill, fill + line))
+        if line and all(after) and not before:
+            return True
         state = parser.read(state, fill + fragment)
-    return fills
+    return False
+
+
+def first_line(text: bytes) -> bytes:
+    return b"".join(text.partition(b"\n")[:2])
 
 
 def with_holes(fragments: Sequence[bytes]) -> Template:

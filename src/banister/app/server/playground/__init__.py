@@ -56,9 +56,9 @@ async def events(request: Request) -> Response:
 
 
 def _slips(grammar: Grammar, fragments: Sequence[str]) -> set[str]:
-    """Raises, with the place, if no filling is valid. Warns if each has to hide given code."""
+    """Raises, with the place, if no filling is valid. Warns if each seems to hide given code."""
     if reason := grammar.explain(fragments):
         raise Unsatisfiable(reason)
     pieces = [fragment.encode() for fragment in fragments]
     slip = grammar.language and hidden_slip(parser_for(grammar.rules), pieces)
-    return {slip} if slip else set()
+    return {f"{slip.splitlines()[0]}, unless a fill hides it"} if slip else set()
