@@ -9,7 +9,7 @@ const LONG_SECONDS = 15;
 const DOUBTFUL = 0.5;
 
 const count = (number, one, many = `${one}s`) => `${number} ${number === 1 ? one : many}`;
-const nameOf = (pointer) => pointer.slice(1) || "the whole value";
+const nameOf = (pointer) => pointer.slice(1) || "the whole answer";
 
 export class Panel {
   snippets = null;
@@ -86,7 +86,7 @@ export class Panel {
     if (shortened) faults.unshift(`Cut short, so it may be wrong at ${cut.map(nameOf).join(", ") || "its end"}. Raise Max tokens.`);
     this.say([...faults, notes.filter(Boolean).join(" · ")].join("\n"), faults.length > 0);
     const rows = Object.entries(confidence).map(([pointer, chance]) => drawConfidence(pointer, chance));
-    if (rows.length) this.confidence.append(make("h2", "", "The model’s confidence in each value"), make("table", "", ...rows));
+    if (rows.length) this.confidence.append(make("h2", "", "The model’s confidence"), make("table", "", ...rows));
   }
 }
 

@@ -25,9 +25,9 @@ function quoted(text, start) {
   return words ? `“${words.trim()}”` : "nothing more";
 }
 
-// Only JSON has values with a confidence. Its blanks between tokens mean nothing.
+// Only JSON has a confidence for parts of the answer. Its blanks between tokens mean nothing.
 function withoutLayout({ text, confidence }) {
-  return Object.keys(confidence).length ? text.replace(/("(?:[^"\\]|\\.)*")|\s+/g, "$1") : text;
+  return Object.keys(confidence).some(Boolean) ? text.replace(/("(?:[^"\\]|\\.)*")|\s+/g, "$1") : text;
 }
 
 // Each answer is a "Done" event with its `method`.
