@@ -192,3 +192,13 @@ def try_guiding(seed):
 def test_guided_answers_are_valid_and_keep_to_their_steps():
     for seed in range(40):
         try_guiding(seed)
+
+
+def test_an_unsure_value_that_the_input_lacks_is_left_out():
+    prompt, schema = "Ada is 7.", record("to", to=STRING, city=STRING, age=INTEGER)
+    pieces = [(each, 0.6 if each == "X" else 0.99) for each in '{"to":"Ada","city":"X","age":7}']
+    model = continuing([*prompt, *pieces])
+    result = replay(model.stream(prompt, schema, max_tokens=40))
+    assert result.value == {"to": "Ada", "age": 7}
+    assert result.confidence == pytest.approx({"/to": 0.99, "/age": 0.99}, abs=0.01)
+    assert "city" in model.generate(prompt, schema, max_tokens=40, keep_guesses=True).value

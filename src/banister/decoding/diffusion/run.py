@@ -15,7 +15,7 @@ from banister.decoding.diffusion.methods.adaptive import AdaptiveUnmasker
 from banister.decoding.diffusion.methods.backtracking import Backtracker, Branch
 from banister.decoding.diffusion.methods.guided import GuidedUnmasker
 from banister.decoding.diffusion.methods.joint import JointSolver
-from banister.decoding.diffusion.methods.members import DoubtfulMembers
+from banister.decoding.diffusion.methods.members import DoubtfulMembers, confidence_of
 from banister.decoding.diffusion.methods.published import (
     MAX_REFUSALS,
     ProposeAndReject,
@@ -74,6 +74,8 @@ class Run:
         self._unmasker = kind(problem, self.draft, self._repairs, self._joint)
         self._lengths: list[list[int]] = []
         self._published_refusals = 0
+        self._confidence: dict[str, float] = {}
+        """Of the values as the model wrote them, where a rewrite has replaced their tokens."""
         self._hopeless: set[str] = set()
         self.loop.wishes.clear()
 
@@ -87,14 +89,18 @@ class Run:
             yield from self._propose_and_reject(UnboundedCanvas(problem.grammar, layout))
         else:
             yield from self.loop.denoise(self._unmasker, layout.conventions.redraws)
-        if isinstance(self._unmasker, GuidedUnmasker) and self._unmasker.doubts:
+        if isinstance(self._unmasker, GuidedUnmasker) and problem.is_json:
             self._leave_out(self._unmasker.doubts)
         text = yield from self._make_valid()
         return (yield from self._spare_given_code(text)) if layout.infilling else text
 
     def _leave_out(self, doubts: DoubtfulMembers) -> None:
         # A text that was cut stays as it is, so that the result can say where.
-        if self.problem.text_of(self.draft) and not self._cut() and doubts.leave_out():
+        if not self.problem.text_of(self.draft) or self._cut():
+            return
+        before = confidence_of(self.draft)
+        if doubts.leave_out():
+            self._confidence = before
             self.loop.wishes.clear()
             self._unmasker.exhaustive = False
 
@@ -291,6 +297,7 @@ class Run:
         problem, layout, unmasker = self.problem, self.problem.layout, self._unmasker
         fills, cut = layout.fills(self.draft.slots), self._cut()
         fields = cut.fields if cut else []
+        confidence = confidence_of(self.draft) if problem.is_json else {}
         return DiffusionResult(
             text=text,
             tokens=[token for fill in fills for token in fill],
@@ -300,6 +307,7 @@ class Run:
             exact=self._is_exact() and not (cut and cut.made_up),
             shortened=cut is not None,
             cut=fields,
+            confidence={at: self._confidence.get(at, own) for at, own in confidence.items()},
             fills=layout.texts(fills, final=True) if layout.infilling else [],
             prompt_tokens=len(problem.task.prompt),
             refusals=len(unmasker.refused) + self._published_refusals,

@@ -7,16 +7,15 @@ value has two marks: the model is unsure of it, and the input mentions neither i
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from banister.decoding.fields.places import Span, spans
+from banister.decoding.fields.places import spans
 from banister.decoding.fields.words import stems
 from banister.decoding.showing import show_schema
 
 # From this confidence up, a value stands though the input words it in another way.
-_SURE = 0.85
+SURE = 0.85
 # A record counts as extracted if so many of its values, and this share of its words, are quoted.
 _QUOTED_VALUES, _QUOTED_SHARE = 2, 0.25
 _TRUTHS = ["true"], ["false"], ["yes"], ["no"]
@@ -35,28 +34,20 @@ def may_omit(schema: Any) -> bool:
 
 
 class Source:
-    """The words of the input: what follows the shown schema in a prompt, or else all of it."""
+    """The words of the input: what follows a prompt's schema and examples, if it has any."""
 
     def __init__(self, prompt: str, schema: Any) -> None:
         for note in show_schema(schema):
             prompt = prompt.rpartition(note)[2]
+        keys = schema.get("properties") if isinstance(schema, Mapping) else None
+        last = max((prompt.rfind(f'"{key}"') for key in keys or ()), default=-1)
+        if last >= 0:
+            prompt = prompt[prompt.find("}", last) + 1 :]
         self.stems = Counter(stems(prompt)) | Counter(stems(re.sub(r"(?<=\d),", "", prompt)))
 
 
-def without_guesses(
-    record: bytes, confidence: dict[str, float], source: Source, takes: Callable[[bytes], bool]
-) -> tuple[bytes, dict[str, float]]:
-    """A JSON object and its confidences, with each guess gone or else null, if `takes` agrees."""
-    confidence = confidence.copy()
-    for pointer in _guesses(record, confidence, source):
-        for text in _without(record, pointer):
-            if takes(text):
-                record, confidence[pointer] = text, 1 - confidence[pointer]
-                break
-    return record, confidence
-
-
-def _guesses(record: bytes, confidence: dict[str, float], source: Source) -> list[str]:
+def guesses_in(record: bytes, confidence: dict[str, float], source: Source) -> list[str]:
+    """The pointers of the members of a JSON object that are guesses."""
     values = {
         span.pointer: stems(str(value))
         for span in spans(record)
@@ -73,18 +64,29 @@ def _guesses(record: bytes, confidence: dict[str, float], source: Source) -> lis
         if 2 * len(found) > len(words) and words not in _TRUTHS:
             used.update(found)
             quoted.append(len(found))
-        elif confidence.get(pointer, 1) < _SURE and pointer.count("/") == 1:
+        elif confidence.get(pointer, 1) < SURE and pointer.count("/") == 1:
             guesses += [pointer] * source.stems.keys().isdisjoint(stems(pointer))
     total = sum(map(len, values.values()))
     is_extracted = len(quoted) >= _QUOTED_VALUES and sum(quoted) >= _QUOTED_SHARE * total
     return guesses if is_extracted else []
 
 
-def _without(record: bytes, pointer: str) -> tuple[bytes, bytes]:
-    """The object without one of its members, and with null for its value."""
-    members = [Span("", 1, 1, False), *(s for s in spans(record) if s.pointer.count("/") == 1)]
-    before, member = next(pair for pair in pairwise(members) if pair[1].pointer == pointer)
-    head, tail = record[: before.end], record[member.end :]
-    # The first member has no comma before it, so the one after it goes.
-    rest = re.sub(rb"\A\s*,", b"", tail) if before is members[0] else tail
-    return head + rest, record[: member.start] + b"null" + tail
+def without(data: bytes, pointers: Iterable[str], takes: Callable[[bytes], bool]) -> bytes:
+    """A JSON text with each of some members gone, or else null, as far as `takes` agrees."""
+    for pointer in pointers:
+        data = next(filter(takes, _omissions(data, pointer)), data)
+    return data
+
+
+def _omissions(data: bytes, pointer: str) -> Iterator[bytes]:
+    found, parent = list(spans(data)), pointer.rpartition("/")[0]
+    members = [each for each in found if each.pointer and each.pointer.rpartition("/")[0] == parent]
+    for index, member in enumerate(members):
+        if member.pointer == pointer:
+            tail = data[member.end :]
+            if index:
+                yield data[: members[index - 1].end] + tail
+            else:  # The first member has no comma before it, so the one after it goes.
+                start = next(each.start for each in found if each.pointer == parent)
+                yield data[: start + 1] + re.sub(rb"\A\s*,", b"", tail)
+            yield data[: member.start] + b"null" + tail

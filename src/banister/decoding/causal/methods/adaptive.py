@@ -15,7 +15,7 @@ from banister.decoding.causal.methods.spelling.walk import RespellingWalk
 from banister.decoding.causal.node import Node
 from banister.decoding.causal.outcome import value_confidence
 from banister.decoding.causal.plan import AnswerPlan
-from banister.decoding.fields.guesses import Source, may_omit, without_guesses
+from banister.decoding.fields.guesses import Source, guesses_in, may_omit, without
 from banister.decoding.fields.places import Container, spans
 from banister.decoding.task import Work
 
@@ -94,7 +94,10 @@ class AdaptiveWalk(RespellingWalk):
             return text.startswith(data[: max(0, fixed)]) and path[held].cursor.reads(rest_of(text))
 
         confidence = value_confidence(self.plan, path[first:], starts, data[:end])
-        text, confidence = without_guesses(data[:end], confidence, self._source, takes)
+        guesses = guesses_in(data[:end], confidence, self._source)
+        text = without(data[:end], guesses, takes)
+        # Where null stands for a guess, it has the rest of the probability.
+        confidence |= {each: 1 - confidence[each] for each in guesses if _is_null(text, each)}
         try:
             nodes = spelling_nodes(self.plan, path[held], rest_of(text)) * (text != data[:end])
         except NoRoom:
@@ -105,6 +108,10 @@ class AdaptiveWalk(RespellingWalk):
             nodes[-1].context, nodes[-1].cursor.done = last.context, last.cursor.done
             nodes[-1].cursor.left = min(nodes[-1].cursor.left, last.cursor.left)
             self.rewrite(held + 1, nodes)
+
+
+def _is_null(text: bytes, pointer: str) -> bool:
+    return any(at == pointer and text[start:end] == b"null" for at, start, end, _ in spans(text))
 
 
 def _credit(nodes: list[Node], starts: list[int], text: bytes, shares: dict[str, float]) -> None:
