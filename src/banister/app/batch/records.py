@@ -5,7 +5,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from banister.app.batch.answers import Answer
 from banister.app.batch.cells import Cell, Json, Row, encoded, object_text
@@ -146,7 +146,7 @@ class DelimitedLines(Records):
         return encoded(text.getvalue())
 
 
-def _read_object(record: bytes) -> dict[str, str | None]:
+def _read_object(record: bytes) -> dict[str, Any]:
     line = json.loads(record, parse_int=str)
     if not isinstance(line, dict):
         raise ValueError("not an object")
