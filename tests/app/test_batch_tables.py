@@ -211,6 +211,13 @@ def test_a_ranking_gives_the_choice_and_its_confidence(run):
     assert json.loads(row["probabilities"]) == pytest.approx({"a": 0.25, "b": 0.75})
 
 
+def test_a_choice_has_a_confidence(run):
+    job = ("batch", "in.csv", "out.parquet", "--choice", "a", "--choice", "b")
+    run(*job, model=chooser({"a": 0.25, "b": 0.75}), files={"in.csv": "prompt\n?\n"})
+    [row] = read("out.parquet")
+    assert (row["answer"], row["answer_confidence"]) == ("b", 0.75)
+
+
 def test_fields_are_found_through_references_and_alternatives(extract):
     branches = [{"properties": {name: TYPES[name]}, "required": [name]} for name in TYPES]
     schema = json.dumps(

@@ -189,6 +189,18 @@ def test_load_gets_only_the_options_that_were_given(run, monkeypatch):
     assert calls == [(("x.gguf",), {"gpu_layers": 0}), (("a/b",), {"revision": "v2"})]
 
 
+def test_flags_become_the_librarys_options(run, monkeypatch):
+    model, given = reciter("ab.c"), {}
+    stream = model.stream
+    monkeypatch.setattr(model, "stream", lambda *a, **k: given.update(k) or stream(*a, **k))
+    flags = "--stop . --stop ! --min-p 0.1 --repetition-penalty 1.1 --keep-guesses --no-reasoning"
+    keywords = "--template-keyword think=False --template-keyword day=1=May --template-keyword n=2"
+    done = run("generate", "", "--regex", ".*", *flags.split(), *keywords.split(), model=model)
+    assert (done.status, done.out) == (0, b"ab")
+    assert (given["min_p"], given["reasoning"]) == (0.1, False)
+    assert given["template_keywords"] == {"think": False, "day": "1=May", "n": 2}
+
+
 def test_nothing_valid_fits(run):
     done = run("generate", "", "--regex", "a{9}", "--max-tokens", "3", model=reciter("a"))
     assert (done.status, done.out) == (1, b"")
@@ -261,6 +273,7 @@ def test_check_with_an_api(run):
         ("check f --check false --check true", "--check only once"),
         ("generate hi --regex a --max-blanks 0 --model unused", "only under --schema"),
         ("batch f out --regex a --rank --model unused", "--rank takes choices"),
+        ("generate hi --regex a --template-keyword think --model unused", "NAME=VALUE"),
         ("check missing --regex a", "missing: No such file"),
         ("check . --regex a", ".: Is a directory"),
         ("check latin --regex a", "latin: line 2 is not UTF-8"),

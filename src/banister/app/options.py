@@ -1,6 +1,7 @@
 """The groups of options that several commands share."""
 
 import inspect
+import json
 import os
 import sys
 from collections.abc import Callable
@@ -21,7 +22,7 @@ from banister.decoding.options import BadArgument
 from banister.errors import GrammarError, LimitExceeded
 
 _CONSTRAINT, _CODE, _DECODING, _MODEL = "Constraint", "Code", "Decoding", "Model"
-_JSON = "JSON under a schema"
+_JSON, _CHAT = "JSON under a schema", "Chat"
 
 # An option that must not be repeated: of several, Typer would keep the last and drop a constraint.
 Once = Annotated[str | None, "once"]
@@ -217,6 +218,15 @@ class DecodingOptions:
     ] = None
     top_p: Annotated[float | None, _option(_DECODING, "P", "Nucleus sampling.")] = None
     top_k: Annotated[int | None, _option(_DECODING, "K", "Draw from the K likeliest.")] = None
+    min_p: Annotated[
+        float | None, _option(_DECODING, "P", "Drop tokens below this share of the likeliest.")
+    ] = None
+    repetition_penalty: Annotated[
+        float | None, _option(_DECODING, "R", "Above 1, tokens that were used grow less likely.")
+    ] = None
+    stop: Annotated[
+        list[str] | None, _option(_DECODING, "TEXT", "End the answer before this text. Repeat it.")
+    ] = None
     steps: Annotated[int | None, _option(_DECODING, "N", "Steps of a diffusion model.")] = None
     max_passes: Annotated[int | None, _option(_DECODING, "N", "Bounds forward passes.")] = None
     timeout: Annotated[
@@ -226,6 +236,24 @@ class DecodingOptions:
     hide_schema: Annotated[
         bool, _option(_DECODING, None, "Do not show a chat model the schema.", "--hide-schema")
     ] = False
+    reasoning: Annotated[
+        bool | None,
+        _option(
+            _CHAT, None, "Let the model think before it answers.", "--reasoning/--no-reasoning"
+        ),
+    ] = None
+    reasoning_effort: Annotated[
+        str | None, _option(_CHAT, "LEVEL", "For templates that take one: low, high ...")
+    ] = None
+    max_reasoning_tokens: Annotated[int | None, _option(_CHAT, "N", "Bounds the thinking.")] = None
+    template_keyword: Annotated[
+        list[str] | None,
+        _option(_CHAT, "NAME=VALUE", "For the chat template, as JSON or text. Repeat it."),
+    ] = None
+    keep_guesses: Annotated[
+        bool | None,
+        _option(_JSON, None, "Keep optional values that the model only guessed.", "--keep-guesses"),
+    ] = None
     ordered: Annotated[
         bool | None,
         _option(_JSON, None, "Write keys in the schema's order.", "--ordered/--any-order"),
@@ -242,8 +270,21 @@ class DecodingOptions:
         keywords = asdict(self)
         if self.max_blanks and self.max_blanks.isdecimal():
             keywords["max_blanks"] = int(self.max_blanks)
+        if pairs := keywords.pop("template_keyword"):
+            keywords["template_keywords"] = dict(map(_template_keyword, pairs))
         keywords["show_schema"] = not keywords.pop("hide_schema")
         return {name: value for name, value in keywords.items() if value is not None}
+
+
+def _template_keyword(pair: str) -> tuple[str, Any]:
+    name, equals, value = pair.partition("=")
+    if not (name and equals):
+        raise BadArgument(f"--template-keyword takes NAME=VALUE, not {pair!r}")
+    try:
+        # As text, Python's False would be true to a template.
+        return name, json.loads(value.lower() if value in ("True", "False") else value)
+    except ValueError:
+        return name, value
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ _ROW_OPTIONS = (
 # Other tools' names for a constraint. To take one for the user's own column would drop it.
 _FOREIGN = (
     *("constraint", "response_format", "structured_outputs", "extra_body", "tools"),
-    *("functions", "sampling_params", "response_schema", "output_schema", "structural_tag", "ebnf"),
+    *("functions", "sampling_params", "response_schema", "output_schema", "ebnf"),
     *("guided_json", "guided_regex", "guided_choice", "guided_grammar"),
 )
 

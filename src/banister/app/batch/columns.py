@@ -40,10 +40,10 @@ class Columns:
             name: self._add_value(name, "/" + name.replace("~", "~0").replace("/", "~1"), types)
             for name, types in _fields_of(schema).items()
         }
-        if job.rank or (schema is not None and not self._fields):
-            self._whole = self._add_value("answer", _WHOLE, _types_of(schema, schema))
-        else:
+        if self._fields:
             self._whole = _Value(_WHOLE, self._add("answer"), None)
+        else:
+            self._whole = self._add_value("answer", _WHOLE, _types_of(schema, schema))
         extras = {"probabilities": job.rank, "reasoning": job.keywords.get("reasoning")}
         self._extras = {name: self._add(name) for name, wanted in extras.items() if wanted}
         self.cut, self.error, self.key = map(self._add, ("cut", "error", "key"))
