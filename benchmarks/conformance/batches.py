@@ -132,11 +132,9 @@ def kills(source: Path, target: Path, count: int, wanted: int, model: Model) -> 
             if (status := os.waitpid(pid, 0)[1]) == 0:
                 break
             assert os.WIFSIGNALED(status)
-            killed, under_way, seconds = (
-                killed + 1,
-                under_way + (_sizes(target) != before),
-                seconds * 1.01,
-            )
+            killed += 1
+            under_way += _sizes(target) != before
+            seconds *= 1.01  # So that a machine that has slowed down still gets to the end.
         assert list(read(target)) == unbroken
     print(
         f"{target.name}: {killed} kills, {under_way} after new rows; {jobs} jobs, all as unbroken"

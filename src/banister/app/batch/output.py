@@ -17,7 +17,7 @@ from typing import BinaryIO
 from filelock import lock_descriptor
 
 from banister.app.batch.answers import Answer
-from banister.app.batch.cells import Row, members
+from banister.app.batch.cells import Cells, Row, members
 from banister.app.batch.columns import Columns
 from banister.app.batch.inputs import CSV, FORMATS, PARQUET, Table
 from banister.app.batch.job import Job
@@ -160,24 +160,12 @@ def open_output(path: str, job: Job, table: Table, tally: Tally, exact: bool) ->
 def _open_parquet(
     path: str, job: Job, table: Table, columns: Columns, tally: Tally
 ) -> Iterator[Output]:
-    from banister.app.batch.parquet import ParquetTable, write_parquet
+    from banister.app.batch.parquet import write_parquet
 
     with _locked(f"{path}.partial.jsonl") as file:
         try:
             output = Output(file, TableLines(job, columns), job, table.rows(), tally)
-            earlier = None
-            if os.path.exists(path) and os.path.getsize(path):
-                try:
-                    earlier = ParquetTable(path)
-                except BadArgument as error:
-                    raise _foreign(path, str(error)) from None
-                if earlier.columns != [*columns.own, *columns.added]:
-                    raise _foreign(path, "its columns are not this job's")
-                for row in earlier.rows():
-                    key, error_text, cut = map(
-                        row.cells.get, (columns.key, columns.error, columns.cut)
-                    )
-                    output.skip(Outcome(key, error_text, bool(cut)), path)
+            earlier = _skip_parquet(path, columns, output)
             if earlier and tally.written == tally.total:
                 file.truncate(0)  # A kill can fall between the move and the removal.
                 yield output
@@ -185,7 +173,7 @@ def _open_parquet(
             output.resume()
             yield output
 
-            def all_cells() -> Iterator[dict[str, str | None]]:
+            def all_cells() -> Iterator[Cells]:
                 yield from (row.cells for row in earlier.rows()) if earlier else ()
                 file.seek(0)
                 yield from (members(line.decode()) for line in file)
@@ -195,6 +183,25 @@ def _open_parquet(
         finally:
             if not os.path.getsize(file.name):
                 os.remove(file.name)
+
+
+def _skip_parquet(path: str, columns: Columns, output: Output) -> Table | None:
+    """Passes over the rows that an earlier run has moved to `path`, and returns them."""
+    from banister.app.batch.parquet import ParquetTable
+
+    if not (os.path.exists(path) and os.path.getsize(path)):
+        return None
+    try:
+        earlier = ParquetTable(path)
+    except BadArgument as error:
+        raise _foreign(path, str(error)) from None
+    if earlier.columns != [*columns.own, *columns.added]:
+        raise _foreign(path, "its columns are not this job's")
+    for _, cells, _ in earlier.rows():
+        output.skip(
+            Outcome(cells[columns.key], cells[columns.error], bool(cells[columns.cut])), path
+        )
+    return earlier
 
 
 @contextmanager
