@@ -14,10 +14,14 @@ PIP := -m pip install --quiet --no-compile
 INSTALL := $(BIN)/python $(PIP) --constraint constraints.txt --editable
 PYTEST := -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: test test-versions test-lowest test-newest lowest newest lint demo bench answers clean
+.PHONY: test test-clients test-versions test-lowest test-newest lowest newest lint demo bench answers clean
 
 test: lint .venv/.has-mistral node_modules/typescript
 	$(BIN)/python $(PYTEST) --durations 10
+
+# Agent libraries, with their defaults, against a server. Their pins stay out of the main environment.
+test-clients: .venv/.has-dev .venv/clients/.installed
+	BANISTER_CLIENTS=.venv/clients $(BIN)/python -m pytest tests/clients
 
 # Every test on the lowest versions that pyproject.toml allows, and the core's on the newest Python.
 test-versions: test-lowest test-newest
@@ -53,6 +57,13 @@ clean:
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+.venv/clients/.installed: tests/clients/requirements.txt tests/clients/package.json | $(BIN)/python
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(PIP) --requirement $<
+	cp tests/clients/package.json $(@D)
+	npm install --prefix $(@D) --no-package-lock --no-audit --no-fund
+	touch $@
 
 .venv/lowest/bin/python:
 	$(PYTHON) -m venv .venv/lowest

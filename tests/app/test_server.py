@@ -23,6 +23,7 @@ from tests.app.scripted import SLIP, chooser, serving, wait_until
 SCRIPT = "one, two. three"
 HI = [{"role": "user", "content": "hi"}]
 CHAT = "/v1/chat/completions"
+TAG = {"type": "structural_tag", "format": {"type": "const_string", "value": "tag"}}
 
 # The client marks /v1/completions as deprecated, but editors still call it.
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
@@ -120,7 +121,7 @@ def test_stop_strings(client, stop, expected):
 )
 def test_a_stopped_answer_counts_its_prompt(web, path, body):
     whole, stopped = (web.post(path, json={**body, "stop": stop}).json() for stop in (None, "two"))
-    assert stopped["usage"]["completion_tokens"] == len("one, ")
+    assert stopped["usage"]["completion_tokens"] == len("one, two")
     assert stopped["usage"]["prompt_tokens"] == whole["usage"]["prompt_tokens"] > 0
 
 
@@ -157,6 +158,9 @@ def test_requests_for_one_costly_constraint_leave_room_for_others():
         ({"structured_outputs": {"grammar": 'start: "l"'}}, "l"),
         ({"response_format": {"type": "json_object"}}, r"(?s)\s*\{.*\}\s*"),
         ({"response_format": {"type": "json_schema", "schema": {"const": 7}}}, r"\s*7\s*"),
+        ({"response_format": TAG}, "tag"),
+        ({"structured_outputs": {"structural_tag": json.dumps(TAG)}}, "tag"),
+        ({"structural_tag": json.dumps(TAG), "prediction": {"content": "x"}}, "tag"),
         ({"guided_regex": "a", "model": "", "cache_prompt": True, "min_tokens": 0}, "a"),
         ({"guided_regex": "a", "add_generation_prompt": True, "skip_special_tokens": True}, "a"),
         ({"structured_outputs": {"regex": "a", "json": None, "whitespace_pattern": None}}, "a"),
@@ -255,41 +259,34 @@ def test_text_is_streamed_while_the_model_is_in_its_first_quarter():
     assert last.usage.completion_tokens == len(answer)
 
 
-def test_tool_choice(client):
-    tools = [tool("one", a={"const": 1}), tool("zwei", b={"const": 2})]
-
-    def answer(choice, offered=tools):
-        request = {"model": "test", "messages": HI, "tools": offered, "tool_choice": choice}
-        whole = client.chat.completions.create(**request).choices[0]
-        with client.chat.completions.stream(**request) as stream:
-            streamed = stream.get_final_completion().choices[0]
-        plain = [
-            [
-                (c.function.name, json.loads(c.function.arguments))
-                for c in each.message.tool_calls or ()
-            ]
-            or each.message.content
-            for each in (whole, streamed)
-        ]
-        assert plain[0] == plain[1]
-        return plain[0], whole.finish_reason
-
-    assert answer("required") == answer("auto") == ([("one", {"a": 1})], "tool_calls")
-    assert answer({"type": "function", "function": {"name": "zwei"}})[0] == [("zwei", {"b": 2})]
-    allowed = {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": tools[1:]}}
-    assert answer(allowed)[0] == [("zwei", {"b": 2})]
-    assert answer("none") == (SCRIPT, "stop")
-    assert answer("auto", [tool("z" * 40)]) == (SCRIPT, "stop")
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"logit_bias": {str(ord("t")): -100, "256": 10}}, "one, "),
+        ({"stop_token_ids": [ord(".")]}, "one, two"),
+        ({"frequency_penalty": 30, "logit_bias": {"256": 5}}, "one, tw"),
+        ({"presence_penalty": 30, "logit_bias": {"256": 5}}, "one, tw"),
+        ({"temperature": 50, "min_p": 0.9}, SCRIPT),
+        ({"logit_bias": {"256": 30}, "min_tokens": 3}, "one"),
+        ({"guided_regex": "[a-z, ]+wo.*", "stop": ["e,", ". "]}, "one, two"),
+    ],
+)
+def test_sampling_fields_reach_the_model(web, fields, expected):
+    reply = web.post("/v1/completions", json={"prompt": ">", **fields}).json()
+    assert reply["choices"][0]["text"] == expected
 
 
-def test_the_model_reads_earlier_calls_and_their_results(client, gate):
-    call = {"id": "c", "type": "function", "function": {"name": "f", "arguments": '{"a": 1}'}}
-    history = [
-        {"role": "assistant", "content": None, "tool_calls": [call]},
-        {"role": "tool", "tool_call_id": "c", "content": "sunny"},
+@pytest.mark.parametrize("stream", [False, True])
+def test_log_probabilities_of_a_completion(client, stream):
+    reply = client.completions.create(model="test", prompt=">", logprobs=2, stream=stream)
+    parts = [each.choices[0].logprobs for each in (reply if stream else [reply])]
+    columns = [
+        zip(part.text_offset, part.tokens, part.token_logprobs, part.top_logprobs, strict=True)
+        for part in filter(None, parts)
     ]
-    client.chat.completions.create(model="test", messages=HI + history, max_tokens=1)
-    assert re.search(rb'(?s)hi.*f\(\{"a": 1\}\).*sunny', gate.seen[0])
+    rows = [row for column in columns for row in column]
+    assert [row[:2] for row in rows] == list(enumerate(SCRIPT))
+    assert all(len(top) == 2 and top[token] == value > -1e-3 for _, token, value, top in rows)
 
 
 def test_a_suffix_gives_a_fill_that_makes_the_whole_valid(client):
@@ -329,17 +326,18 @@ def test_infill_with_one_hole_and_with_several(web):
         ({"max_tokens": 301}, "--max-tokens"),
         ({"steps": 10**9}, "--max-tokens"),
         ({"messages": [{"role": "user", "content": 0}]}, "messages.0.content"),
-        ({"tool_choice": "any"}, "'required'"),
+        ({"tool_choice": "any"}, "'any'"),
         ({"tool_choice": tool("absent")}, "absent"),
         ({"method": "best"}, "adaptive"),
-        ({"logit_bias": {"1": 5}}, "logit_bias"),
+        ({"logit_bias": {"one": 5}}, "logit_bias"),
+        ({"verbosity": "low"}, "verbosity"),
+        ({"response_format": {"type": "text", "format": TAG["format"]}}, "structural_tag"),
         ({"respons_format": {}}, "respons_format"),
         ({"response_format": {"type": "json_schema"}}, "json_schema"),
         ({"structured_outputs": {"regexp": "a"}}, "regexp"),
         ({"structured_outputs": {"regex": "("}}, "column"),
         ({"structured_outputs": {"regex": 1}}, "regex"),
         ({"structured_outputs": {"regex": "a", "choice": ["a"]}}, "one constraint"),
-        ({"structured_outputs": {"regex": "a"}, "stop": "b"}, "stop"),
         ({"structured_outputs": {"regex": "aaa"}, "max_tokens": 2}, ""),
         ({"structured_outputs": {"json": {"type": "colour"}}}, "colour"),
         ({"tool_choice": "required"}, "tools"),

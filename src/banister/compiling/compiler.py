@@ -19,7 +19,9 @@ from banister.compiling.sources import Compiled, Source
 from banister.errors import LimitExceeded
 from banister.grammar.schema.options import Layout
 
-_REMEMBERED = 32
+# An agent sends the same tools, up to 128, with every turn.
+_REMEMBERED = 256
+_REMEMBERED_TEXT = 1 << 22
 _PROCESSES = 4
 
 Order = tuple[Source, Layout]
@@ -69,7 +71,7 @@ class Compiler:
             if order not in self._recent:
                 async with self._turns:
                     self._recent[order] = await self._compile_apart(order)
-                if len(self._recent) > _REMEMBERED:
+                while len(self._recent) > 1 and self._remembers_too_much():
                     self._recent.popitem(last=False)
             self._recent.move_to_end(order)
             return self._recent[order]
@@ -77,6 +79,10 @@ class Compiler:
     def close(self) -> None:
         while self._idle:
             self._idle.pop().kill()
+
+    def _remembers_too_much(self) -> bool:
+        text = sum(len(source.text) for source, _ in self._recent)
+        return len(self._recent) > _REMEMBERED or text > _REMEMBERED_TEXT
 
     async def _compile_apart(self, order: Order) -> Compiled:
         process = self._idle.pop() if self._idle else _Process()

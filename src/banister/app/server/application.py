@@ -18,8 +18,10 @@ from banister.app.server import playground
 from banister.app.server.editors.llama_server import completion, infill
 from banister.app.server.editors.mistral import fim_completions
 from banister.app.server.errors import ApiError
-from banister.app.server.routes.chat import chat_completions, rank
+from banister.app.server.routes.chat import chat_completions
 from banister.app.server.routes.completions import completions
+from banister.app.server.routes.rank import rank
+from banister.app.server.routes.responses import responses
 from banister.app.server.service.calls import Service
 from banister.app.server.service.guard import Guard
 from banister.app.server.settings import Settings
@@ -64,6 +66,7 @@ def create_app(model: Model, settings: Settings | None = None) -> FastAPI:
     handlers: dict[str, Handler] = {
         "/v1/chat/completions": chat_completions,
         "/v1/completions": completions,
+        "/v1/responses": responses,
         "/v1/rank": rank,
         "/v1/fim/completions": fim_completions,
         "/infill": infill,

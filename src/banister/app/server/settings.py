@@ -21,6 +21,9 @@ class Settings:
     max_active: Annotated[int, Option(min=1, help="Requests decoded at once.")] = 16
     max_queue: Annotated[int, Option(min=0, help="Requests that may wait their turn.")] = 64
     max_body: Annotated[int, Option(min=1, help="Bytes in a request.")] = 1 << 20
+    max_stored: Annotated[
+        int, Option(min=0, help="Bytes of recent responses kept in memory, for use by id.")
+    ] = 1 << 26
     max_tokens: Annotated[int, Option(min=1, help="The most that an answer may have.")] = 1 << 15
     timeout: Annotated[
         float, Option(min=0, help="Seconds of decoding after which a text is closed.")

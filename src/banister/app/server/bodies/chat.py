@@ -1,102 +1,77 @@
 """Requests that hold a conversation."""
 
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import AliasChoices, Field, model_validator
 
-from banister.app.server.bodies.common import Body, Part
+from banister.app.server.bodies.common import MAX_ALTERNATIVES, Body
+from banister.app.server.bodies.messages import Message
+from banister.app.server.bodies.tools import OfferedTool
 
-
-class Function(BaseModel):
-    model_config = ConfigDict(strict=True, extra="allow")
-
-    name: str = Field(min_length=1, max_length=128)
-    description: str | None = None
-    parameters: dict[str, Any] | None = None
+_MAX_TOOLS = 128
 
 
-class Tool(BaseModel):
-    model_config = ConfigDict(strict=True, extra="allow")
+class TurnBody(Body):
+    """What chat and responses have in common: each asks for the assistant's next turn."""
 
-    type: Literal["function"]
-    function: Function
+    KEYWORDS = Body.KEYWORDS | {"reasoning_effort", "max_reasoning_tokens", "prefix"}
 
-    @model_validator(mode="after")
-    def _has_no_misplaced_schema(self) -> "Tool":
-        """Without "parameters" the function would get no arguments."""
-        unknown = (self.model_extra or {}) | (self.function.model_extra or {})
-        objects = [name for name, value in unknown.items() if isinstance(value, dict)]
-        if self.function.parameters is None and (names := {*objects} - {"cache_control"}):
-            raise ValueError(f'"{min(names)}" is not read; a schema goes in function.parameters')
-        return self
+    tools: list[OfferedTool] = Field([], max_length=_MAX_TOOLS)
+    tool_choice: str | dict[str, Any] = "auto"
+    parallel_tool_calls: bool = True
+    reasoning_effort: str | None = None
+    max_reasoning_tokens: int | None = Field(
+        None, validation_alias=AliasChoices("max_reasoning_tokens", "thinking_token_budget")
+    )
+    chat_template_kwargs: dict[str, Any] = {}
+    prefix: str = ""
 
-
-class ToolChoice(Part):
-    """Each of OpenAI's forms, as a mode and the tools that it leaves open (None: all)."""
-
-    mode: Literal["none", "auto", "required"]
-    tools: list[Tool] | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _in_one_form(cls, choice: Any) -> Any:
-        match choice:
-            case {"type": "allowed_tools", "allowed_tools": allowed}:
-                return allowed
-            case dict():
-                return {"mode": "required", "tools": [choice]}
-        return {"mode": choice}
+    def keywords(self) -> dict[str, Any]:
+        return super().keywords() | {
+            "tool_choice": self.tool_choice,
+            "parallel_tool_calls": self.parallel_tool_calls,
+            "template_keywords": self.chat_template_kwargs or None,
+        }
 
 
-class CalledFunction(Part):
-    name: str
-    arguments: str
-
-
-class ToolCall(Part):
-    function: CalledFunction
-
-
-class TextPart(Part):
-    type: Literal["text", "refusal"]
-    text: str = Field(validation_alias=AliasChoices("text", "refusal"))
-
-
-class Message(Part):
-    role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: list[TextPart] = []
-    tool_calls: list[ToolCall] | None = None
-
-    @field_validator("content", mode="before")
-    @classmethod
-    def _in_parts(cls, content: Any) -> Any:
-        if isinstance(content, str):
-            return [{"type": "text", "text": content}]
-        return [] if content is None else content
-
-
-class ChatBody(Body):
-    IGNORED = Body.IGNORED | {"parallel_tool_calls"}
+class ChatBody(TurnBody):
+    # llama.vim sends these. Here the samplers' order and a chat reply's fields are fixed.
+    IGNORED = TurnBody.IGNORED | {"samplers", "response_fields"}
+    KEYWORDS = TurnBody.KEYWORDS | {"continue_final_message"}
 
     messages: list[Message] = Field(min_length=1)
-    max_completion_tokens: int | None = None
-    tools: list[Tool] = Field([], max_length=128)
-    tool_choice: ToolChoice = ToolChoice.model_validate("auto")
-    prefix: str = ""
+    logprobs: bool = False
+    top_logprobs: int = Field(0, ge=0, le=MAX_ALTERNATIVES)
+    functions: list[dict[str, Any]] = Field([], max_length=_MAX_TOOLS)
+    """The form that came before `tools`. The reply then holds one `function_call`."""
     continue_final_message: bool = False
     """vLLM's: the last message is the start of the answer, and is not sent back."""
     add_generation_prompt: bool | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _functions_as_tools(cls, data: Any) -> Any:
+        if not (isinstance(data, dict) and isinstance(data.get("functions"), list)):
+            return data
+        if data["functions"] and data.get("tools"):
+            raise ValueError("give tools or functions, not both")
+        if not data["functions"]:
+            return data
+        choice = (data := dict(data)).pop("function_call", None) or data.get("tool_choice")
+        return data | {
+            "tools": [{"type": "function", "function": each} for each in data["functions"]],
+            "tool_choice": {"type": "function", **choice} if isinstance(choice, dict) else choice,
+            "parallel_tool_calls": False,
+        }
 
     @model_validator(mode="after")
     def _has_one_start(self) -> "ChatBody":
         if self.add_generation_prompt == self.continue_final_message:
             raise ValueError("add_generation_prompt must differ from continue_final_message")
-        if self.continue_final_message and (self.prefix or self.messages[-1].role != "assistant"):
-            raise ValueError("continue_final_message needs an assistant's message last, no prefix")
         return self
 
-    def asked_tokens(self) -> int | None:
-        return self.max_tokens if self.max_completion_tokens is None else self.max_completion_tokens
+    def alternatives(self) -> int | None:
+        return self.top_logprobs if self.logprobs or self.top_logprobs else None
 
 
 class RankBody(Body):

@@ -2,7 +2,15 @@
 
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    ConfigDict,
+    Field,
+    Strict,
+    field_validator,
+    model_validator,
+)
 
 from banister.app.server.errors import ApiError
 from banister.compiling.sources import LAYOUT, Source, only_source
@@ -10,29 +18,26 @@ from banister.decoding.options import BadArgument
 
 MAX_DRAWS = 16
 _ANY_OBJECT = {"type": "object"}
-_DECODING = {"temperature", "top_p", "seed", "method", "steps", "max_passes", "show_schema"}
+MAX_ALTERNATIVES = 20
 # Accepted only at the value that changes nothing, which many clients always send.
 _NEUTRAL = {
-    "frequency_penalty": 0,
-    "presence_penalty": 0,
-    "repetition_penalty": 1,
-    "repeat_penalty": 1,
-    "min_p": 0,
-    "logit_bias": {},
     "logprobs": False,
     "top_logprobs": 0,
+    "n_probs": 0,
     "echo": False,
     "best_of": 1,
     "modalities": ["text"],
     "verbosity": "medium",
-    "min_tokens": 0,
     "ignore_eos": False,
     "use_beam_search": False,
     "length_penalty": 1,
-    "stop_token_ids": [],
+    "typical_p": 1,
+    "bad_words": [],
+    "include_reasoning": True,
     "include_stop_str_in_output": False,
     "skip_special_tokens": True,
     "spaces_between_special_tokens": True,
+    "return_token_ids": False,
     "chat_template_kwargs": {},
 }
 
@@ -55,29 +60,42 @@ class JsonSchemaFormat(ClosedPart):
 
 
 class ResponseFormat(ClosedPart):
-    """OpenAI's form, or llama.cpp's with the schema beside the type."""
+    """The form of chat; that of responses and llama.cpp, which is flat; or a structural tag."""
 
-    type: Literal["text", "json_object", "json_schema"]
+    type: Literal["text", "json_object", "json_schema", "structural_tag"]
     json_schema: JsonSchemaFormat | None = None
     schema_: dict[str, Any] | bool | None = Field(None, alias="schema")
     name: str | None = None
     description: str | None = None
     strict: bool | None = None
+    format: Any = None
+    structures: Any = None
+    triggers: Any = None
 
     @model_validator(mode="after")
-    def _has_one_schema(self) -> "ResponseFormat":
+    def _has_one_constraint(self) -> "ResponseFormat":
         if self.type != "json_schema" and self.json_schema is not None:
             raise ValueError('"json_schema" goes with the type "json_schema"')
         if self.type == "json_schema" and (self.json_schema is None) == (self.schema_ is None):
             raise ValueError('the type "json_schema" needs either "json_schema" or "schema"')
+        if self.type != "structural_tag" and (tag := self._tag()):
+            raise ValueError(f'"{min(tag)}" goes with the type "structural_tag"')
         return self
 
-    def wanted(self) -> dict[str, Any] | bool | None:
-        if self.json_schema is not None:
-            return self.json_schema.schema_
-        if self.type == "json_object" and self.schema_ in (None, {}, True):
-            return _ANY_OBJECT
-        return self.schema_
+    def wanted(self) -> dict[str, Any]:
+        """Constraints by notation, with None for one that is not given."""
+        about = self.json_schema or self
+        schema = about.schema_
+        if self.type == "json_object" and schema in (None, {}, True):
+            schema = _ANY_OBJECT
+        # The model is shown a schema's description. LangChain moves it out of the schema.
+        if isinstance(schema, dict) and about.description:
+            schema = {"description": about.description} | schema
+        tag = {"type": self.type, **self._tag()} if self.type == "structural_tag" else None
+        return {"schema": schema, "structural_tag": tag}
+
+    def _tag(self) -> dict[str, Any]:
+        return self.model_dump(include={"format", "structures", "triggers"}, exclude_none=True)
 
 
 class StructuredOutputs(BaseModel):
@@ -110,20 +128,39 @@ class Body(BaseModel):
     """What every request may hold."""
 
     model_config = ConfigDict(strict=True, extra="forbid")
-    # These bear on billing, caching or logging elsewhere, never on the answer.
+    # These bear on billing, speed or logging, never on the answer.
     IGNORED: ClassVar[frozenset[str]] = frozenset(
         {"user", "metadata", "store", "service_tier", "safety_identifier"}
         | {"prompt_cache_key", "prompt_cache_retention", "prompt_cache_options"}
-        | {"cache_prompt", "id_slot", "guided_decoding_backend"}
+        | {"prediction", "guided_decoding_backend", "priority", "request_id"}
+        | {"cache_prompt", "id_slot", "timings_per_token", "return_progress"}
+    )
+    # The library's calls take these under the same names.
+    KEYWORDS: ClassVar[frozenset[str]] = frozenset(
+        {"temperature", "top_p", "min_p", "seed", "logit_bias", "min_tokens"}
+        | {"frequency_penalty", "presence_penalty", "repetition_penalty"}
+        | {"method", "steps", "max_passes", "show_schema", "keep_guesses"}
     )
 
     model: str | None = None
     max_tokens: int | None = None
+    max_completion_tokens: int | None = None
+    max_output_tokens: int | None = None
+    n_predict: int = -1
     temperature: float | None = None
     top_p: float | None = None
     top_k: int | None = None
+    min_p: float | None = None
+    frequency_penalty: float | None = None
+    presence_penalty: float | None = None
+    repetition_penalty: float | None = Field(
+        None, validation_alias=AliasChoices("repetition_penalty", "repeat_penalty")
+    )
+    logit_bias: dict[Annotated[int, Strict(False)], float] | None = None
+    min_tokens: int | None = None
+    stop_token_ids: list[int] = []
     seed: int | None = None
-    n: int = Field(1, ge=1, le=MAX_DRAWS)
+    n: int = Field(1, ge=1, le=MAX_DRAWS, validation_alias=AliasChoices("n", "n_cmpl"))
     stop: Annotated[list[Annotated[str, Field(max_length=256)]], Field(max_length=64)] = []
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
@@ -134,6 +171,7 @@ class Body(BaseModel):
     guided_regex: Any = None
     guided_choice: Any = None
     guided_grammar: Any = None
+    structural_tag: Any = None
     json_schema: Any = None
     grammar: Any = None
     language: Any = None
@@ -142,6 +180,7 @@ class Body(BaseModel):
     steps: int | None = None
     max_passes: int | None = None
     show_schema: bool | None = None
+    keep_guesses: bool | None = None
     timeout: float | None = None
     ordered: bool | None = None
     extra_keys: bool | None = None
@@ -152,10 +191,10 @@ class Body(BaseModel):
     def _drop_idle_parameters(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        for name, neutral in _NEUTRAL.items():
-            if data.get(name) not in (None, neutral):
-                raise ApiError(400, f"{name} is not supported; leave it out", param=name)
-        idle = cls.IGNORED | _NEUTRAL.keys()
+        idle = cls.IGNORED | _NEUTRAL.keys() - cls.model_fields.keys()
+        for name in sorted(idle & _NEUTRAL.keys()):
+            if data.get(name) not in (None, _NEUTRAL[name]):
+                raise ApiError(400, f"{name} is not supported here; leave it out", param=name)
         return {
             name: value for name, value in data.items() if value is not None and name not in idle
         }
@@ -168,16 +207,27 @@ class Body(BaseModel):
     def source(self) -> Source | None:
         """The constraint, in whichever server's dialect it came."""
         return only_source(
-            {"schema": self.response_format and self.response_format.wanted()},
+            *(each.wanted() for each in self.formats() if each),
             self.structured_outputs.model_extra or {},
             {"schema": _ANY_OBJECT if self.structured_outputs.json_object else None},
             {"json": self.guided_json, "regex": self.guided_regex},
+            {"structural_tag": self.structural_tag},
             {"choice": self.guided_choice, "grammar": self.guided_grammar},
             {"json": self.json_schema, "grammar": self.grammar or None, "language": self.language},
         )
 
+    def formats(self) -> list[ResponseFormat | None]:
+        return [self.response_format]
+
     def asked_tokens(self) -> int | None:
-        return self.max_tokens
+        """Under whichever name it came. llama.cpp's -1 means no limit."""
+        predict = None if self.n_predict == -1 else self.n_predict
+        given = self.max_completion_tokens, self.max_output_tokens, predict, self.max_tokens
+        return next((each for each in given if each is not None), None)
+
+    def alternatives(self) -> int | None:
+        """How many come with each token's log-probability; None if that is not asked for."""
+        return None
 
     def layout(self) -> dict[str, Any]:
         """Key order, extra keys and blanks, in either dialect."""
@@ -188,9 +238,16 @@ class Body(BaseModel):
         return layout
 
     def keywords(self) -> dict[str, Any]:
-        keywords = self.model_dump(include=_DECODING, exclude_none=True) | self.layout()
+        """The request as the keywords of `Model.stream`, where None stands for the default."""
+        keywords = self.model_dump(include={*self.KEYWORDS}, exclude_none=True) | self.layout()
         if self.n > 1:
             keywords.setdefault("temperature", 1.0)
-        # vLLM and llama.cpp switch top-k off with 0 or -1.
-        top_k = None if self.top_k in (0, -1) else self.top_k
-        return {**keywords, "n": self.n, "top_k": top_k, "max_tokens": self.asked_tokens()}
+        return keywords | {
+            "n": self.n,
+            # vLLM and llama.cpp switch top-k off with 0 or -1.
+            "top_k": None if self.top_k in (0, -1) else self.top_k,
+            "max_tokens": self.asked_tokens(),
+            "stop": [*filter(None, self.stop)] or None,
+            "end_tokens": self.stop_token_ids,
+            "logprobs": self.alternatives(),
+        }

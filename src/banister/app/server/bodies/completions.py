@@ -1,8 +1,10 @@
 """Requests to continue or fill in a text."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from banister.app.server.bodies.common import Body
+from pydantic import Field
+
+from banister.app.server.bodies.common import MAX_ALTERNATIVES, Body
 
 
 class FillBody(Body):
@@ -13,3 +15,7 @@ class FillBody(Body):
 class CompletionBody(FillBody):
     prompt: str | list[int] | list[str] | list[list[int]]
     suffix: str | None = None
+    logprobs: Annotated[int, Field(ge=0, le=MAX_ALTERNATIVES)] | Literal[False] = False
+
+    def alternatives(self) -> int | None:
+        return None if self.logprobs is False else self.logprobs

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import AliasChoices, Field, model_validator
 
-from banister.app.server.bodies.common import MAX_DRAWS, Body, Part
+from banister.app.server.bodies.common import Body, Part
 from banister.app.server.bodies.completions import FillBody
 from banister.decoding.causal.infill.editing import Editing
 from banister.decoding.options import BadArgument
@@ -28,13 +28,8 @@ class LlamaBody(EditorBody):
     # llama-server ignores the time for the prompt too, and here the samplers' order is fixed.
     IGNORED = Body.IGNORED | {"samplers", "t_max_prompt_ms"}
 
-    n_predict: int = -1
-    n: int = Field(1, ge=1, le=MAX_DRAWS, validation_alias=AliasChoices("n_cmpl", "n"))
     response_fields: list[str] = Field([], max_length=64)
     mirostat: Literal[0] = 0
-
-    def asked_tokens(self) -> int | None:
-        return self.max_tokens if self.n_predict == -1 else self.n_predict
 
 
 class LlamaCompletionBody(LlamaBody):
@@ -81,7 +76,3 @@ class FimBody(EditorBody):
     prompt: str
     suffix: str = ""
     seed: int | None = Field(None, validation_alias=AliasChoices("seed", "random_seed"))
-    max_completion_tokens: int | None = None
-
-    def asked_tokens(self) -> int | None:
-        return self.max_tokens if self.max_completion_tokens is None else self.max_completion_tokens

@@ -70,7 +70,7 @@ def _summary(call: Call[Any], result: Result, fragments: list[str] | None) -> Js
         "content": "" if call.body.stream else result.fills[0] if fragments else result.text,
         **(holes or {}),
         "stop": True,
-        "stop_type": "limit" if result.shortened else "eos",
+        "stop_type": "limit" if result.shortened else "word" if result.stop else "eos",
         "finish_reason": finish_reason(result),
         "model": call.service.name,
         "tokens_predicted": len(result.tokens),

@@ -1,101 +1,70 @@
-"""/v1/chat/completions, and /v1/rank."""
+"""/v1/chat/completions."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from fastapi import Request
-from fastapi.responses import JSONResponse, Response
+from fastapi.responses import Response
 
-from banister.app.ranking import ranked
-from banister.app.server.bodies.chat import ChatBody, Function, RankBody
-from banister.app.server.routes import tools
-from banister.app.server.routes.replies import Json, Reply, finish_reason, new_id
-from banister.app.server.service.calls import Call, admit
-from banister.decoding.result import Done, Event, Settled
-from banister.errors import LimitExceeded
-from banister.grammar.grammar import Grammar
+from banister.app.server.bodies.chat import ChatBody
+from banister.app.server.routes import logprobs
+from banister.app.server.routes.replies import Json, Reply, finish_reason
+from banister.app.server.routes.turns import next_turn
+from banister.app.server.service.calls import admit
+from banister.decoding.result import Called, Done, Event, Result, Settled, TokenLogprob
 
 
 async def chat_completions(request: Request) -> Response:
     call = admit(request, ChatBody)
-    functions = tools.offered_functions(call.body)
-    arguments = {
-        name: await tools.arguments_grammar(function, call) for name, function in functions.items()
-    }
+    body = call.body
+    events = await next_turn(call, body.messages)
+    if body.continue_final_message:
+        events = _without_start(events, len(body.messages[-1].content))
     reply = Reply(call, "chatcmpl-", "chat.completion", "chat.completion.chunk")
-    return await reply.send(
-        _Chat(call, reply, await call.grammar(), functions, arguments).choices()
-    )
+    return await reply.send((_deltas if body.stream else _choices)(events, body, reply))
 
 
-async def rank(request: Request) -> Response:
-    call = admit(request, RankBody)
-    body, model = call.body, call.service.model
-    prompt = tools.plain_messages(body.messages) if body.messages else body.prompt or ""
-    raw = body.messages is None
-    shares = await call.run(
-        lambda: ranked(model, prompt, body.choices, raw=raw, timeout=call.timeout)
-    )
-    return JSONResponse(
-        {"model": call.service.name, "text": next(iter(shares)), "probabilities": shares}
-    )
+def _choices(events: Iterator[Event], body: ChatBody, reply: Reply) -> Iterator[Json]:
+    for result in (event.result for event in events if isinstance(event, Done)):
+        message = result.message
+        if result.tool_calls and not result.text:
+            message["content"] = None
+        if body.functions and result.tool_calls:
+            message["function_call"] = message.pop("tool_calls")[0]["function"]
+        scores = _logprobs(result.logprobs, body)
+        yield reply.finish(result, _reason(result, body), message=message, logprobs=scores)
 
 
-@dataclass
-class _Chat:
-    call: Call[ChatBody]
-    reply: Reply
-    grammar: Grammar | None
-    functions: Mapping[str, Function]
-    arguments: Mapping[str, Grammar]
+def _deltas(events: Iterator[Event], body: ChatBody, reply: Reply) -> Iterator[Json]:
+    opened, calls = False, 0
+    for event in events:
+        if not opened:
+            opened = True
+            yield reply.part(delta={"role": "assistant", "content": ""})
+        match event:
+            case Settled(reasoning=True):
+                yield reply.part(delta={"reasoning_content": event.text})
+            case Settled():
+                scores = _logprobs(event.logprobs, body)
+                yield reply.part(delta={"content": event.text}, logprobs=scores)
+            case Called() if body.functions:
+                yield reply.part(delta={"function_call": event.call.as_dict()["function"]})
+            case Called():
+                yield reply.part(delta={"tool_calls": [{"index": calls, **event.call.as_dict()}]})
+                calls += 1
+            case Done():
+                yield reply.finish(event.result, _reason(event.result, body), delta={})
+                opened, calls = False, 0
 
-    def choices(self) -> Iterator[Json]:
-        body = self.call.body
-        messages = tools.plain_messages(body.messages)
-        prefix, unsent = body.prefix, 0
-        if body.continue_final_message:
-            prefix = messages.pop()["content"]
-            unsent = len(prefix)
-        names = self._pick_functions(messages)
-        for name in dict.fromkeys(names):
-            n = names.count(name)
-            if name == tools.NO_FUNCTION:
-                events = self.call.decode(messages, self.grammar, n=n, prefix=prefix)
-                yield from self._format(_without_start(events, unsent), None)
-            else:
-                prompt = tools.ask_for_arguments(messages, self.functions[name])
-                yield from self._format(self.call.decode(prompt, self.arguments[name], n=n), name)
 
-    def _pick_functions(self, messages: tools.Messages) -> list[str]:
-        """What each of the n choices calls."""
-        optional = not self.functions or self.call.body.tool_choice.mode == "auto"
-        names = [*self.functions, tools.NO_FUNCTION] if optional else [*self.functions]
-        if len(names) == 1:
-            return names * self.call.body.n
-        prompt = tools.ask_for_name(messages, [*self.functions.values()], optional)
-        room = max(len(self.call.service.model.prompter.encode_text(name)) for name in names) + 2
-        events = self.call.decode(prompt, Grammar.from_choices(names), max_tokens=room)
-        results = [event.result for event in events if isinstance(event, Done)]
-        if any(result.shortened for result in results):
-            raise LimitExceeded("timeout or max_passes ran out before the model picked a function")
-        return [result.text for result in results]
+def _reason(result: Result, body: ChatBody) -> str:
+    called = "function_call" if body.functions else "tool_calls"
+    return finish_reason(result, called if result.tool_calls else "stop")
 
-    def _format(self, events: Iterator[Event], function: str | None) -> Iterator[Json]:
-        streaming, opened = self.call.body.stream, False
-        for event in _without_blank_start(events):
-            if streaming and not opened and isinstance(event, Settled | Done):
-                opened = True
-                yield self.reply.part(delta=_message("", "", function, index=0))
-            if streaming and isinstance(event, Settled) and event.text:
-                yield self.reply.part(delta=_delta(event, function))
-            elif isinstance(event, Done):
-                result, opened = event.result, False
-                reason = finish_reason(result, "tool_calls" if function else "stop")
-                if streaming:
-                    yield self.reply.finish(result, reason, delta={})
-                else:
-                    message = _message(result.text, result.reasoning, function)
-                    yield self.reply.finish(result, reason, message=message)
+
+def _logprobs(tokens: Sequence[TokenLogprob], body: ChatBody) -> Json | None:
+    asked = body.alternatives() is not None
+    return {"content": logprobs.listed(tokens), "refusal": None} if asked else None
 
 
 def _without_start(events: Iterator[Event], length: int) -> Iterator[Event]:
@@ -106,41 +75,8 @@ def _without_start(events: Iterator[Event], length: int) -> Iterator[Event]:
             left = length
             yield Done(replace(event.result, text=event.result.text[length:]))
         elif isinstance(event, Settled) and not event.reasoning:
-            yield Settled(event.text[left:])
+            if event.text[left:] or event.logprobs:
+                yield replace(event, text=event.text[left:])
             left = max(0, left - len(event.text))
         else:
             yield event
-
-
-def _without_blank_start(events: Iterator[Event]) -> Iterator[Event]:
-    """Leading blanks wait for what follows: OpenAI's client parses partial JSON, and not them."""
-    blanks: str | None = ""
-    for event in events:
-        if isinstance(event, Done):
-            yield from (Settled(blanks or ""), event)
-            blanks = ""
-        elif blanks is None or not isinstance(event, Settled) or event.reasoning:
-            yield event
-        elif (blanks := blanks + event.text).strip():
-            yield Settled(blanks)
-            blanks = None
-
-
-def _message(text: str, reasoning: str, function: str | None, **position: int) -> Json:
-    message: Json = {"role": "assistant", "content": None if function else text}
-    if reasoning:
-        message["reasoning_content"] = reasoning
-    if function:
-        called = {"name": function, "arguments": text}
-        message["tool_calls"] = [
-            {**position, "id": new_id("call_"), "type": "function", "function": called}
-        ]
-    return message
-
-
-def _delta(event: Settled, function: str | None) -> Json:
-    if event.reasoning:
-        return {"reasoning_content": event.text}
-    if function:
-        return {"tool_calls": [{"index": 0, "function": {"arguments": event.text}}]}
-    return {"content": event.text}

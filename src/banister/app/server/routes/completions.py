@@ -1,6 +1,6 @@
 """/v1/completions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fastapi import Request
@@ -8,11 +8,12 @@ from fastapi.responses import Response
 
 from banister.app.server.bodies.common import MAX_DRAWS
 from banister.app.server.bodies.completions import CompletionBody
+from banister.app.server.routes import logprobs
 from banister.app.server.routes.fills import fill, is_answer
 from banister.app.server.routes.replies import Json, Reply, finish_reason
 from banister.app.server.service.calls import admit
 from banister.decoding.options import BadArgument
-from banister.decoding.result import Done
+from banister.decoding.result import Done, TokenLogprob
 
 
 async def completions(request: Request) -> Response:
@@ -28,17 +29,24 @@ async def completions(request: Request) -> Response:
     grammar = await call.grammar()
     reply = Reply(call, "cmpl-", "text_completion", "text_completion")
 
+    def scores(tokens: Sequence[TokenLogprob], offset: int) -> Json | None:
+        return None if body.alternatives() is None else logprobs.in_columns(tokens, offset)
+
     def choices(prompt: Any) -> Iterator[Json]:
         if body.suffix is None:
             events = call.decode(prompt, grammar, raw=True)
         else:
             events = fill(call, [prompt, body.suffix], grammar)
+        sent = 0
         for event in events:
             if body.stream and is_answer(event):
-                yield reply.part(text=event.text)
+                yield reply.part(text=event.text, logprobs=scores(event.logprobs, sent))
+                sent += len(event.text)
             elif isinstance(event, Done):
-                result = event.result
+                result, sent = event.result, 0
                 text = result.text if body.suffix is None else result.fills[0]
-                yield reply.finish(result, finish_reason(result), text="" if body.stream else text)
+                whole = {"text": text, "logprobs": scores(result.logprobs, 0)}
+                fields = {"text": ""} if body.stream else whole
+                yield reply.finish(result, finish_reason(result), **fields)
 
     return await reply.send(choice for prompt in prompts for choice in choices(prompt))

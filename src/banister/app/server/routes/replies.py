@@ -20,7 +20,7 @@ def new_id(kind: str) -> str:
 
 
 def details(result: Result, call: Call[Any]) -> Json:
-    names = ("passes", "backtracks", "exact", "shortened", "cut", "confidence")
+    names = ("passes", "backtracks", "exact", "shortened", "cut", "confidence", "valid_mass")
     return {name: getattr(result, name) for name in names} | {"warnings": sorted(call.warnings)}
 
 
@@ -35,12 +35,12 @@ class Reply:
             "created": int(time.time()),
             "model": call.service.name,
         }
-        self._read = self._written = 0
+        self._read = self._cached = self._written = self._reasoned = 0
         self.index = 0
         """Of the choice being written."""
 
     def part(self, **fields: Any) -> Json:
-        return {"index": self.index, **fields, "logprobs": None, "finish_reason": None}
+        return {"index": self.index, "logprobs": None, **fields, "finish_reason": None}
 
     def finish(self, result: Result, reason: str, **fields: Any) -> Json:
         """The last, or only, part of the present choice."""
@@ -48,7 +48,9 @@ class Reply:
         choice["banister"] = details(result, self._call)
         if self.index % self._call.body.n == 0:
             self._read += result.prompt_tokens
-        self._written += len(result.tokens)
+            self._cached += result.cached_tokens
+        self._written += result.completion_tokens
+        self._reasoned += result.reasoning_tokens
         self.index += 1
         return choice
 
@@ -69,6 +71,8 @@ class Reply:
             "prompt_tokens": self._read,
             "completion_tokens": self._written,
             "total_tokens": self._read + self._written,
+            "prompt_tokens_details": {"cached_tokens": self._cached},
+            "completion_tokens_details": {"reasoning_tokens": self._reasoned},
         }
 
 
@@ -77,16 +81,21 @@ def finish_reason(result: Result, whole: str = "stop") -> str:
     return "length" if result.shortened else whole
 
 
-async def event_stream(call: Call[Any], items: Iterator[Json], last: str | None = None) -> Response:
-    """Server-sent events. The status waits for the first, so that an early error gets its own."""
+async def event_stream(
+    call: Call[Any], items: Iterator[Json], last: str | None = None, named: bool = False
+) -> Response:
+    """Server-sent events. The status waits for the first, so that an early error gets its own.
+
+    With `named`, each event is named after its "type".
+    """
     relayed = call.relay(items)
     first = await anext(relayed)
 
     async def lines() -> AsyncIterator[str]:
-        yield _event(first)
+        yield _event(first, named)
         try:
             async for item in relayed:
-                yield _event(item)
+                yield _event(item, named)
         except Exception as error:
             yield _event(ApiError.of(error).body())
         if last is not None:
@@ -96,5 +105,6 @@ async def event_stream(call: Call[Any], items: Iterator[Json], last: str | None 
     return StreamingResponse(lines(), media_type="text/event-stream", headers=headers)
 
 
-def _event(item: Json) -> str:
-    return f"data: {json.dumps(item)}\n\n"
+def _event(item: Json, named: bool = False) -> str:
+    name = f"event: {item['type']}\n" if named else ""
+    return f"{name}data: {json.dumps(item)}\n\n"

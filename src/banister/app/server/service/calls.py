@@ -11,15 +11,13 @@ from fastapi import Request
 from banister.app.server.bodies.common import Body
 from banister.app.server.errors import ApiError
 from banister.app.server.service.metrics import Metrics
-from banister.app.server.service.stops import cut_at_stops
+from banister.app.server.service.store import Store
 from banister.app.server.settings import Settings
 from banister.compiling.compiler import Compiler
 from banister.compiling.sources import Source, layout_of
 from banister.deadlines import Deadline
 from banister.decoding.model import Model
-from banister.decoding.options import BadArgument
 from banister.decoding.result import Done, Event
-from banister.errors import BanisterError
 from banister.grammar.grammar import Grammar
 
 BodyT = TypeVar("BodyT", bound=Body)
@@ -33,6 +31,7 @@ class Service:
         self.name = settings.served_name or model.name or "banister"
         self.metrics = Metrics(model)
         self.compiler = Compiler(settings.compile_timeout)
+        self.store = Store(settings)
         self.threads = ThreadPoolExecutor(settings.max_active, "banister-request")
         self._admitted = 0
         self.metrics.admitted.set_function(lambda: self._admitted)
@@ -84,20 +83,12 @@ class Call(Generic[BodyT]):
 
     async def grammar(self) -> Grammar | None:
         source = self.body.source()
-        if source and any(self.body.stop):
-            raise BadArgument(
-                "stop could cut a valid text short, so it cannot go with a constraint"
-            )
         return await self.compile(source) if source else None
 
-    async def compile(self, source: Source, place: str = "") -> Grammar:
-        """`place` opens any error or warning."""
-        layout = layout_of(self.body.layout())
-        try:
-            grammar, warnings = await self.service.compiler.compile(source, layout)
-        except BanisterError as error:
-            error.args = (f"{place}{error}",)
-            raise
+    async def compile(self, source: Source, place: str = "", **own: Any) -> Grammar:
+        """Under the request's layout and `own`. `place` opens any warning."""
+        layout = layout_of(self.body.layout() | own)
+        grammar, warnings = await self.service.compiler.compile(source, layout)
         self.warnings |= {place + each for each in warnings}
         return grammar
 
@@ -107,14 +98,7 @@ class Call(Generic[BodyT]):
         limits = {"timeout": self.timeout, "token_limit": self.service.settings.max_tokens}
         keywords = {**self.body.keywords(), **limits, **own}
         with closing(model.stream(prompt, grammar, **keywords)) as stream:
-            events: Iterator[Event] = stream
-            if grammar is None and (stops := list(filter(None, self.body.stop))):
-                texts = own.get("fragments") or ()
-                read = sum(len(model.prompter.encode_text(text)) for text in texts)
-                if prompt or not texts:
-                    read += len(model.prompter.encode(prompt, raw=own.get("raw", False)))
-                events = cut_at_stops(stream, stops, keywords["n"], model, read)
-            for event in events:
+            for event in stream:
                 if isinstance(event, Done):
                     self.service.metrics.count(event.result)
                 yield event

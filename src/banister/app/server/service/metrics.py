@@ -37,7 +37,7 @@ class Metrics:
         self._shortened = Counter("banister_shortened", "Answers closed early", registry=registry)
 
     def count(self, result: Result) -> None:
-        self._tokens.inc(len(result.tokens))
+        self._tokens.inc(result.completion_tokens)
         self._backtracks.inc(result.backtracks)
         self._shortened.inc(result.shortened)
 
