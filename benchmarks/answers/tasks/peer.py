@@ -27,7 +27,9 @@ def masked(model: banister.Model, prompt, grammar: str, max_tokens: int = 256) -
     def steps():
         context = contexts.extend(EMPTY, model.prompter.encode(prompt))
         while len(written) < max_tokens and not matcher.is_stopped():
-            allowed = TokenSet(len(vocabulary), matcher.compute_bitmask())
+            # llguidance's mask has a word to spare, and the kernels check no index.
+            words = matcher.compute_bitmask()[: 4 * vocabulary.mask_words]
+            allowed = TokenSet(len(vocabulary), words)
             if matcher.is_accepting():
                 allowed.add(vocabulary.end_tokens)
             while not (rows := (yield banister.Query(contexts, [context]))):
