@@ -93,6 +93,16 @@ def test_a_known_language_keeps_the_file_parsing(web, path, hint):
     assert "not valid python" in reply["banister"]["warnings"][0]
 
 
+def test_llama_vim_can_instruct(web):
+    chat = {"model": "", "id_slot": 1, "stop": [], "cache_prompt": True}
+    messages = [{"role": "system", "content": "Edit."}, {"role": "user", "content": ""}]
+    warming = {"samplers": [], "n_predict": 0, "stream": False, "response_fields": [""]}
+    asking = {"min_p": 0.1, "temperature": 0.1, "samplers": ["min_p", "temperature"]}
+    for fields, start in (warming, ""), (asking, TYPED):
+        reply = web.post("/v1/chat/completions", json=chat | fields | {"messages": messages})
+        assert reply.json()["choices"][0]["message"]["content"][: len(TYPED)] == start
+
+
 def test_continue_gets_a_fill_for_markers_that_the_model_lacks(web):
     prompt = f"<fim_prefix>{BEFORE}<fim_suffix>)\n<fim_middle>"
     response = web.post("/completion", json=CONTINUE | {"prompt": prompt, "n_predict": 4096})

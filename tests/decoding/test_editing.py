@@ -1,6 +1,5 @@
 """Fills at an editor's cursor."""
 
-import ast
 import random
 
 import numpy as np
@@ -93,10 +92,13 @@ def test_after_the_soft_timeout_a_fill_ends_with_a_line_where_the_text_parses():
     assert fill(model, "if", "\n", PYTHON, soft_timeout=1e6) == " a:\n    b()\nc()\n"
 
 
-def test_a_stop_string_ends_a_fill_only_where_the_text_parses():
-    assert fill(coder("x = 1; y"), "x =", "\n", PYTHON, stop=[";"]) == " 1"
-    ast.parse("x =" + (found := fill(coder("x = [1, 2]"), "x =", "\n", PYTHON, stop=[","])))
-    assert found.startswith(" [1") and "," not in found
+def test_a_stop_string_ends_the_work_but_only_where_the_text_parses(writing):
+    def stopped(middle, stop):
+        return writing(middle).infill(["x =", "\n"], PYTHON, editing=Editing(), stop=stop)
+
+    result = stopped("x = 1; y\n" + "z" * 40, "; ")
+    assert result.fills == [" 1"] and result.passes < 20
+    assert stopped("x = [1, 2]", ",").fills == [" [1, 2]"]
 
 
 @pytest.mark.parametrize(
@@ -166,7 +168,7 @@ def test_a_written_out_prompt_is_taken_apart(prompt):
 
 
 def test_bad_arguments_are_named():
-    for name, value in ("excerpts", ["text"]), ("stop", "ab"), ("min_indent", -1):
+    for name, value in ("excerpts", ["text"]), ("soft_timeout", "1"), ("min_indent", -1):
         with pytest.raises(BadArgument, match=name):
             Editing(**{name: value})
     with pytest.raises(BadArgument, match="one hole"):

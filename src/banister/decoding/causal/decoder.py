@@ -196,7 +196,9 @@ class CausalDecoder:
         rng: random.Random,
     ) -> Steps:
         options, head = task.options, task.prompt or self.prompter.encode("", raw=True)
-        holes = Holes(fragments, options.budget(_HOLE_TOKENS), head, fragments, fragments)
+        holes = Holes(
+            fragments, options.budget(_HOLE_TOKENS), head, fragments, fragments, options.stops
+        )
         if options.editing:
             holes, constraint = holes.at_cursor(
                 options.editing, task.constraint, self.prompter, self.backend.max_length

@@ -52,8 +52,6 @@ class InfillBody(LlamaBody):
         one_hole = self.input_prefix is not None or self.input_suffix is not None or self.prompt
         if bool(one_hole) == (self.fragments is not None):
             raise BadArgument("give either input_prefix and input_suffix, or fragments")
-        if self.fragments and len(self.fragments) > 2 and any(self.stop):
-            raise BadArgument("stop goes with one hole only")
         if self.fragments and (self.n_indent > 0 or self.t_max_predict_ms > 0):
             raise BadArgument("n_indent and t_max_predict_ms go with input_prefix, not fragments")
         return self

@@ -30,11 +30,10 @@ async def suggest(
         language = editing.language("".join(fragments))
         source = Source("language", language) if language else None
     grammar = await call.compile(source) if source else None
-    own: dict[str, Any] = {}
-    if grammar is not None:
-        # Cutting a finished text at a stop string could break it.
-        editing, own = replace(editing, stop=list(filter(None, body.stop))), {"stop": None}
-    return _checked(call, grammar, _draws(call, fragments, grammar, prompt, editing, own))
+    events = _draws(call, fragments, grammar, prompt, editing)
+    if grammar and grammar.language and body.scope == "text":
+        return _checked(call, grammar, events)
+    return events
 
 
 def with_excerpts(editing: Editing, instruction: Prompt) -> Prompt:
@@ -51,31 +50,23 @@ def _draws(
     grammar: Grammar | None,
     prompt: Prompt,
     editing: Editing,
-    own: dict[str, Any],
 ) -> Iterator[Event]:
     """Unless a temperature is given, the likeliest fill comes first, and then drawn ones."""
+    own: dict[str, Any] = {}
     if call.body.n > 1 and call.body.temperature is None:
         started = time.monotonic()
-        greedy = own | {"n": 1, "temperature": 0}
-        for event in fill(call, fragments, grammar, prompt, editing=editing, **greedy):
+        for event in fill(call, fragments, grammar, prompt, editing=editing, n=1, temperature=0):
             if isinstance(event, Done) and editing.soft_timeout:
                 spent = time.monotonic() - started - event.result.prompt_seconds
                 editing = replace(editing, soft_timeout=max(0, editing.soft_timeout - spent))
             yield event
-        own = own | {"n": call.body.n - 1, "temperature": _TEMPERATURE}
+        own = {"n": call.body.n - 1, "temperature": _TEMPERATURE}
     yield from fill(call, fragments, grammar, prompt, editing=editing, **own)
 
 
-def _checked(call: Call[Any], grammar: Grammar | None, events: Iterator[Event]) -> Iterator[Event]:
-    language = grammar and call.body.scope == "text" and grammar.language
+def _checked(call: Call[Any], grammar: Grammar, events: Iterator[Event]) -> Iterator[Event]:
+    warning = f"the given text is cut or broken, so the whole is not valid {grammar.language}"
     for event in events:
-        if (
-            grammar
-            and language
-            and isinstance(event, Done)
-            and not grammar.accepts(event.result.text)
-        ):
-            call.warnings.add(
-                f"the given text is cut or broken, so the whole is not valid {language}"
-            )
+        if isinstance(event, Done) and not grammar.accepts(event.result.text):
+            call.warnings.add(warning)
         yield event

@@ -34,18 +34,14 @@ class Editing:
     """The names and texts of other parts of the repository. The first are dropped first."""
     min_indent: int = 0
     """The fill ends before a line with fewer leading blanks."""
-    stop: Sequence[str] = ()
-    """The fill ends before the token that would complete one of these."""
     soft_timeout: float | None = None
     """The fill ends with a line once this many seconds have passed since the prompt was read."""
 
     def __post_init__(self) -> None:
         if not all(isinstance(each, tuple | list) and len(each) == 2 for each in self.excerpts):
             raise BadArgument("excerpts is a list of pairs: a file's name and a text")
-        if isinstance(self.stop, str) or not all(self.stop):
-            raise BadArgument("stop is a list of texts that are not empty")
-        for text in self.filename, *self.stop, *(text for pair in self.excerpts for text in pair):
-            require_text("each file name, excerpt and stop string", text)
+        for text in self.filename, *(text for pair in self.excerpts for text in pair):
+            require_text("each file name and excerpt", text)
         if not (isinstance(self.min_indent, Integral) and self.min_indent >= 0):
             raise BadArgument(f"min_indent must be a count of blanks, not {self.min_indent!r}")
         seconds = self.soft_timeout
@@ -60,16 +56,15 @@ class Editing:
         return next((name for name, known in _EXTENSIONS.items() if extension in known), None)
 
     def oversteps(self, fill: bytes) -> bool:
-        """Whether a fill has gone on past its end."""
+        """Whether a fill has reached a line with too little indent."""
         indents = (len(blanks) for blanks in re.findall(rb"\n([ \t]*)\S", fill))
-        return any(indent < self.min_indent for indent in indents) or any(
-            stop.encode() in fill for stop in self.stop
-        )
+        return any(indent < self.min_indent for indent in indents)
 
-    def is_due(self, fill: bytes, seconds: float) -> bool:
-        """Whether a fill that has taken so long ends here."""
+    def is_due(self, fill: bytes, seconds: float, stops: Sequence[bytes]) -> bool:
+        """Whether a fill that has taken so long ends here. Past a stop string, all is wasted."""
         ends_line = bool(fill.strip()) and fill.rstrip(b" \t").endswith(b"\n")
-        return ends_line and self.soft_timeout is not None and seconds >= self.soft_timeout
+        is_late = self.soft_timeout is not None and seconds >= self.soft_timeout
+        return ends_line and (is_late or any(stop in fill for stop in stops))
 
 
 def _runs(text: str) -> set[str]:

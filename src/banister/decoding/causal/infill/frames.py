@@ -49,7 +49,7 @@ def _frames(language: str | None, before: str, after: str) -> Iterator[Frame]:
     if not (has_braces and (_starts_inside(before) or _ends_inside(after, 0))):
         yield before, after
     if language in _WRAPPERS:
-        for head, tail in list(_blocks(before, after))[::-1][:_MOST_BLOCKS]:
+        for head, tail in _blocks(before, after):
             is_item = _indent(head) and (head + tail).rstrip().endswith(",")
             if not (is_item or (has_braces and _ends_inside(tail, _indent(head)))):
                 for opening, closing in _WRAPPERS[language] if _indent(head) else [("", "")]:
@@ -57,7 +57,7 @@ def _frames(language: str | None, before: str, after: str) -> Iterator[Frame]:
 
 
 def _blocks(before: str, after: str) -> Iterator[Frame]:
-    """The blocks that hold the hole, innermost first."""
+    """The blocks that hold the hole, outermost first."""
     above, (rest_of_line, *below) = _lines(before), _lines(after) or [""]
     line = before[before.rfind("\n") + 1 :] + rest_of_line
     # A block's first line has at most this indent. A line by itself may be half an expression, so
@@ -66,13 +66,16 @@ def _blocks(before: str, after: str) -> Iterator[Frame]:
         most = max(_indent(line) - 1, 0)
     else:
         most = _indent(next(filter(_IS_CODE.match, [line, *below]), ""))
+    starts = []
     for start in reversed(range(len(above))):
         indent = _indent(above[start])
         if indent <= most and _STARTS_BLOCK.match(above[start]):
-            yield "".join(above[start:]), "".join([rest_of_line, *_body(below, indent)])
+            starts.append(start)
             most = indent - 1
         elif _IS_CODE.match(above[start]):
             most = min(most, indent)
+    for start in starts[::-1][:_MOST_BLOCKS]:
+        yield "".join(above[start:]), "".join([rest_of_line, *_body(below, _indent(above[start]))])
 
 
 def _body(lines: list[str], depth: int) -> Iterator[str]:

@@ -22,6 +22,7 @@ class Holes(NamedTuple):
     """What the model reads of each fragment."""
     checked: Sequence[str]
     """What stands for each fragment before the grammars."""
+    stops: Sequence[bytes]
     editing: Editing | None = None
 
     def checked_text(self, fills: Sequence[bytes]) -> str:
@@ -41,4 +42,4 @@ class Holes(NamedTuple):
                 checked, constraint = (frame, constraint) if frame else (checked, AllOf())
         head = [*self.head, *repository(prompter, editing, length)]
         seen = text_before(prompter, before, length), text_after(prompter, after, length)
-        return Holes(self.fragments, per_hole, head, seen, checked, editing), constraint
+        return Holes(self.fragments, per_hole, head, seen, checked, self.stops, editing), constraint

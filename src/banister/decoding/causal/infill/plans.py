@@ -35,6 +35,7 @@ class InfillPlan(Plan):
         self.budget = holes.per_hole * (len(holes.fragments) - 1)
         self._reader = reader
         self._head, self._seen, self._editing = list(holes.head), holes.seen, holes.editing
+        self._stops = holes.stops
         # In an editor, the fill up to each node.
         self._fills: dict[Node, bytes] = {}
         self._start = backend.start
@@ -59,7 +60,8 @@ class InfillPlan(Plan):
         if self._editing is None or not (fill := self._fills.get(node)):
             return
         wanted = [token for token in node.tokens if token >= 0][:1]
-        is_due = self._editing.is_due(fill, time.monotonic() - self._reader.prompt_read_at)
+        seconds = time.monotonic() - self._reader.prompt_read_at
+        is_due = self._editing.is_due(fill, seconds, self._stops)
         if (is_due or self._oversteps(node, wanted)) and self._can_end(node):
             node.bounds = [NEVER if token >= 0 else 0.0 for token in node.tokens]
             node.add(Listing([], [], NEVER) if END in node.tokens else Listing([END], [0.0], NEVER))
