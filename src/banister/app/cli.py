@@ -56,7 +56,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    atexit.register(gc.freeze)  # Python's last collections would only rescan the libraries.
+    atexit.register(_skip_last_collections)
     try:
         app(arguments, prog_name="banister")
     except (BanisterError, OSError) as error:
@@ -65,6 +65,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
             message = f"{error.filename}: {error.strerror}"
         console.print(printable(f"error: {message}"))
         sys.exit(_INVALID if isinstance(error, Unsatisfiable | LimitExceeded) else _BAD_INPUT)
+
+
+def _skip_last_collections() -> None:
+    """They would only rescan the libraries. But without them Triton prints a page about leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()
 
 
 def _show_version(wanted: bool) -> None:
