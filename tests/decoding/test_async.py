@@ -74,11 +74,13 @@ def test_cancelling_the_task_stops_the_work(call):
 
 def test_closing_a_stream_frees_its_cache():
     backend = Gated()
+    backend.go.set()
 
     async def main():
-        stream = Model.from_backend(backend, BYTES).astream([], Grammar.from_regex("a{50}"))
+        stream = Model.from_backend(backend, BYTES).astream([], min_tokens=50)
         await anext(stream)
+        assert not backend.released.is_set()
         await stream.aclose()
 
     asyncio.run(main())
-    assert backend.released.wait(30) and backend.passes < 3
+    assert backend.released.wait(30) and backend.passes < 50

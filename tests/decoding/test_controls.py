@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from banister import Added, BadArgument, Done, Grammar, Model, Settled, Withdrawn
+from banister import BadArgument, Grammar, Model, Settled
 from banister.decoding.causal.backend import FunctionBackend
 from benchmarks.common import toy_denoisers
 from benchmarks.common.toy_models import (
@@ -21,6 +21,7 @@ from benchmarks.common.toy_models import (
     scripted,
     vocabulary_of,
 )
+from tests.decoding.test_streams import replay
 
 LETTERS = vocabulary_of(["a", "b", "c", "ab"])
 END = 4
@@ -123,24 +124,6 @@ def test_logprobs_cover_parts_of_characters_fills_and_forced_endings():
     assert closed.logprobs[-1].data == b"!" and closed.logprobs[-1].logprob == -math.inf
 
 
-def replayed(events):
-    """Each draw's result, once its events are seen to add up to it."""
-    added = settled = ""
-    for event in events:
-        if isinstance(event, Added):
-            added += event.text
-        elif isinstance(event, Withdrawn):
-            assert added.endswith(event.text)
-            added = added.removesuffix(event.text)
-        elif isinstance(event, Settled):
-            settled += event.text
-            assert added.startswith(settled)
-        elif isinstance(event, Done):
-            assert added == settled == "".join(event.result.fills or event.result.text)
-            added = settled = ""
-            yield event.result
-
-
 def test_a_text_ends_at_the_stop_string_that_is_complete_first():
     random = Random(0)
     for _ in range(30):
@@ -150,13 +133,13 @@ def test_a_text_ends_at_the_stop_string_that_is_complete_first():
         end, start = min(hits, default=(len(text), len(text)))
         table = np.eye(257)[[*text.encode(), *[256] * 24][:25]]
         for model in reciting(text), toy_denoisers.fixed(table, BYTES):
-            [result] = replayed(model.stream([], stop=stops, max_tokens=25))
+            result = replay(model.stream([], stop=stops, max_tokens=25))
             assert (result.text, result.stop) == (text[:start], text[start:end] or None)
             assert BYTES.spell(result.tokens).decode() == text[:end]
 
 
 def test_a_stop_string_saves_the_passes_after_it_in_every_draw():
-    results = list(replayed(reciting("ab;" + "c" * 50).stream([], stop=";", n=2, logprobs=0)))
+    results = reciting("ab;" + "c" * 50).stream([], stop=";", n=2, logprobs=0).results()
     assert [result.text for result in results] == ["ab", "ab"]
     assert results[0].passes == len(results[0].logprobs) == 3 and not results[0].shortened
 
@@ -171,7 +154,7 @@ def test_a_stop_string_saves_the_passes_after_it_in_every_draw():
     ],
 )
 def test_a_stop_string_ends_only_a_valid_text(script, constraint, options, text):
-    [result] = replayed(reciting(script).stream([], constraint, stop="\n", **options))
+    result = replay(reciting(script).stream([], constraint, stop="\n", **options))
     assert (result.text, result.stop, result.shortened) == (text, "\n", False)
 
 
@@ -185,10 +168,10 @@ def test_a_stop_string_counts_as_an_end_in_exact_draws():
 def test_a_fill_stops_where_the_whole_text_is_valid():
     model = reciting("(a;b;c)")
     assert model.infill(["(", ")"], stop=";").text == "(a)"
-    [result] = replayed(
-        model.stream(None, Grammar.from_regex(r"\(a;.*\)"), fragments=["(", ")"], stop=";")
-    )
-    assert (result.text, result.fills) == ("(a;b)", ["a;b"])
+    grammar = Grammar.from_regex(r"\(a;.*\)")
+    *events, done = model.stream(None, grammar, fragments=["(", ")"], stop=";")
+    assert (done.result.text, done.result.fills) == ("(a;b)", ["a;b"])
+    assert "".join(event.text for event in events if isinstance(event, Settled)) == "a;b"
 
 
 def test_diffusion_takes_a_bias_and_min_p():

@@ -301,3 +301,9 @@ assert "banister.code" not in sys.modules
 assert banister.code.python_api and "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", source], check=True)
+
+
+def test_a_grammar_names_the_tokenizers_special_tokens(tokenizer):
+    processor = banister.LogitsProcessor(Grammar.from_lark('start: <turn> "a"'), tokenizer, 8)
+    assert allowed(processor, tokenizer, ["x"]) == [{"<turn>"}]
+    assert allowed(processor, tokenizer, ["x<turn>"]) == [{"a"}]
