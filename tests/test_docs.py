@@ -12,7 +12,7 @@ from types import ModuleType
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 EXAMPLE = re.compile(r"^(<!-- not run: .+ -->\n+)?```python\n((?s:.*?))^```$", re.MULTILINE)
 CODE = re.compile(r"^```(?s:.*?)^```$|`[^`\n]+`", re.MULTILINE)
 LOCAL_LINK = re.compile(r"\]\((?!\w+:)([^)#\s]+)")

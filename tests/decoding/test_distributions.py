@@ -120,6 +120,44 @@ def test_a_short_run_of_digits_is_drawn_whole_from_a_large_vocabulary():
     )
 
 
+def in_a_real_sized_vocabulary(model, size=49_152):
+    """The same model, among tokens that it never writes."""
+    small, rows = model.vocabulary, model.decoder.backend._next_logprobs
+    others = [f"§{number}".encode() for number in range(size - len(small))]
+    padding = np.full(len(others), -np.inf)
+    vocabulary = Vocabulary([*small.tokens, *others], small.end_tokens)
+    return Model.from_causal(lambda context: np.concatenate([rows(context), padding]), vocabulary)
+
+
+def toy_cases():
+    yield (
+        coin(),
+        Grammar.from_choices(["000", "100", "110"]),
+        dict.fromkeys(["000", "100", "110"], 1 / 3),
+    )
+    vocabulary = toys.vocabulary_of(PIECES)
+    for seed, pattern in enumerate(PATTERNS):
+        rows = toys.random_rows(len(vocabulary), seed)
+        target = toys.conditional(rows, vocabulary, pattern, max_tokens=4)
+        yield Model.from_causal(rows, vocabulary), Grammar.from_regex(pattern), target
+
+
+@pytest.mark.parametrize(("model", "grammar", "target"), toy_cases())
+def test_the_default_is_exact_in_a_vocabulary_of_real_size(model, grammar, target):
+    results = in_a_real_sized_vocabulary(model).sample([], grammar, n=1000, max_tokens=4, seed=0)
+    found = toys.frequencies(result.text for result in results)
+    assert toys.distance(found, target) < toys.noise(target, len(results))
+    assert all(result.exact for result in results)
+
+
+def test_a_misleading_enum_is_corrected_in_a_vocabulary_of_real_size():
+    model, schema, target = toys.story(length=4, slip=0.1)
+    grammar = Grammar.from_json_schema(schema)
+    results = toys.fresh_draws(in_a_real_sized_vocabulary(model), grammar, 100)
+    found = toys.frequencies(result.value["kind"] for result in results)
+    assert toys.distance(found, target) < toys.noise(target, len(results))
+
+
 def test_a_search_cut_short_does_not_drift_to_what_is_unexplored():
     """Every text pays the same heavy loss at its end, so the first letter keeps its odds."""
 
