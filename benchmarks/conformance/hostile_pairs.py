@@ -31,6 +31,7 @@ from benchmarks.conformance.diffusion_hostile import vocabulary_of
 
 ALLOWED_OVERRUN = 1.0
 ALLOWED_WAIT = 0.05
+GRACE = deadlines.GRACE
 _HOPELESS = 10.0  # Processor seconds past its timeout, after which a call is interrupted.
 _NAP = 0.002
 
@@ -74,6 +75,7 @@ def judged(call, neighbour, arguments):
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
     overrun = neighbour.clock() - start - arguments.timeout
+    overrun += (GRACE - arguments.grace) * (overrun > arguments.grace)
     time.sleep(2 * _NAP)
     scores = {"outcome": outcome, "overrun": overrun, "wait": neighbour.longest_wait}
     return value, {**scores, "neighbour errors": neighbour.errors}
@@ -138,6 +140,9 @@ def main():
     parser.add_argument("--pairs", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0, help="that of the first pair")
     parser.add_argument("--timeout", type=float, default=0.1)
+    parser.add_argument(
+        "--grace", type=float, default=GRACE, help="less is quicker; overruns include what it saves"
+    )
     parser.add_argument("--cap", type=float, default=2.0, help="GB of address space")
     parser.add_argument("--tokenizer", help="use its vocabulary in place of a small one")
     parser.add_argument("--cpu-time", action="store_true", help="for a machine that is busy")
@@ -145,6 +150,7 @@ def main():
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     clock = time.process_time if arguments.cpu_time else time.monotonic
+    deadlines.GRACE = arguments.grace
     deadlines.time = SimpleNamespace(monotonic=clock, thread_time=time.thread_time)
     neighbour = Neighbour(vocabulary_of(arguments.tokenizer), clock)
     Grammar.builtin("json").matcher(neighbour.vocabulary)
@@ -154,7 +160,7 @@ def main():
     neighbour.start()
     journal, pairs = Journal(arguments.out), []
     for seed in range(arguments.seed, arguments.seed + arguments.pairs):
-        trial = str(seed), str(arguments.timeout), str(arguments.tokenizer)
+        trial = str(seed), f"{arguments.timeout}+{arguments.grace}", str(arguments.tokenizer)
         if trial not in journal.scores:
             journal.add(trial, run_pair(seed, neighbour, arguments))
         pairs.append(journal.scores[trial])

@@ -3,6 +3,7 @@
 from array import array
 from typing import Any, NamedTuple
 
+from banister.deadlines import check_deadline
 from banister.engine.earley.linking import ROOT_RULE
 from banister.engine.earley.network import Network, load_network
 from banister.engine.earley.states import NO_STATE
@@ -86,6 +87,7 @@ class Parser:
 
     def objection(self, text: bytes) -> str | None:
         """What the late check has against a text that the rules derive."""
+        check_deadline()
         return self.check(_as_text(text)) if self.check else None
 
     def hints(self, text: bytes) -> list[bytes]:

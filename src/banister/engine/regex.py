@@ -14,6 +14,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from banister.deadlines import check_deadline
+
 # Inclusive ranges of code points.
 Ranges = tuple[tuple[int, int], ...]
 MAX_CODE_POINT = 0x10FFFF
@@ -126,6 +128,7 @@ def one_of(options: Iterable[bytes]) -> Regex:
     # The path of the previous option, in runs of consecutive states: (depth, state less depth).
     runs, previous, count = [(-1, 0)], b"", 0
     for option in sorted(set(options)):
+        check_deadline()
         shared = 0
         while shared < len(previous) and previous[shared] == option[shared]:
             shared += 1

@@ -9,6 +9,7 @@ from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from itertools import groupby
 
+from banister.deadlines import check_deadline
 from banister.engine import regex as rx
 from banister.engine.regex import Regex
 from banister.engine.rules import Bag, Body, Call, Chain, Choice, Loop
@@ -20,6 +21,7 @@ Bodies = Mapping[Hashable, Body]
 
 
 def calls(body: Body) -> Iterator[Hashable]:
+    check_deadline()
     pending = [body]
     while pending:
         match pending.pop():
@@ -114,6 +116,7 @@ class _Folder:
         return folded
 
     def fold(self, body: Body) -> Body:
+        check_deadline()
         match body:
             case Call(rule):
                 return self.inlined.get(rule, body)

@@ -20,6 +20,7 @@ from banister.errors import GrammarError
 from banister.grammar import limits
 from banister.grammar.folding import fold
 from banister.grammar.grammar_text import (
+    Punctual,
     SPECIAL_TOKEN,
     clean_source,
     count_bounds,
@@ -97,7 +98,7 @@ def gbnf_rules(text: str, *, undefined: Literal["error", "empty"] = "error") -> 
 
 @cache
 def _parser() -> Lark:
-    return Lark(_SYNTAX, parser="lalr", lexer="basic")
+    return Lark(_SYNTAX, parser="lalr", lexer="basic", postlex=Punctual())
 
 
 class _Builder:

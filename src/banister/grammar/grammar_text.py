@@ -1,11 +1,13 @@
 """What the parsers of GBNF and of Lark's notation share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from lark import Token
 from lark.exceptions import UnexpectedInput, UnexpectedToken
+from lark.lark import PostLex
 
+from banister.deadlines import check_deadline
 from banister.engine.rules import Body, Call, Loop
 from banister.errors import GrammarError
 from banister.grammar import limits
@@ -13,6 +15,15 @@ from banister.grammar.composition.tokens import AnyTokens, read_reference
 
 SPECIAL_TOKEN = "expected a token's name or id in angle brackets, such as <|end|> or <[7]>"
 _SIGNS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
+
+
+class Punctual(PostLex):
+    """Checks the call's deadline at each token that Lark reads."""
+
+    def process(self, stream: Iterator[Token]) -> Iterator[Token]:
+        for token in stream:
+            check_deadline()
+            yield token
 
 
 def clean_source(text: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from banister.deadlines import check_deadline
 from banister.errors import LimitExceeded
 
 MAX_PATTERN_LENGTH = 200_000
@@ -20,7 +21,11 @@ MAX_PASSAGE_LENGTH = 300_000
 
 
 def enforce(limit: str, amount: int, problem: str) -> None:
-    """Raise LimitExceeded if `amount` is past the limit of this name."""
+    """Raise LimitExceeded if `amount` is past the limit of this name.
+
+    What has a limit can take long, so this also checks the call's deadline.
+    """
+    check_deadline()
     allowed: int = globals()[limit]
     if amount > allowed:
         raise LimitExceeded(

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from banister.deadlines import check_deadline
 from banister.engine.regex import Automaton, Regex
 from banister.engine.rules import Rules
 from banister.errors import GrammarError
@@ -49,6 +50,7 @@ def passages(document: str, encode: Callable[[str], Iterable[bytes]]) -> Regex:
             edges.extend((source, byte, byte, state))
 
     for source, row in enumerate(moves):
+        check_deadline()
         link(source, [(data, to) for char, to in row.items() for data in encodings[char]])
     table = np.array(edges, np.int32).reshape(-1, 4)
     final = np.zeros(count, np.bool_)
@@ -65,6 +67,7 @@ def _suffix_automaton(document: str) -> list[dict[str, int]]:
     moves: list[dict[str, int]] = [{}]
     longest, shorter, last = [0], [-1], 0
     for char in document:
+        check_deadline()
         state, last = last, len(moves)
         moves.append({})
         longest.append(longest[state] + 1)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
 
+from banister.deadlines import check_deadline
 from banister.engine.rules import Body, Call, Chain, Choice, Loop
 from banister.grammar.folding import Bodies, calls
 
@@ -44,6 +45,7 @@ class _Sets:
                     pending |= callers[rule]
 
     def first(self, body: Body) -> int:
+        check_deadline()
         match body:
             case Call(rule):
                 return self.first_of_rule[rule]

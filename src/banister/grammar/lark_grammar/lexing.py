@@ -46,6 +46,7 @@ def rules_with_guards(grammar: LarkGrammar) -> Rules:
         [rx.Repeat(union(*map(blank, grammar.ignored)), 0, grammar.most_ignored)] if blanks else []
     )
     for leaf, terminal in terminals.items():
+        check_deadline()
         if leaf in after:
             following = (first for first in starts if bits[first] & after[leaf])
             ignored = gap if after[leaf] or grammar.ignores_last else []

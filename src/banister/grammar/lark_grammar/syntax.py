@@ -12,7 +12,7 @@ from lark import Lark, Token
 from lark.exceptions import UnexpectedInput
 
 from banister.errors import GrammarError
-from banister.grammar.grammar_text import SPECIAL_TOKEN, count_bounds, syntax_error
+from banister.grammar.grammar_text import SPECIAL_TOKEN, Punctual, count_bounds, syntax_error
 
 # Quoted marks, and names that start with an underscore, leave no trace in the tree.
 _SYNTAX = r"""
@@ -123,7 +123,7 @@ def json_after(text: str, start: int) -> str:
 
 @cache
 def _parser() -> Lark:
-    return Lark(_SYNTAX, parser="lalr", lexer="basic")
+    return Lark(_SYNTAX, parser="lalr", lexer="basic", postlex=Punctual())
 
 
 def first_token(node: Any) -> Token:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from banister.deadlines import check_deadline
 from banister.decoding.diffusion.draft import Draft
 from banister.decoding.diffusion.logits import Draw, Floats, Ids, Prediction
 from banister.decoding.diffusion.problem import Problem
@@ -91,6 +92,7 @@ class JointSolver:
         last = {node for edges in layers[-1].values() for node in edges.targets}
         values = [{node: 0.0 for node in last if self._is_final(node)}]
         for position in reversed(range(len(layers))):
+            check_deadline()
             combine = np.logaddexp.reduce if random and position in rows else np.max
             totals = {node: _totals(edges, values[0]) for node, edges in layers[position].items()}
             values.insert(0, {node: combine(each) for node, each in totals.items() if len(each)})
@@ -123,6 +125,7 @@ class JointSolver:
             reached: dict[State, float] = {}
             weighed: dict[int, Floats] = {}
             for node, score in scores.items():
+                check_deadline()
                 if slot is None:
                     targets, groups = self._moves_from(node)
                     if id(groups) not in weighed:
