@@ -46,6 +46,7 @@ class Matcher:
         self._parser, self._call = parser, parser.workspace.call
         self._checked_mask: Any = None  # Callers mostly pass the same array each time.
         self._trie = parser.trie(vocabulary)
+        parser.workspace.touch_ahead()
         self._state, self._ended = self._if_live(parser.start), False
         # The watch's position is None if there is nothing to watch.
         self._position: Any = parser.watch and parser.watch.start

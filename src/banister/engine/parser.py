@@ -40,6 +40,7 @@ class Parser:
         self.check, self.watch = rules.check, rules.watch
         self.has_hints = rules.hints is not None
         self._hints = rules.hints
+        self.work_done = 0  # The chart entries that its searches have tried.
 
     @property
     def cache(self) -> dict[object, Any]:

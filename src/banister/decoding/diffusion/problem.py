@@ -5,12 +5,13 @@ from functools import cache, cached_property, lru_cache, partial
 
 from banister.decoding.budget import first_closing
 from banister.decoding.constraint import AllOf, Check
-from banister.decoding.diffusion.draft import CanvasLike, Draft
+from banister.decoding.diffusion.draft import Draft
 from banister.decoding.diffusion.layout import LayOut
 from banister.decoding.diffusion.options import DiffusionOptions
 from banister.decoding.options import BadArgument
 from banister.decoding.shortening import token_at
 from banister.decoding.task import Task
+from banister.engine.canvas.canvas import Canvas
 from banister.engine.matcher import Matcher
 from banister.errors import LimitExceeded, Unsatisfiable
 
@@ -78,7 +79,7 @@ class Problem:
         return Problem(self.task, self._lay_out, self.layout.length, heals=False)
 
     def draft(self) -> Draft:
-        return Draft(self.layout, None if self._canvas is None else self._canvas.fork())
+        return Draft(self.layout, None if self._canvas is None else self._canvas.rationed())
 
     def text_of(self, draft: Draft) -> str | None:
         """The draft's text, if it is full and the first grammar accepts it."""
@@ -138,7 +139,7 @@ class Problem:
             if not self.layout.infilling:
                 first_closing(self.start, self.layout.length, "max_tokens")
 
-    def _blank_canvas(self) -> CanvasLike | None:
+    def _blank_canvas(self) -> Canvas | None:
         layout = self.layout
         if self.grammar is None:
             return None

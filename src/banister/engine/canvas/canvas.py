@@ -9,18 +9,16 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from banister.engine.canvas.board import Board, Slot, Witness
-from banister.engine.canvas.repair import hinted, repair, solve, without_comments
+from banister.engine.canvas.patience import Patience
+from banister.engine.canvas.repair import afresh, hinted, repair, solve, without_comments
 from banister.engine.earley.states import NO_STATE
 from banister.engine.matcher import Matcher
 from banister.engine.parser import Parser
-from banister.engine.search.effort import Verdict, out_of_work, work_limit
+from banister.engine.search.effort import Effort, Verdict, out_of_work, work_limit
 from banister.engine.vocabulary import Vocabulary
 from banister.errors import LimitExceeded, Unsatisfiable
 
 _FINISHING_ATTEMPTS = 60
-# The share of the work limit that a placement's widest search gets. In a short canvas an exhaustive
-# search is within reach; in a long one, more work seldom brings an answer.
-_SHORT_SHARE, _LONG_SHARE = 8, 40
 
 
 class Canvas:
@@ -51,6 +49,7 @@ class Canvas:
         # A filling of the slots. It is None only while the given slots have proved too hard.
         self._witness = None if isinstance(found, Verdict) else found
         self._gave_up = False
+        self._patience = Patience(is_rationed=False)
         self._finished: Witness | None = None  # What `finish` last gave for these very slots.
 
     @property
@@ -70,21 +69,33 @@ class Canvas:
         fork._slots = self._slots.copy()
         return fork
 
+    def rationed(self) -> "Canvas":
+        """A fork for a decoder, whose refusals together take bounded work: more are undecided."""
+        fork = self.fork()
+        fork._patience = Patience(is_rationed=True)
+        return fork
+
     def place(self, position: int, token: int) -> bool:
         """Put a token in a slot. Unless a filling is found with it, return False and leave it."""
         return self.place_all({position: token})
 
     def place_all(self, tokens: Mapping[int, int]) -> bool:
         """Put each token at its position, or none of them."""
-        slots, placed = self._slots, False
+        slots, placed, parser = self._slots, False, self._board.parser
+        work_before = parser.work_done
         before = {position: self._token_at(position) for position in tokens}
         try:
             for position, token in tokens.items():
                 slots.put(position, operator.index(token))
             found = self._prove(self._witness, sorted(tokens))
+            is_packing = found is Verdict.UNDECIDED and parser.has_bags
+            if is_packing and (work := self._patience.packing_work(slots)):
+                found = afresh(self._board, slots, Effort(work, swallow_price=0))
             self._gave_up = found is Verdict.UNDECIDED
             if isinstance(found, Witness) and not self._fails_check(found):
                 self._witness, self._finished, placed = found, None, True
+            else:
+                self._patience.wasted += parser.work_done - work_before
         finally:
             for position in () if placed else before:
                 slots.put(position, before[position])
@@ -130,7 +141,7 @@ class Canvas:
     def _prove(self, witness: Witness | None, changed: list[int]) -> Witness | Verdict:
         """A witness for the slots, repaired from the old one a changed slot at a time."""
         board, slots = self._board, self._slots
-        work = work_limit() // min(max(len(slots) // 4, _SHORT_SHARE), _LONG_SHARE)
+        work = self._patience.work(slots)
         if witness is None:
             return solve(board, slots, work)
         if not board.is_well_formed(slots, changed):

@@ -22,6 +22,7 @@ from banister.engine.search.templates import SlotRun
 # Just crossing the canvas takes work, so a search of all of it gets more for each slot.
 _SLOTS_PER_WORK = 4_000
 _NEAR = 48  # The slots on each side of a change that the first detour sees.
+_LEAST_NEAR_WORK = 1500
 
 
 def solve(board: Board, slots: SlotList, work: int) -> Witness | Verdict:
@@ -54,7 +55,8 @@ def repair(
         spliced = board.splice(witness, at, new)
         if spliced is not None:
             return spliced
-    found = detour(board, slots, witness, at, _NEAR, Effort(work // 80, swallow_price=1))
+    near_work = max(work // 80, min(work, _LEAST_NEAR_WORK))
+    found = detour(board, slots, witness, at, _NEAR, Effort(near_work, swallow_price=1))
     if found is not Verdict.UNDECIDED:
         return found
     crossing = work * slots.length // _SLOTS_PER_WORK

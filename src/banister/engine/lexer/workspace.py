@@ -23,6 +23,7 @@ _SHARE = 8  # A call may build one part in this many of its limit in a shared ar
 # of what it has built, so it is tried again a few times before the call moves.
 _LONGEST_TURN = 0.012
 _MOST_LOST = 5 * _LONGEST_TURN
+_AHEAD = MB // 2
 _HANDOVER = 1e-4  # Locks are not fair: a waiting thread needs this long to wake and take one.
 
 
@@ -43,6 +44,11 @@ class Workspace:
     @property
     def words(self) -> Any:
         return self.arena.words
+
+    def touch_ahead(self) -> None:
+        """Take the page faults of the next allocations now, so that masks are spared them."""
+        if self.arena.touched < self.arena.used + _AHEAD:
+            self.call(lambda _: self.arena.touch(self.arena.used + 2 * _AHEAD))
 
     def read(self, record: int) -> list[int]:
         return self.arena.read(record)

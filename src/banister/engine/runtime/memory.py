@@ -2,9 +2,10 @@
 
 import mmap
 import os
+import sys
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, cast
 
 import numpy as np
@@ -29,15 +30,19 @@ class Heap:
     """An empty heap of `size` words. Its pages take memory only once they are written."""
 
     def __init__(self, size: int) -> None:
-        # Not NumPy, which asks for huge pages: the first touch of one can stall a mask for 4 ms.
         try:
             pages = mmap.mmap(-1, 4 * size, access=mmap.ACCESS_COPY)
         except OSError as error:
             wanted = f"the engine needs {size // MB} MB more memory"
             raise LimitExceeded(f"{wanted}, which the system refuses: {error.strerror}") from None
+        # Huge pages spare the tables' random reads most of their misses in the TLB.
+        if sys.platform == "linux":
+            with suppress(OSError):
+                pages.madvise(mmap.MADV_HUGEPAGE)
         self.words: Any = memoryview(pages).cast("i")
         self.words[Header.TOP], self.words[Header.SIZE] = HEADER_WORDS, size
         self.words[STACK] = self.words[Header.STACK_BASE] = size - size // 8
+        self.touched = 0
 
     @property
     def used(self) -> int:
@@ -45,7 +50,8 @@ class Heap:
 
     def touch(self, end: int) -> None:
         """Take the page faults of the unused words before `end` now."""
-        np.asarray(self.words)[self.used : end : _PAGE] = 0
+        np.asarray(self.words)[max(self.used, self.touched) : end : _PAGE] = 0
+        self.touched = end
 
     def copy_from(self, words: Any) -> None:
         """Take the records of a heap that is no larger. NumPy lets other threads run meanwhile."""

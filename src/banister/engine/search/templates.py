@@ -132,6 +132,7 @@ def run_chart(
             work, s[Search.SWALLOW_PRICE], s[Search.SWALLOW_LIMIT], s[Search.FOCUS] = effort[:4]
             try:
                 found = parser.workspace.call(entry, s, *given, min(work, _MOST_WORK))
+                parser.work_done += s[Search.WORK]
                 return Verdict(found) if found < 0 else scratch.heap.read(found)
             except Full:
                 if not scratch.grow():
