@@ -23,12 +23,12 @@ class Stopped(BaseException):
 class Deadline:
     """When a call must end. Cancelling one also cancels those made while it was in force."""
 
-    def __init__(self, timeout: float | None = None) -> None:
+    def __init__(self, timeout: float | None = None, grace: float | None = None) -> None:
         self._timeout = timeout
         self._ends = math.inf if timeout is None else time.monotonic() + timeout
         self._outer = _in_force.get()
         self._cancelled = False
-        self._grace = GRACE
+        self._grace = GRACE if grace is None else grace
         self._charged_until: float | None = None
 
     def cancel(self) -> None:

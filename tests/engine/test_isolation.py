@@ -5,8 +5,10 @@ import multiprocessing
 import random
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from banister.deadlines import Deadline
 from banister.engine import regex as rx
 from banister.engine.lexer import arenas
 from banister.engine.lexer.workspace import Workspace
+from banister.engine.masks import reading
 from banister.engine.parser import parser_for
 from banister.engine.rules import Rules
 from banister.engine.runtime import progress
@@ -135,7 +138,7 @@ def test_running_out_of_room_anywhere_changes_no_answer(fresh_arena, monkeypatch
             except Full:
                 stops.append(function)
             finally:
-                m[Header.STACK_BASE], m[Header.EXHAUSTED] = real_end, 0
+                m[Header.STACK_BASE] = m[Header.TOP]  # For those that first try without `call`.
         raise AssertionError("the call never had enough room")
 
     with monkeypatch.context() as patch:
@@ -167,6 +170,19 @@ def test_being_stopped_anywhere_changes_no_answer(fresh_arena, monkeypatch):
         found = answers()
     fresh_arena.retire()
     assert min(stops.count(True), stops.count(False)) > 20 and found == answers()
+
+
+def test_a_mask_is_made_ready_on_another_thread(fresh_arena):
+    matcher, mask = Grammar.from_regex("ab?").matcher(BYTES), np.zeros(BYTES.mask_words, np.int32)
+    is_ready = partial(matcher._workspace.call, reading.knows_mask, matcher._trie, matcher.state)
+    assert not is_ready()
+    matcher.prepare()
+    assert any(is_ready() or time.sleep(0.01) for _ in range(6000))
+    matcher.fill_mask(mask)
+    assert np.flatnonzero(np.unpackbits(mask.view(np.uint8), bitorder="little")).tolist() == [
+        97,
+        256,
+    ]
 
 
 def test_threads_share_one_arena(fresh_arena):

@@ -11,8 +11,10 @@ from banister.engine.infill.closing import checked_closing, closing_by_rules
 from banister.engine.infill.comments import hiding_gaps
 from banister.engine.infill.holes import with_holes
 from banister.engine.masks import reading
+from banister.engine.masks.ahead import prepare_mask
 from banister.engine.masks.token_sets import TokenSet, signed_bit
-from banister.engine.parser import PIECE, Parser
+from banister.engine.parser import Parser
+from banister.engine.runtime.heap import Full
 from banister.engine.search.templates import shortest_ending
 from banister.engine.vocabulary import Vocabulary
 
@@ -28,7 +30,6 @@ class Matcher:
 
     __slots__ = (
         "_barred",
-        "_call",
         "_checked_mask",
         "_ended",
         "_parser",
@@ -38,12 +39,13 @@ class Matcher:
         "_spelled",
         "_state",
         "_trie",
+        "_workspace",
         "vocabulary",
     )
 
     def __init__(self, parser: Parser, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
-        self._parser, self._call = parser, parser.workspace.call
+        self._parser, self._workspace = parser, parser.workspace
         self._checked_mask: Any = None  # Callers mostly pass the same array each time.
         self._trie = parser.trie(vocabulary)
         parser.workspace.touch_ahead()
@@ -66,7 +68,7 @@ class Matcher:
         fork.vocabulary, fork._parser, fork._trie = self.vocabulary, self._parser, self._trie
         fork._state, fork._ended, fork._position = self._state, self._ended, self._position
         fork._recent, fork._past, fork._spelled = [], self._history(), self._spelled
-        fork._barred, fork._call, fork._checked_mask = self._barred, self._call, None
+        fork._barred, fork._workspace, fork._checked_mask = self._barred, self._workspace, None
         return fork
 
     __copy__ = fork  # A plain copy would write into this matcher's history.
@@ -82,6 +84,11 @@ class Matcher:
         fork._position = fork._past = fork._spelled = None
         return fork
 
+    def prepare(self) -> None:
+        """Have another thread work out the mask, if it is new. Call this before the model runs."""
+        if not self._workspace.call(reading.knows_mask, self._trie, self._state):
+            prepare_mask(self._workspace, self._trie, self._state)
+
     def fill_mask(self, out: NDArray[np.int32]) -> None:
         """Set bit i % 32 of `out[i // 32]` for each token i that can come next; clear the rest."""
         words = self._checked_mask
@@ -90,8 +97,15 @@ class Matcher:
         self._fill(words)
 
     def _fill(self, words: Any) -> None:
-        state = NO_STATE if self._ended else self._state
-        may_end = self._call(reading.fill_mask, self._trie, state, words, len(words))
+        trie, state, width = self._trie, NO_STATE if self._ended else self._state, len(words)
+        # Here and in `advance_bytes`, taking the lock would double the time. Nothing may be called
+        # between fetching the arena and the entry: another thread could move the workspace then.
+        try:
+            may_end = reading.fill_mask(
+                self._workspace.arena.words, trie, state, words, width, False
+            )
+        except Full:
+            may_end = self._workspace.call(reading.fill_mask, trie, state, words, width, True)
         # The rest is what the rules do not know.
         if self._parser.has_dead_ends and not self._ended:
             words[: self.vocabulary.mask_words] = self._live_mask(np.asarray(words)).words
@@ -120,11 +134,10 @@ class Matcher:
         if self._ended or before == NO_STATE:
             return False
         size = len(text)
-        state = (
-            self._call(reading.read, before, text, size)
-            if size < PIECE
-            else parser.read(before, text)
-        )
+        try:
+            state = reading.read(self._workspace.arena.words, before, text, size, False)
+        except Full:
+            state = parser.read(before, text)
         if state <= NO_STATE or (parser.has_dead_ends and self._if_live(state) == NO_STATE):
             return False
         if position is not None and parser.watch:

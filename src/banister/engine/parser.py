@@ -17,7 +17,7 @@ from banister.engine.runtime.heap import FAR
 from banister.engine.vocabulary import Vocabulary
 
 _LONGEST_FORCED = 4096
-PIECE = 1 << 14  # A text is read in pieces, so that a kernel that is stopped has little to repeat.
+_PIECE = 1 << 14  # A text is read in pieces, so that a stopped kernel has little to repeat.
 
 
 class _Loaded(NamedTuple):
@@ -56,9 +56,9 @@ class Parser:
         return len(text) if after > 0 else -after
 
     def _read(self, state: int, text: bytes) -> int:
-        for start in range(0, len(text), PIECE):
-            piece = text[start : start + PIECE]
-            state = self.workspace.call(reading.read, state, piece, len(piece))
+        for start in range(0, len(text), _PIECE):
+            piece = text[start : start + _PIECE]
+            state = self.workspace.call(reading.read, state, piece, len(piece), True)
             if state <= NO_STATE:
                 return state - start
         return state

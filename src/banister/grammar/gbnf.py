@@ -20,8 +20,8 @@ from banister.errors import GrammarError
 from banister.grammar import limits
 from banister.grammar.folding import fold
 from banister.grammar.grammar_text import (
-    Punctual,
     SPECIAL_TOKEN,
+    Punctual,
     clean_source,
     count_bounds,
     lone_token,

@@ -18,6 +18,7 @@ from banister.engine.runtime.jit import Words
 from banister.errors import GrammarError
 
 Symbol = Regex | int  # A terminal, or a rule by its number.
+_INLINED, _RULES = (Chain, Choice, Loop), (Chain, Choice, Loop, Bag)
 _TRIMMING_ROUNDS = 16  # Taking a rule for right-recursive costs some sharing, never correctness.
 
 
@@ -66,7 +67,7 @@ class Network:
                     raise GrammarError(f"rule {body.rule!r} is used but not defined")
                 self._named[body.rule] = self._new_rule(self._bodies[body.rule])
             return self._named[body.rule]
-        if isinstance(body, Chain | Choice | Loop | Bag):
+        if isinstance(body, _RULES):
             if body not in self._unnamed:
                 self._unnamed[body] = self._new_rule(body)
             return self._unnamed[body]
@@ -89,7 +90,7 @@ class Network:
         while tasks:
             part, source, target = tasks.pop()
             # A part that stands twice becomes a rule: written out, sharing could be exponential.
-            if not isinstance(part, Chain | Choice | Loop) or (part in self._placed and _big(part)):
+            if not isinstance(part, _INLINED) or (part in self._placed and _big(part)):
                 self._edges[source].append((self._symbol(part), target))
                 continue
             self._placed.add(part)
@@ -98,7 +99,10 @@ class Network:
             elif isinstance(part, Loop):
                 tasks += self._loop(part, source, target)
             elif part.parts:
-                stops = [source, *[self._new_dotted(rule) for _ in part.parts[1:]], target]
+                first, between = len(self._edges), len(part.parts) - 1
+                self._owners += [rule] * between
+                self._edges += [[] for _ in range(between)]
+                stops = [source, *range(first, first + between), target]
                 tasks += zip(part.parts, stops, stops[1:], strict=False)
             else:
                 self._skips[source].append(target)
@@ -177,7 +181,7 @@ class Network:
 
 def _big(part: Chain | Choice | Loop) -> bool:
     inner = (part.body,) if isinstance(part, Loop) else part.parts
-    return len(inner) > 2 or any(isinstance(body, Chain | Choice | Loop) for body in inner)
+    return len(inner) > 2 or any(isinstance(body, _INLINED) for body in inner)
 
 
 def _counted(body: Body, least: int, most: int | None) -> Body:

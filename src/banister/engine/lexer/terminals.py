@@ -1,5 +1,6 @@
 """Loads regexes into a workspace, as a program that one kernel call turns into nodes."""
 
+import struct
 from array import array
 from collections.abc import Collection, Sequence
 
@@ -16,9 +17,9 @@ from banister.engine.runtime.jit import Words, entry, kernel
 from banister.engine.runtime.progress import pause, spend
 
 # An instruction is its kind, its number of operands and the operands. An operand that names a
-# regex is its node, or minus the place of the instruction that makes it, less one. In a
-# concatenation, a byte b is written as _BYTE + b, which is neither.
-_BYTE = -(1 << 31)
+# regex is its node plus _NODE, or minus the place of the instruction that makes it, less one. In a
+# concatenation, a byte stands for itself.
+_NODE = 256
 _KINDS = {
     regex.Union: Kind.UNION,
     regex.Intersection: Kind.INTERSECTION,
@@ -41,11 +42,11 @@ def load_terminals(workspace: Workspace, terminals: Collection[regex.Regex]) -> 
             pending.pop()
             continue
         parts = _parts(current)
-        missing = [part for part in parts if part not in loaded and part not in written]
-        if missing:
-            pending += missing
+        named = [written.get(part) or loaded.get(part, 0) + _NODE for part in parts]
+        if _NODE in named:
+            pending += [part for part, name in zip(parts, named, strict=True) if name == _NODE]
             continue
-        kind, operands = _instruction(current, loaded, written)
+        kind, operands = _instruction(current, named)
         written[current] = -1 - len(program)
         program.extend((kind, len(operands)))
         program.extend(operands)
@@ -59,50 +60,42 @@ def load_terminals(workspace: Workspace, terminals: Collection[regex.Regex]) -> 
 
 
 def _parts(pattern: regex.Regex) -> Sequence[regex.Regex]:
-    match pattern:
-        case regex.Concat():
-            return [part for part in pattern.parts if type(part) is not regex.Literal]
-        case regex.Union() | regex.Intersection():
-            return pattern.parts
-        case regex.Repeat() | regex.Complement() | regex.Rest():
-            return (pattern.body,)
-        case regex.Longest():
-            return (pattern.body, pattern.rival)
-    return ()
+    if isinstance(pattern, regex.Concat):
+        return [part for part in pattern.parts if type(part) is not regex.Literal]
+    if isinstance(pattern, (regex.Union, regex.Intersection)):
+        return pattern.parts
+    if isinstance(pattern, (regex.Repeat, regex.Complement, regex.Rest)):
+        return (pattern.body,)
+    return (pattern.body, pattern.rival) if isinstance(pattern, regex.Longest) else ()
 
 
-def _instruction(
-    pattern: regex.Regex, loaded: dict[regex.Regex, int], written: dict[regex.Regex, int]
-) -> tuple[int, Sequence[int]]:
-    match pattern:
-        case regex.Literal():
-            return Kind.CONCAT, [_BYTE + byte for byte in pattern.data]
-        case regex.Concat():
-            operands = []
-            for part in pattern.parts:
-                if isinstance(part, regex.Literal):
-                    operands += [_BYTE + byte for byte in part.data]
-                else:
-                    operands.append(loaded.get(part) or written[part])
-            return Kind.CONCAT, operands
-        case regex.ByteSet():
-            return Kind.ONE_BYTE, np.frombuffer(pattern.bits.to_bytes(32, "little"), "<i4").tolist()
-        case regex.Repeat():
-            body = loaded.get(pattern.body) or written[pattern.body]
-            most = FAR if pattern.most is None else min(pattern.most, FAR)
-            return Kind.REPEAT, (body, min(pattern.least, FAR - 1), most)
-        case regex.Automaton():
-            table = np.concatenate(([len(pattern.final)], pattern.final, pattern.edges.ravel()))
-            return Kind.AUTOMATON, array("i", table.astype(np.int32).tobytes())
-    return _KINDS[type(pattern)], [loaded.get(part) or written[part] for part in _parts(pattern)]
+def _instruction(pattern: regex.Regex, named: list[int]) -> tuple[int, Sequence[int]]:
+    """The kind and operands, given those that name its `_parts`."""
+    if isinstance(pattern, regex.Concat):
+        operands: list[int] = []
+        names = iter(named)
+        for part in pattern.parts:
+            operands += part.data if isinstance(part, regex.Literal) else (next(names),)
+        return Kind.CONCAT, operands
+    if isinstance(pattern, regex.Literal):
+        return Kind.CONCAT, pattern.data
+    if isinstance(pattern, regex.ByteSet):
+        return Kind.ONE_BYTE, struct.unpack("<8i", pattern.bits.to_bytes(32, "little"))
+    if isinstance(pattern, regex.Repeat):
+        most = FAR if pattern.most is None else min(pattern.most, FAR)
+        return Kind.REPEAT, (*named, min(pattern.least, FAR - 1), most)
+    if isinstance(pattern, regex.Automaton):
+        table = np.concatenate(([len(pattern.final)], pattern.final, pattern.edges.ravel()))
+        return Kind.AUTOMATON, array("i", table.astype(np.int32).tobytes())
+    return _KINDS[type(pattern)], named
 
 
 @kernel
 def _operand(m: Words, operand: int, results: Words) -> int:
-    if operand >= _BYTE + 256:
-        return operand if operand > 0 else results[-1 - operand]
+    if not 0 <= operand < _NODE:
+        return operand - _NODE if operand > 0 else results[-1 - operand]
     draft = open_set(m)
-    add_bytes(m, draft, operand - _BYTE, operand - _BYTE)
+    add_bytes(m, draft, operand, operand)
     return builders.one_byte(m, close_set(m, draft))
 
 

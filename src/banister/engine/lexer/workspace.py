@@ -66,15 +66,17 @@ class Workspace:
                     if arena is not self.arena:
                         continue  # A fork on another thread has moved.
                     arena.holder, arena.held_since = self._reference, None
+                    m = arena.words
+                    m[Header.TAKEN], m[Header.EXHAUSTED] = 1, 0
                     try:
-                        return function(arena.words, *arguments)
+                        return function(m, *arguments)
                     except BaseException as stop:
-                        m = arena.words
-                        is_full, m[Header.EXHAUSTED] = m[Header.EXHAUSTED], 0
-                        m[STACK] = m[Header.STACK_BASE]
+                        is_full, m[STACK] = m[Header.EXHAUSTED], m[Header.STACK_BASE]
                         # A `Full` without that flag is the scratch heap's.
                         if not isinstance(stop, (Full, _Again) if is_full else _Again):
                             raise
+                    finally:
+                        m[Header.TAKEN] = 0
             finally:
                 arena.callers -= 1
             self._make_way(len(m) if is_full else 0)
@@ -98,7 +100,9 @@ class Workspace:
 
     def _pause(self) -> None:
         arena, words = self.arena, self.arena.words
+        words[Header.TAKEN] = 0
         threading.Condition(arena.lock).wait(_HANDOVER)
+        words[Header.TAKEN], words[Header.EXHAUSTED] = 1, 0
         if self.arena.words is not words:
             raise _Again
         arena.holder, arena.held_since = self._reference, None

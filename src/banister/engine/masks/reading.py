@@ -18,8 +18,8 @@ from banister.engine.masks.union import write_mask
 from banister.engine.runtime.heap import FAR, STACK, bit, clear
 from banister.engine.runtime.jit import Words, entry, kernel
 from banister.engine.runtime.lists import push_words, rows_of
-from banister.engine.runtime.progress import is_due, pause
-from banister.engine.runtime.tables import Family, is_interned
+from banister.engine.runtime.progress import check_in, is_due, pause
+from banister.engine.runtime.tables import MISSING, Family, is_interned, recall
 
 _SHORT = 32  # Fewer bytes are read one by one.
 _STRIDE = 1024  # The most bytes skipped at once. If they lead nowhere, they are read again.
@@ -51,8 +51,9 @@ def _read(m: Words, state: int, text: bytes, start: int, end: int) -> int:
 
 
 @entry
-def read(m: Words, state: int, text: bytes, length: int) -> int:
+def read(m: Words, state: int, text: bytes, length: int, has_lock: bool) -> int:
     """The state after the text; or, if byte i kills it, minus i."""
+    check_in(m, has_lock)
     return _read(m, state, text, 0, length)
 
 
@@ -116,8 +117,14 @@ def successors(m: Words, trie: int, state: int, mask: Words, out: Words) -> None
 
 
 @entry
-def fill_mask(m: Words, trie: int, state: int, out: Words, width: int) -> bool:
+def knows_mask(m: Words, trie: int, state: int) -> bool:
+    return state == NO_STATE or recall(m, state, trie, 0) != MISSING
+
+
+@entry
+def fill_mask(m: Words, trie: int, state: int, out: Words, width: int, has_lock: bool) -> bool:
     """Write the mask of text tokens, and say whether the rules let the text end here."""
+    check_in(m, has_lock)
     if state == NO_STATE:
         clear(out, 0, width)
         return False

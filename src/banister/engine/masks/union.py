@@ -67,12 +67,15 @@ def _find_splits(m: Words, trie: int, state: int) -> int:
 
 
 @kernel
+def splits_of(m: Words, trie: int, state: int) -> int:
+    splits = recall(m, state, trie, 0)
+    return _find_splits(m, trie, state) if splits == MISSING else splits
+
+
+@kernel
 def write_mask(m: Words, trie: int, state: int, out: Words, width: int) -> None:
     """Write the state's text tokens into the `width` words of `out`."""
-    splits = recall(m, state, trie, 0)
-    if splits == MISSING:
-        splits = _find_splits(m, trie, state)
-    words, written = m[trie + Trie.MASK_WORDS], 0
+    splits, words, written = splits_of(m, trie, state), m[trie + Trie.MASK_WORDS], 0
     for index in rows_of(m, splits, 1):
         split = m[index]
         mask = m[split + Split.MASK]

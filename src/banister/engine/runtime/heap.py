@@ -13,7 +13,7 @@ class Full(Exception):
 
 
 STACK = 1  # The word of the header that holds the top of the stack.
-FREE_HEADER, HEADER_WORDS = 19, 64
+FREE_HEADER, HEADER_WORDS = 20, 64
 
 FAR = 1 << 29  # A distance or count without bound. Three of them still fit a word.
 
@@ -21,7 +21,7 @@ FAR = 1 << 29  # A distance or count without bound. Three of them still fit a wo
 class Header(Constants):
     """The words before TOP belong to the array, and the rest to its content."""
 
-    STACK_BASE, SIZE, EXHAUSTED, NUMBER, TOP, LAST_STAMP, CREDIT = range(2, 9)
+    STACK_BASE, SIZE, EXHAUSTED, NUMBER, TAKEN, TOP, LAST_STAMP, CREDIT = range(2, 10)
 
 
 @kernel

@@ -11,6 +11,7 @@ import inspect
 import operator
 import pickle
 import sys
+import sysconfig
 import threading
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar, cast
@@ -23,6 +24,9 @@ from numba import extending, types
 from banister.engine.runtime import numba_internals
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Whether no other thread can start anything while an entry runs that keeps the interpreter's lock.
+ENTRIES_ARE_ATOMIC = not (numba.config.DISABLE_JIT or sysconfig.get_config_var("Py_GIL_DISABLED"))
 
 
 class Words(Protocol):

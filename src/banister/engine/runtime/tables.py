@@ -9,7 +9,7 @@ from banister.engine.runtime.jit import Constants, Words, kernel
 from banister.engine.runtime.lists import end_of, keep
 from banister.engine.runtime.progress import spend
 
-LASTING, PASSING = 9, 14  # The tables in a heap's header. The second may be emptied at any time.
+LASTING, PASSING = 10, 15  # The tables in a heap's header. The second may be emptied at any time.
 MISSING = -1
 _INTERNED = -1  # No address is negative, so this key cannot clash with another use of the table.
 _GROWTH_STEP = 64  # Buckets.
