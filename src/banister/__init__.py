@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from banister.backends.conformance import check_backend
 from banister.backends.loading import load
+from banister.deadlines import Deadline
 from banister.decoding.causal.backend import Backend, Contexts, Query
 from banister.decoding.causal.infill.editing import Editing
 from banister.decoding.causal.rows import DenseRow, Listing, Row
@@ -36,7 +37,14 @@ from banister.engine.infiller import Infiller
 from banister.engine.masks.token_sets import TokenSet
 from banister.engine.matcher import Matcher, fill_masks
 from banister.engine.vocabulary import Vocabulary
-from banister.errors import BanisterError, CutShort, GrammarError, LimitExceeded, Unsatisfiable
+from banister.errors import (
+    BanisterError,
+    Cancelled,
+    CutShort,
+    GrammarError,
+    LimitExceeded,
+    Unsatisfiable,
+)
 from banister.extras import require_extra
 from banister.grammar import limits
 from banister.grammar.grammar import Grammar
@@ -59,11 +67,13 @@ __all__ = [
     "BadArgument",
     "BanisterError",
     "Called",
+    "Cancelled",
     "Canvas",
     "Constraint",
     "Contexts",
     "Conventions",
     "CutShort",
+    "Deadline",
     "Denoiser",
     "DenseRow",
     "Done",
