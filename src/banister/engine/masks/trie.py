@@ -5,12 +5,13 @@ there. It is a sorted list of (byte, trie node), with a FIRST.
 """
 
 from banister.engine.lexer.nodes import FIRST
-from banister.engine.runtime.bytesets import add_bytes, close_set, open_set
+from banister.engine.runtime.bytesets import add_bytes, close_set, has_byte, open_set
 from banister.engine.runtime.heap import (
     FAR,
     STACK,
     Header,
     allocate,
+    claim,
     pop,
     push,
     push_pair,
@@ -38,7 +39,11 @@ class TrieNode(Constants):
     LOWER_HEIGHT = 3  # The same if all those are lower-case letters; otherwise FAR.
     SLICE_LENGTH = 4  # The most characters in a token below, if all are in the slice; else FAR.
     SKIP = 5  # The node after its subtree.
-    TOKEN, SIZE = range(6, 8)
+    TOKEN = 6
+    # Siblings lie far apart, so they are also listed in rows of (byte, node). A last row holds
+    # (256, the node after them all). This is the row after the node's own.
+    LATER_SIBLINGS = 7
+    SIZE = 8
 
 
 @kernel
@@ -94,6 +99,26 @@ def _close_nodes(m: Words, path: int, depth: int) -> None:
 
 
 @kernel
+def _list_children(m: Words, parent: int) -> None:
+    child, end = parent + TrieNode.SIZE, m[parent + TrieNode.SKIP]
+    while child < end:
+        byte, after = 256, m[child + TrieNode.SKIP]
+        if after < end:
+            byte = m[after + TrieNode.BYTE]
+        row = m[child + TrieNode.LATER_SIBLINGS] = claim(m, 2)
+        m[row], m[row + 1], child = byte, after, after
+
+
+@kernel
+def next_sibling_in(m: Words, node: int, byte_set: int) -> int:
+    """The next sibling with one of these bytes, or else the node after the last sibling."""
+    row = m[node + TrieNode.LATER_SIBLINGS]
+    while m[row] < 256 and not has_byte(m, byte_set, m[row]):
+        row += 2
+    return m[row + 1]
+
+
+@kernel
 def build_trie(m: Words, data: bytes, ends: Words, count: int, order: Words, spelled: int) -> int:
     """Token i is `data[ends[i]:ends[i + 1]]`; `order` sorts the `spelled` ones that have bytes."""
     trie = allocate(m, Trie.SIZE)
@@ -127,6 +152,8 @@ def build_trie(m: Words, data: bytes, ends: Words, count: int, order: Words, spe
     while node < m[Header.TOP]:
         push_pair(m, m[node + TrieNode.BYTE], node)
         node = m[node + TrieNode.SKIP]
+    for parent in range(first_node, node, TrieNode.SIZE):
+        _list_children(m, parent)
     m[trie + Trie.TOKEN_COUNT], m[trie + Trie.MASK_WORDS] = count, (count + 31) // 32
     m[trie + Trie.TWINS], m[trie + Trie.SPELLINGS] = twins, spellings
     m[trie + Trie.ROOT] = make_frontier(m, path)

@@ -5,9 +5,17 @@ subtree in which the two have met, so a state such as "any key but these" costs 
 """
 
 from banister.engine.lexer.derivatives import class_end, evaluate, guard_before, guard_of, step
-from banister.engine.lexer.nodes import DEAD, Node, can_start
-from banister.engine.masks.trie import FIRST_LOWER, LAST_LOWER, NO_TOKEN, RUN_ENDS, Trie, TrieNode
-from banister.engine.runtime.bytesets import has_byte
+from banister.engine.lexer.nodes import DEAD, Node, can_start, first_of
+from banister.engine.masks.trie import (
+    FIRST_LOWER,
+    LAST_LOWER,
+    NO_TOKEN,
+    RUN_ENDS,
+    Trie,
+    TrieNode,
+    next_sibling_in,
+)
+from banister.engine.runtime.bytesets import ALL_BYTES, has_byte
 from banister.engine.runtime.heap import FAR, STACK, push_triple, reserve
 from banister.engine.runtime.jit import Constants, Words, kernel
 from banister.engine.runtime.lists import rows_of
@@ -89,6 +97,16 @@ def _agree(m: Words, state: int, baseline: int, length: int) -> bool:
 
 
 @kernel
+def _telling_bytes(m: Words, state: int, baseline: int) -> int:
+    """A set with every byte before or after which the two may differ."""
+    if m[state + Node.GUARD] != m[baseline + Node.GUARD] or m[state + Node.GUARD] == 0:
+        return ALL_BYTES
+    if baseline == DEAD:
+        return first_of(m, state)
+    return m[state + Node.EXCEPTIONS] if m[state + Node.LOOSE] == baseline else ALL_BYTES
+
+
+@kernel
 def _walk_subtree(m: Words, root: int, path: int, follow: int, options: int) -> None:
     """`path` holds the state and the baseline for each depth, up to date down to the root's."""
     node, end, exactly = root, m[root + TrieNode.SKIP], options & Walk.EXACT_STATES != 0
@@ -107,6 +125,9 @@ def _walk_subtree(m: Words, root: int, path: int, follow: int, options: int) -> 
         state = step(m, state, byte)
         if baseline != DEAD:
             baseline = step(m, baseline, byte)
+        if state == baseline and node != root:
+            node = next_sibling_in(m, node, _telling_bytes(m, m[above], m[above + 1]))
+            continue
         height = m[node + TrieNode.HEIGHT]
         if state == baseline or (not exactly and _agree(m, state, baseline, height)):
             node = m[node + TrieNode.SKIP]
@@ -130,10 +151,10 @@ def walk(
 ) -> int:
     """Walk the frontier, with exits only before a byte in `follow`. Returns the first report."""
     path = reserve(m, 2 * (m[trie + Trie.LONGEST_TOKEN] + 1))
-    reports, start = m[STACK], frontier + 1
+    reports, start, telling = m[STACK], frontier + 1, _telling_bytes(m, state, baseline)
     for run in rows_of(m, m[frontier + RUN_ENDS], 1):
         lives = can_start(m, state, m[start]) or can_start(m, baseline, m[start])
-        if lives or options & Walk.MAY_END:
+        if (lives or options & Walk.MAY_END != 0) and has_byte(m, telling, m[start]):
             for row in range(start, m[run], 2):
                 root = m[row + 1]
                 height = m[root + TrieNode.HEIGHT] + 1
