@@ -148,28 +148,38 @@ def test_running_out_of_room_anywhere_changes_no_answer(fresh_arena, monkeypatch
     assert len(stops) > 200 and found == answers()
 
 
-def test_being_stopped_anywhere_changes_no_answer(fresh_arena, monkeypatch):
-    call, stops = Workspace.call, []
+@pytest.mark.parametrize("at_pauses", [True, False])
+def test_being_stopped_anywhere_changes_no_answer(at_pauses, fresh_arena, monkeypatch):
+    call, stops, units = Workspace.call, [], 0
 
-    def stop(self, may_pause):
-        stops.append(may_pause)
-        raise InterruptedError
+    def hear(self, may_pause):
+        if may_pause == at_pauses:
+            stops.append(units)
+            raise InterruptedError
+        self.words[Header.CREDIT] = credit()
+
+    def credit():
+        return units if at_pauses else units - progress.CREDIT
 
     def hurried(self, *given):
+        nonlocal units
         for round_ in range(1000):
-            self.words[Header.CREDIT] = round_**3 - (progress.CREDIT if round_ % 2 else 0)
+            units = round_**3
+            self.words[Header.CREDIT] = credit()
             try:
                 return call(self, *given)
             except InterruptedError:
                 continue
-        raise AssertionError("the call never had enough time")
+            finally:
+                self.words[Header.CREDIT] = -1  # For those that first try without `call`.
+        raise AssertionError(f"the call needed more than {units} units")
 
     with monkeypatch.context() as patch:
         patch.setattr(Workspace, "call", hurried)
-        patch.setattr(Workspace, "hear", stop)
+        patch.setattr(Workspace, "hear", hear)
         found = answers()
     fresh_arena.retire()
-    assert min(stops.count(True), stops.count(False)) > 20 and found == answers()
+    assert len(stops) > 50 and found == answers()
 
 
 def test_a_mask_is_made_ready_on_another_thread(fresh_arena):
