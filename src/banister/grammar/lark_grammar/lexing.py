@@ -76,7 +76,7 @@ def _cut_short(
     places = set(
         followers({**grammar.bodies, None: Chain([opening, grammar.start])}, bits).values()
     )
-    left = {}
+    left: dict[Placeholder, Regex] = {}
     for leaf, terminal in terminals.items():
         check_deadline()
         beside = reduce(or_, (place for place in places if place & bits[leaf]), 0) & ~bits[leaf]
