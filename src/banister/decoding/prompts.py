@@ -6,7 +6,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache, partial
 from numbers import Integral
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,8 +60,8 @@ class Prompter:
         if isinstance(prompt, str) and not is_chat:
             require_text("prompt", prompt)
             return self._encode_document(prompt)
-        if (given := messages_of(prompt)) is None:
-            return self._checked([int(token) for token in cast(Sequence[int], prompt)])
+        if not has_messages(given := listed(prompt)):
+            return self._checked(given)
         messages = [{**each, "content": content_of(each)} for each in given]
         if not is_chat or self.tokenizer is None:
             return self._encode_document("".join(each["content"] + "\n" for each in messages))
@@ -204,17 +204,21 @@ class Prompter:
         return tokens
 
 
-def messages_of(prompt: Prompt) -> list[Mapping[str, Any]] | None:
-    """The prompt as chat messages, or None if it is token ids."""
+def listed(prompt: Prompt) -> list[Any]:
+    """The prompt as chat messages, or else as token ids."""
     if isinstance(prompt, str):
         require_text("prompt", prompt)
         return [{"role": "user", "content": prompt}]
     items: list[Any] = list(prompt) if hasattr(prompt, "__iter__") else [None]
     if all(isinstance(item, Integral) for item in items):
-        return None
+        return [int(item) for item in items]
     if not all(isinstance(item, Mapping) and item.get("role") is not None for item in items):
         raise BadArgument("a prompt is text, a list of chat messages or a list of token ids")
     return items
+
+
+def has_messages(items: Sequence[Any]) -> bool:
+    return bool(items) and isinstance(items[0], Mapping)
 
 
 def content_of(message: Mapping[str, Any]) -> str:

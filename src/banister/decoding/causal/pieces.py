@@ -13,6 +13,7 @@ from banister.decoding.causal.cursors import END, Cursor
 from banister.decoding.causal.node import Node
 from banister.decoding.causal.plan import AnswerPlan
 from banister.decoding.causal.reader import OutOfTime, Reader
+from banister.decoding.causal.rows import every_token
 from banister.decoding.causal.stopping import StoppingPlan
 from banister.decoding.constraint import AllOf
 from banister.decoding.prompts import Prompter
@@ -87,6 +88,8 @@ class EmbeddedPlan(AnswerPlan):
     """A JSON object within other text. It ends at its last brace, even in the middle of a token."""
 
     def allowed(self, node: Node) -> TokenSet:
+        if node.cursor.reads(b"", to_end=True):  # Whatever the model writes now ends the object.
+            return every_token(len(self.vocabulary)).copy()
         mask = super().allowed(node)
         for start, tokens in _overrunning(self.vocabulary).items():
             if node.cursor.left and node.cursor.reads(start, to_end=True):
@@ -94,6 +97,8 @@ class EmbeddedPlan(AnswerPlan):
         return mask
 
     def step(self, node: Node, token: int) -> Cursor | Refusal:
+        if node.cursor.reads(b"", to_end=True):
+            return node.cursor.step(END)
         data = self.vocabulary.spell([token] if token >= 0 else [])
         for start in _starts(data):
             if node.cursor.reads(start, to_end=True):
@@ -104,7 +109,7 @@ class EmbeddedPlan(AnswerPlan):
     def overrun(self, path: Sequence[Node]) -> str:
         """What the last token of a finished path holds beyond the object."""
         last = path[-1]
-        data = self.vocabulary.spell([last.token] if last.token >= 0 else [])
+        data = self.vocabulary.spell([last.token] if last.cursor.written else [])
         return data[len(self.vocabulary.spell(last.cursor.written)) :].decode(errors="ignore")
 
 

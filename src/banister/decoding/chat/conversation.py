@@ -12,7 +12,7 @@ from banister.decoding.chat.template import Template
 from banister.decoding.chat.tools import Offer, Tool
 from banister.decoding.constraint import AllOf
 from banister.decoding.options import BadArgument, Options
-from banister.decoding.prompts import Prompt, messages_of
+from banister.decoding.prompts import Prompt, has_messages, listed
 
 
 class Conversation:
@@ -24,20 +24,24 @@ class Conversation:
         self.calls = (not options.raw and template.calls) or FALLBACK
         self._shown = shown
         chats = template.prompter.chats and not options.raw
-        is_document = isinstance(prompt, str) and not (chats or self.offer.open)
-        given = None if is_document else messages_of(prompt)
-        self._is_templated = chats and given is not None
-        self.thinking = self._thinking(options)
-        self._prompt = prompt
-        self.is_document = is_document
+        self.is_document = isinstance(prompt, str) and not (chats or self.offer.open)
         """The prompt is plain text that the answer continues."""
-        self.messages = normalised(given or (), self.thinking)
-        self._started = ""
+        self._given = prompt if self.is_document else listed(prompt)
+        self._is_templated = chats and has_messages(self._given)
+        self.thinking = self._thinking(options)
+        given: Any = self._given if has_messages(self._given) else ()
+        self.messages = normalised(given, self.thinking)
+        # The reasoning of a prefilled turn, and whether it is finished.
+        self._thought: tuple[str, bool] | None = None
         self.options = self._with_prefill(options)
-        if self.offer.open and given is None:
+        if self.offer.open and not self.messages:
             raise BadArgument("tools go with text or chat messages, not with token ids")
-        if self.offer.required and self.options.prefix:
-            raise BadArgument("an answer that has begun cannot be a tool call, as tool_choice asks")
+        if self.options.prefix or self._thought:
+            if self.offer.required:
+                raise BadArgument(
+                    "a turn that has begun ends in text, but tool_choice needs a call"
+                )
+            self.offer = replace(self.offer, open=())
         if self.offer.open and options.min_tokens:
             raise BadArgument("min_tokens cannot go with tools")
 
@@ -49,7 +53,7 @@ class Conversation:
             return options.reasoning
         switch = (options.template_keywords or {}).get("enable_thinking")
         is_off = switch is False or options.reasoning_effort == "none"
-        return False if is_off or (options.continue_final_message and not self._started) else None
+        return False if is_off or (options.continue_final_message and not self._thought) else None
 
     @cached_property
     def may_open(self) -> bool:
@@ -81,16 +85,19 @@ class Conversation:
     @cached_property
     def for_answer(self) -> list[int]:
         if not self.messages:
-            return self.template.prompter.encode(self._prompt, raw=self.options.raw)
+            return self.template.prompter.encode(self._given, raw=self.options.raw)
         if self.calls is FALLBACK:
             tokens = self._encode(fallback.for_answer(self.messages), self._shown)
         else:
-            tools = {"tools": [tool.shown for tool in self.offer.shown]} if self.offer.open else {}
+            tools = {"tools": [tool.shown for tool in self.offer.shown]} if self.offer.shown else {}
             tokens = self._encode(fitted(self.messages, self.calls), self._shown, **tools)
-        if self._started:
-            opening = "" if self._ends_with(tokens, self.thinking.start) else self.thinking.start
-            return tokens + self.template.encode(opening + self._started)
-        return tokens
+        if self._thought is None:
+            return tokens
+        (text, is_finished), thinking, encode = self._thought, self.thinking, self.template.encode
+        if not self._ends_with(tokens, thinking.start):
+            tokens += encode(thinking.start)
+        tokens += self.template.prompter.encode_text(text)
+        return tokens + encode(self._closing * is_finished)
 
     def for_mending(self, tool: Tool, draft: str, constraint: AllOf) -> list[int]:
         messages = fallback.for_mending(self.messages, tool, draft)
@@ -100,15 +107,19 @@ class Conversation:
         """A prompt, with what must stand before an answer that has no reasoning."""
         if not self._is_templated:
             return tokens
-        closing = self.thinking.end + "\n\n" if self._ends_with(tokens, self.thinking.start) else ""
+        closing = self._closing * self._ends_with(tokens, self.thinking.start)
         return tokens + self.template.encode(closing + "".join(self.thinking.answers[:1]))
 
     @cached_property
     def is_open(self) -> bool:
         """Whether the prompt ends within reasoning."""
-        if self._started and not self.uses_fallback:
-            return self.thinking.end not in self._started
+        if self._thought:
+            return not self._thought[1]
         return self._ends_with(self.prompt, self.thinking.start)
+
+    @property
+    def _closing(self) -> str:
+        return self.thinking.end + (self.thinking.resume or "\n\n")
 
     def _ends_with(self, tokens: Sequence[int], markup: str) -> bool:
         return self.template.ends_with(tokens, markup)
@@ -132,9 +143,9 @@ class Conversation:
             )
         text: str = last["content"]
         if thought := last.get(self.thinking.key):
-            self._started = f"\n{thought}\n{self.thinking.end}\n\n" * (not self.thinking.answers)
+            self._thought = thought, True
         elif text.startswith(self.thinking.start):
-            self._started, text = text.removeprefix(self.thinking.start), ""
+            self._thought, text = (text.removeprefix(self.thinking.start), False), ""
         return replace(options, prefix=text)
 
     def _encode(self, messages: list[Message], shown: AllOf, **own: Any) -> list[int]:

@@ -38,8 +38,8 @@ class Notation:
 class Calls:
     heads: tuple[str, ...]
     """What stands before the arguments of a turn's first call. The template writes one of these."""
-    marker: str = ""
-    """How every head starts. Without one, a call cannot follow text."""
+    markers: tuple[str, ...] = ()
+    """The starts of heads, blanks aside, that tell a call from text."""
     tail: str = ""
     """What follows the arguments."""
     parallel: bool = True
@@ -72,14 +72,14 @@ THINKING = (
 
 _NAMED = '{"name": "NAME", "arguments":'
 # For a model whose template has none of the formats below.
-FALLBACK = Calls((f"<tool_call>[{_NAMED}",), "<tool_call>[{", next_item=_NAMED)
+FALLBACK = Calls((f"<tool_call>[{_NAMED}",), ("<tool_call>[{",), next_item=_NAMED)
 CALLS = (
     # Hermes, Qwen 2.5 and Qwen 3
-    Calls((f"<tool_call>\n{_NAMED}",), "<tool_call>", tail="}\n</tool_call>"),
+    Calls((f"<tool_call>\n{_NAMED}",), ("<tool_call>",), tail="}\n</tool_call>"),
     # Qwen 3.5, Qwen3-Coder and Nemotron 3
     Calls(
         ("<tool_call>\n<function=NAME>\n",),
-        "<tool_call>",
+        ("<tool_call>",),
         tail="\n</tool_call>",
         notation=Notation(read_xml, "</function>"),
     ),
@@ -90,19 +90,25 @@ CALLS = (
             for tag in ("", "<|python_tag|>")
             for kind in ("", '"type": "function", ')
         ),
+        (
+            "<|python_tag|>",
+            '{"name": "NAME"',
+            '{"name":"NAME"',
+            '{"type": "function", "name": "NAME"',
+        ),
         parallel=False,
     ),
     # Mistral 7B, Mistral Nemo, and Mistral's later models
     *(
         Calls(
             (f"[TOOL_CALLS]{blank}[{_NAMED}",),
-            "[TOOL_CALLS]",
+            ("[TOOL_CALLS]",),
             next_item=_NAMED,
             short_ids=True,
         )
         for blank in (" ", "")
     ),
-    Calls(("[TOOL_CALLS]NAME[ARGS]",), "[TOOL_CALLS]", short_ids=True),
+    Calls(("[TOOL_CALLS]NAME[ARGS]",), ("[TOOL_CALLS]",), short_ids=True),
     # gpt-oss
     Calls(
         tuple(
@@ -118,7 +124,7 @@ CALLS = (
     # Gemma 4 and DiffusionGemma
     Calls(
         ("<|tool_call>call:NAME{",),
-        "<|tool_call>",
+        ("<|tool_call>",),
         notation=Notation(read_gemma, "<tool_call|>", (GEMMA_QUOTE,)),
     ),
 )

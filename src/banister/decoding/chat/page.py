@@ -84,7 +84,7 @@ class Page:
         it starts with are added if a marker follows, or if the place is `spaced`.
         """
         encode, markup = self._template.encode, "".join(markers)
-        alive = {b"".join(marker.encode().split()): marker for marker in markers}
+        alive = {unspaced(marker.encode()): marker for marker in markers}
         anything = TokenSet.from_flags(np.ones(len(self._vocabulary), np.bool_))
         first = anything if rivals is None else rivals.copy()
         first.add(token for text in (*markers, "\n", "\n\n") for token in encode(text)[:1])
@@ -99,7 +99,7 @@ class Page:
                 break
             breaks += breaks == len(drawn) and not data.strip(b"\n")
             drawn.append(token)
-            seen += b"".join(data.split())
+            seen += unspaced(data)
             found = next((alive[key] for key in alive if seen.startswith(key)), None)
             alive = {key: marker for key, marker in alive.items() if key.startswith(seen)}
             if not alive and breaks < len(drawn):
@@ -221,6 +221,10 @@ class Page:
             position += len(data)
             kept.append(token)
         return kept + self._template.prompter.cut(rest[position:])
+
+
+def unspaced(data: bytes) -> bytes:
+    return b"".join(data.split())
 
 
 class _Trimmer:

@@ -11,10 +11,10 @@ from banister.decoding.budget import roomier_closing
 from banister.decoding.chat import fallback
 from banister.decoding.chat.conversation import Conversation
 from banister.decoding.chat.formats import Notation
-from banister.decoding.chat.page import Page
+from banister.decoding.chat.page import Page, unspaced
 from banister.decoding.chat.tools import Tool
 from banister.decoding.constraint import AllOf, all_of
-from banister.decoding.result import Called, Done, Result, ToolCall
+from banister.decoding.result import Called, Done, Result, ToolCall, Withheld
 from banister.decoding.task import Decoder, Steps, Task, Work
 from banister.engine.masks.token_sets import TokenSet
 from banister.engine.matcher import Matcher
@@ -51,8 +51,7 @@ class _Turn:
         self._offer = conversation.offer
         self._format = conversation.calls
         self._thinking = conversation.thinking
-        # An answer that has begun is text.
-        self._tools = () if task.options.prefix else conversation.offer.open
+        self._tools = conversation.offer.open
         self._is_free = task.constraint == AllOf()
         self._reasoning: Result | None = None
         self._calls: list[ToolCall] = []
@@ -105,11 +104,12 @@ class _Turn:
             answer, found = yield from page.text(self._markers(), page.left, "answer")
         if found or required:
             heads = self._heads(self._format.heads, self._tools)
-            yield from self._call_all({h: heads[h] for h in heads if h.startswith(found or "")})
-        if answer or self._calls or self._shortened:
+            begun = unspaced((found or "").encode())
+            fitting = [head for head in heads if unspaced(head.encode()).startswith(begun)]
+            yield from self._call_all({head: heads[head] for head in fitting})
+        if answer or self._calls:
             return answer
-        if falls_back:
-            page.restart(self._conversation.for_answer + reasoned)
+        page.restart(self._conversation.for_answer + reasoned)
         return (yield from page.answer(self._task.constraint))
 
     def _by_headers(self) -> Work[Result | None]:
@@ -123,13 +123,17 @@ class _Turn:
                 others.append(thinking.start)
             if heads and self._is_free and not preamble:
                 others.append(thinking.preamble)
+            before = page.tokens.copy()
             header = yield from page.choose([*others, *heads])
             if header in thinking.answers:
                 return (yield from page.answer(self._task.constraint))
             if header in heads:
                 yield from self._call(heads[header])
-                return preamble
-            if header == thinking.start:
+                if self._calls or preamble:
+                    return preamble
+                page.restart(before)
+                heads = {}
+            elif header == thinking.start:
                 yield from self._reason()
             else:
                 preamble, marker = yield from page.text([thinking.end], page.left, "answer")
@@ -177,7 +181,7 @@ class _Turn:
             return False
         if not form.next_item:
             page.add(form.tail)
-            return (yield from page.peek([form.marker])) is not None
+            return (yield from page.peek(form.markers)) is not None
         between, opened, _ = beyond.partition("{")
         if "]" in between:
             return False
@@ -199,12 +203,7 @@ class _Turn:
             else:
                 result, beyond = yield from page.arguments(self._constraint(tool.arguments))
             if tool.custom:
-                draft = json.loads(result.text)["input"]
-                result = replace(result, text=draft, parsed=draft)
-                if tool.grammar and not self._constraint(tool.grammar).accepts(draft):
-                    page.spent = spent
-                    result = yield from self._mended(tool, tool.grammar, draft, result.shortened)
-                    result = replace(result, parsed=result.text)
+                result = yield from self._input(tool, result, spent)
         except Unsatisfiable as error:
             if self._offer.required and not self._calls:
                 raise Unsatisfiable(f"the tool {tool.name!r}: {error}") from None
@@ -232,6 +231,16 @@ class _Turn:
         page.spent = spent
         return (yield from self._mended(tool, tool.arguments, text or draft.text, draft.shortened))
 
+    def _input(self, tool: Tool, arguments: Result, spent: int) -> Work[Result]:
+        """A custom tool's input, which the model first writes freely as a JSON string."""
+        result = replace(arguments, text=json.loads(arguments.text)["input"])
+        if tool.grammar and not self._constraint(tool.grammar).accepts(result.text):
+            self._page.spent = spent
+            result = yield from self._mended(tool, tool.grammar, result.text, result.shortened)
+        is_withheld = result.shortened and not self._task.options.allow_cut
+        parsed = Withheld.VALUE if is_withheld else result.text
+        return replace(result, parsed=parsed, cut=[""] * result.shortened)
+
     def _mended(self, tool: Tool, grammar: Grammar, draft: str, is_cut: bool) -> Work[Result]:
         page, constraint = self._page, self._constraint(grammar)
         before = page.tokens
@@ -255,9 +264,7 @@ class _Turn:
 
     def _markers(self) -> list[str]:
         """What shows that a call has begun."""
-        if self._format.marker and self._tools:
-            return [self._format.marker]
-        return list(self._heads(self._format.heads, self._tools))
+        return list(self._heads(self._format.markers, self._tools))
 
     @staticmethod
     def _heads(heads: Iterable[str], tools: Iterable[Tool]) -> dict[str, Tool]:
