@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from banister.deadlines import Deadline
 from banister.decoding.constraint import AllOf
@@ -59,6 +59,8 @@ class Task(Generic[OptionsT]):
     deadline: Deadline = field(default_factory=Deadline)
     spelled: Mapping[int, str] = field(default_factory=dict)
     """For free text, the special tokens that may stand in it, with the name that each adds."""
+    source: str | None = None
+    """The words that the text's values should come from, if that is not the whole prompt."""
     embedded: bool = False
     """The text is a JSON object that markup will follow, so the model writes no end token."""
 
@@ -85,6 +87,13 @@ class Overrun(Event):
     text: str
 
 
+class Drawn(NamedTuple):
+    token: int | None = None
+    """None if no allowed token has a chance, or the time is up."""
+    logprob: float = 0.0
+    passes: int = 0
+
+
 class Writer(Protocol):
     """Works on the pieces of one call, so that what the model has read serves them all."""
 
@@ -93,8 +102,8 @@ class Writer(Protocol):
 
     def draw(
         self, tokens: Sequence[int], allowed: TokenSet, uniform: float | None, ahead: Sequence[int]
-    ) -> Work[tuple[int | None, int]]:
-        """The allowed token after `tokens`, if any has a chance, and the passes that this took.
+    ) -> Work[Drawn]:
+        """An allowed token after `tokens`.
 
         It is drawn by `uniform`, or else the likeliest. `ahead` is a guess at what will follow.
         """

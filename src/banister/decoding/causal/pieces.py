@@ -17,7 +17,7 @@ from banister.decoding.causal.rows import every_token
 from banister.decoding.causal.stopping import StoppingPlan
 from banister.decoding.constraint import AllOf
 from banister.decoding.prompts import Prompter
-from banister.decoding.task import UNLIMITED, Steps, Task, Work
+from banister.decoding.task import UNLIMITED, Drawn, Steps, Task, Work
 from banister.engine.masks.token_sets import TokenSet
 from banister.engine.vocabulary import Vocabulary
 
@@ -37,16 +37,16 @@ class CausalWriter:
 
     def draw(
         self, tokens: Sequence[int], allowed: TokenSet, uniform: float | None, ahead: Sequence[int]
-    ) -> Work[tuple[int | None, int]]:
-        reader, passes, drawn = self._reader, self._reader.passes, None
+    ) -> Work[Drawn]:
+        reader, passes, drawn = self._reader, self._reader.passes, Drawn()
         reader.limit, reader.settled = None, EMPTY
         context = reader.contexts.extend(EMPTY, tokens)
         with suppress(OutOfTime):
             guesses = partial(accumulate, ahead, reader.contexts.child, initial=context)
             row = yield from reader.row(context, guesses)
             listing = row.top(allowed, 1) if uniform is None else row.draw(allowed, uniform)
-            drawn = next(iter(listing.tokens), None)
-        return drawn, reader.passes - passes
+            drawn = Drawn(listing.tokens[0], listing.logprobs[0]) if listing.tokens else drawn
+        return drawn._replace(passes=reader.passes - passes)
 
     def room(self, used: int) -> int:
         return self._max_length - used

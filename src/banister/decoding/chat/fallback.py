@@ -10,12 +10,16 @@ from typing import Any
 
 from banister.decoding.chat.messages import Message
 from banister.decoding.chat.tools import Tool
-from banister.decoding.result import ToolCall
+from banister.decoding.result import Result, ToolCall
 
+_SURE_OF_CALL, _SURE_OF_VALUE = 0.9, 0.7
+# It keeps close to what SmolLM2 was trained on, and comes first so that calls share its cache.
 _INSTRUCTION = """\
-You are an expert in calling functions. Make the calls that the question needs, in this format:
-<tool_call>[{"name": "func_name", "arguments": {"argument": "value"}}, ...]</tool_call>
-If none of the functions can be used, or the question lacks their parameters, make no call.
+You are an expert in composing functions. Make the function calls that the question needs.
+If none of the functions can be used, point it out and refuse to answer. If the question lacks \
+the required parameters, point that out too.
+Write calls as <tool_call>[{"name": "func_name", "arguments": {"argument": "value"}}, ...]\
+</tool_call>
 
 You have access to the following tools:
 """
@@ -75,6 +79,25 @@ def answered(messages: Sequence[Message]) -> list[Message]:
             calls = []
         calls += [call["function"] for call in message.get("tool_calls", ())]
     return calls
+
+
+def said(messages: Sequence[Message]) -> str:
+    """Where arguments come from: all that the model reads but the list of tools."""
+    return "\n".join(message["content"] for message in messages)
+
+
+def is_meant(chance: float, tool: Tool, arguments: Result) -> bool:
+    """Whether a call stands, given the model's probability of making any.
+
+    Small models lean toward a call even where no tool fits, and then have to guess its arguments.
+    """
+    required = tool.shown["function"]["parameters"].get("required", ())
+    shares = [
+        share
+        for pointer, share in arguments.confidence.items()
+        if not required or pointer.split("/")[1:2] in ([key] for key in required)
+    ]
+    return chance >= _SURE_OF_CALL or min(shares, default=0) >= _SURE_OF_VALUE
 
 
 def essence(call: ToolCall) -> Message:

@@ -1,5 +1,6 @@
 """The tokens of one turn so far, and the ways to add to them."""
 
+import math
 import random
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
@@ -29,6 +30,8 @@ class Page:
         self.tokens = list(task.prompt)
         self.spent = 0
         self.passes = 0
+        self.chance = 1.0
+        """The model's probability of the markup that it has picked since the last `peek` began."""
         self.pieces: list[Result] = []
         self._task = task
         self._template = template
@@ -89,7 +92,7 @@ class Page:
         first = anything if rivals is None else rivals.copy()
         first.add(token for text in (*markers, "\n", "\n\n") for token in encode(text)[:1])
         drawn: list[int] = []
-        breaks, seen, found = 0, b"", None
+        breaks, seen, found, self.chance = 0, b"", None, 1.0
         while found is None and len(drawn) < len(seen) + _BLANKS:
             # Once a marker is under way, its other tokens are a good guess.
             way = encode(next(iter(alive.values()))) if seen else []
@@ -115,10 +118,12 @@ class Page:
         self.spent += len(result.tokens)
         return result
 
-    def arguments(self, constraint: AllOf) -> Work[tuple[Result, str]]:
+    def arguments(self, constraint: AllOf, source: str | None) -> Work[tuple[Result, str]]:
         """Adds a JSON object. Also gives what the model's last token held beyond its end."""
         events: list[Event] = []
-        task = replace(self._piece(constraint, self.left), embedded=True, streams=False)
+        task = replace(
+            self._piece(constraint, self.left), source=source, embedded=True, streams=False
+        )
         result = yield from self._write(task, lambda event: events.append(event) or ())
         self.tokens += result.tokens
         self.spent += len(result.tokens)
@@ -192,8 +197,9 @@ class Page:
         if self._task.out_of_time() or self._writer.room(len(context) + len(ahead)) < 0:
             return None
         uniform = self._rng.random() if self._task.options.temperature else None
-        token, passes = yield from self._writer.draw(context, allowed, uniform, ahead)
+        token, logprob, passes = yield from self._writer.draw(context, allowed, uniform, ahead)
         self.passes += passes
+        self.chance *= math.exp(logprob)
         return token
 
     def _set_of(self, tokens: Iterable[int]) -> TokenSet:

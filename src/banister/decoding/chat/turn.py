@@ -17,7 +17,6 @@ from banister.decoding.constraint import AllOf, all_of
 from banister.decoding.result import Called, Done, Result, ToolCall, Withheld
 from banister.decoding.task import Decoder, Steps, Task, Work
 from banister.engine.masks.token_sets import TokenSet
-from banister.engine.matcher import Matcher
 from banister.errors import Unsatisfiable
 from banister.grammar.grammar import Grammar
 
@@ -49,6 +48,7 @@ class _Turn:
         self._task = task
         self._page = page
         self._offer = conversation.offer
+        self._vocabulary = conversation.template.prompter.vocabulary
         self._format = conversation.calls
         self._thinking = conversation.thinking
         self._tools = conversation.offer.open
@@ -56,6 +56,8 @@ class _Turn:
         self._reasoning: Result | None = None
         self._calls: list[ToolCall] = []
         self._shortened = False
+        # The model's probability of calling at all, until a call stands.
+        self._chance = 1.0
 
     def write(self) -> Work[Result]:
         page, thinking = self._page, self._thinking
@@ -98,6 +100,7 @@ class _Turn:
             found = yield from page.peek(markers, self._rivals)
         if self._reasoning:
             found = yield from page.peek(markers, self._rivals, spaced=True)
+        self._chance = 1.0 if required else page.chance
         reasoned = page.tokens[len(self._task.prompt) :]
         answer = None
         if mixes and self._tools:
@@ -145,7 +148,10 @@ class _Turn:
         page, thinking = self._page, self._thinking
         budget = 0
         if self._conversation.reasons is not False:
-            closings = (roomier_closing(each) or () for each in self._matchers)
+            grammars = self._task.constraint.grammars
+            if self._offer.required:
+                grammars = tuple(self._constraint(t.arguments).grammars[0] for t in self._tools)
+            closings = (roomier_closing(each.matcher(self._vocabulary)) or () for each in grammars)
             kept = max([min(page.left // 2, _KEPT_FOR_ANSWER), *map(len, closings)])
             # The markup that follows takes room in the context too.
             room = page.room - len(thinking.end + thinking.resume + "".join(thinking.answers[:1]))
@@ -196,12 +202,13 @@ class _Turn:
     def _call(self, tool: Tool) -> Work[str | None]:
         """Writes the arguments, and gives what followed them; None if no call came of it."""
         page, notation = self._page, self._format.notation
-        spent, beyond = page.spent, ""
+        spent, beyond, falls_back = page.spent, "", self._conversation.uses_fallback
         try:
             if notation:
                 result = yield from self._in_notation(tool, notation)
             else:
-                result, beyond = yield from page.arguments(self._constraint(tool.arguments))
+                source = fallback.said(self._conversation.messages) if falls_back else None
+                result, beyond = yield from page.arguments(self._constraint(tool.arguments), source)
             if tool.custom:
                 result = yield from self._input(tool, result, spent)
         except Unsatisfiable as error:
@@ -211,10 +218,13 @@ class _Turn:
             return None
         text = result.text if tool.custom else result.text.strip()
         call = ToolCall(tool.name, text, tool.custom, result.parsed, result.cut)
-        if self._conversation.uses_fallback and self._repeats(call):
+        if falls_back and (
+            self._repeats(call) or not fallback.is_meant(self._chance, tool, result)
+        ):
             page.spent = spent
             return None
         self._calls.append(call)
+        self._chance = 1.0
         self._shortened |= result.shortened
         yield Called(call)
         return beyond
@@ -257,10 +267,10 @@ class _Turn:
         return fallback.essence(call) in earlier
 
     def _constraint(self, grammar: Grammar) -> AllOf:
-        options, vocabulary = self._task.options, self._conversation.template.prompter.vocabulary
+        options = self._task.options
         # Models write arguments in the order in which they think of them.
         options = replace(options, ordered=bool(options.ordered))
-        return all_of(grammar).for_writing(options, None, vocabulary)
+        return all_of(grammar).for_writing(options, None, self._vocabulary)
 
     def _markers(self) -> list[str]:
         """What shows that a call has begun."""
@@ -271,17 +281,12 @@ class _Turn:
         return {head.replace("NAME", tool.name): tool for head in heads for tool in tools}
 
     @cached_property
-    def _matchers(self) -> list[Matcher]:
-        vocabulary = self._conversation.template.prompter.vocabulary
-        return [grammar.matcher(vocabulary) for grammar in self._task.constraint.grammars]
-
-    @cached_property
     def _rivals(self) -> TokenSet | None:
         """The tokens with which an answer may start, or None for any."""
-        rivals = TokenSet(len(self._conversation.template.prompter.vocabulary))
+        rivals, grammars = TokenSet(len(self._vocabulary)), self._task.constraint.grammars
         if self._offer.required:
             return rivals
-        if not self._matchers or self._task.options.prefix or self._conversation.uses_fallback:
+        if not grammars or self._task.options.prefix or self._conversation.uses_fallback:
             return None
-        self._matchers[0].fork().fill_mask(rivals.words)
+        grammars[0].matcher(self._vocabulary).fill_mask(rivals.words)
         return rivals

@@ -21,7 +21,7 @@ from banister.decoding.options import BadArgument, Options
 from banister.decoding.prompts import Prompter
 from banister.decoding.result import Done
 from banister.decoding.sampling import Sampling
-from banister.decoding.task import UNLIMITED, Steps, Task, Work, Writer
+from banister.decoding.task import UNLIMITED, Drawn, Steps, Task, Work, Writer
 from banister.engine.masks.token_sets import TokenSet
 from banister.engine.vocabulary import Vocabulary
 
@@ -97,16 +97,16 @@ class _CanvasWriter:
 
     def draw(
         self, tokens: Sequence[int], allowed: TokenSet, uniform: float | None, ahead: Sequence[int]
-    ) -> Work[tuple[int | None, int]]:
+    ) -> Work[Drawn]:
         """From the first slot of an empty canvas."""
         slots = max(1, min(self._decoder.conventions.max_tokens, self.room(len(tokens))))
         [rows] = yield [MaskedInput([*tokens, *[None] * slots], [len(tokens)])]
         rows.prepare(self._sampling, np.zeros(0, np.intp))
         candidates = np.flatnonzero(allowed.flags())
-        scores = rows.scores(0, candidates)
+        scores = rows.logs([0])[0, candidates]
         sums = np.exp(scores - scores.max()).cumsum()
         index = scores.argmax() if uniform is None else (sums <= uniform * sums[-1]).sum()
-        return int(candidates[index]), 1
+        return Drawn(int(candidates[index]), float(scores[index]), 1)
 
     def room(self, used: int) -> int:
         return (self._decoder.conventions.context or UNLIMITED) - used

@@ -41,7 +41,7 @@ class AdaptiveWalk(RespellingWalk):
 
     @cached_property
     def _source(self) -> Source:
-        return Source(self._respeller.prompt, self.plan.constraint.schema)
+        return Source(self.task.source or self._respeller.prompt, self.plan.constraint.schema)
 
     def unsettled_from(self) -> int:
         return min([super().unsettled_from(), *self._doubts.values()])
