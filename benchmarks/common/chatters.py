@@ -86,10 +86,10 @@ class Chatter:
                 self._canvas, vocabulary, tokenizer, conventions=conventions
             )
         else:
-            backend = FunctionBackend(self._next, len(vocabulary))
+            backend = FunctionBackend(self.next_scores, len(vocabulary))
             self.model = Model.from_backend(backend, vocabulary, tokenizer)
 
-    def _next(self, tokens: list[int]) -> np.ndarray:
+    def next_scores(self, tokens: list[int]) -> np.ndarray:
         return self._rows(tokens, 1)[0]
 
     def _canvas(self, tokens: list[int | None]) -> np.ndarray:

@@ -240,12 +240,11 @@ class Model:
         jit.prepare()  # Once for the process, and no part of any call's time.
         deadline = Deadline(options.timeout)
         required = deadline.run(all_of, constraint, options.check and Check(options.check))
-        shown = required if options.show_schema else all_of()
         is_empty = prompt is None or (fragments is not None and prompt == "")
         if fragments is not None and options.tools:
             raise BadArgument("infilling takes no tools")
         asked: Any = [] if is_empty else prompt
-        chat = deadline.run(Conversation, self.template, asked, shown, options)
+        chat = deadline.run(Conversation, self.template, asked, required, options)
         options = chat.options
         given = fragments or (options.prefix and [options.prefix, ""]) or None
         vocabulary = self.vocabulary.with_ends(map(int, options.end_tokens))

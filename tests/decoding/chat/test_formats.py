@@ -14,7 +14,7 @@ pytest.importorskip("jinja2")
 if not (TRL := importlib.util.find_spec("trl")):
     pytest.skip("needs trl for its chat templates", allow_module_level=True)
 
-from banister import Added, Called, Done, Result, Settled, ToolCall, Withdrawn
+from banister import Added, Called, Done, Grammar, Result, Settled, ToolCall, Withdrawn
 from benchmarks.common.chatters import Chatter
 
 # For each template: whether it shows reasoning, text before calls, and several calls at once.
@@ -207,6 +207,20 @@ def test_gpt_oss_may_name_the_channel_first_and_speak_before_a_call():
         '{"city":"Rome"}<|call|>'
     ]
     assert read_back(speaker.model, QUESTION, tools=TOOLS) == ("So.", "Looking.", CALLS[2:])
+
+
+def test_a_grammar_that_names_the_channels_lays_out_the_turn_itself():
+    speaker = chatter("gptoss")
+    speaker.scripts = ["assistant<|channel|>final<|message|>yes<|return|>"]
+    grammar = Grammar.from_lark('start: <|channel|> "final" <|message|> ("yes" | "no")')
+    assert speaker.model.generate(QUESTION, grammar).text == "<|channel|>final<|message|>yes"
+
+
+def test_reasoning_leaves_room_for_a_required_call():
+    model = reciting("qwen3", turn_of(thought="a" * 60, calls=CALLS[2:]), tools=TOOLS).model
+    result = model.generate(QUESTION, tools=TOOLS, tool_choice="get", max_tokens=12)
+    assert result.reasoning
+    assert [call.name for call in result.tool_calls] == ["get"]
 
 
 def test_llama_s_json_is_an_answer_unless_it_names_a_tool():

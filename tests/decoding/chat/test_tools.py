@@ -166,6 +166,27 @@ def test_a_loop_ends_though_the_model_would_call_for_ever():
     assert last.tool_calls[0].name == "is_open"
 
 
+@pytest.mark.parametrize(
+    ("chance", "sure_of_city", "calls"), [(0.99, False, 1), (0.6, True, 1), (0.6, False, 0)]
+)
+def test_a_doubted_call_stands_only_if_its_arguments_are_no_guess(chance, sure_of_city, calls):
+    speaker = falling_back(OSLO)
+
+    def scores(tokens):
+        row, text = speaker.next_scores(tokens), speaker.tokenizer.decode(tokens)
+        if b"<tools>" in text and text.endswith(TURN.encode()):
+            row[ord("N")] = np.log(1 / chance - 1)
+        if text.endswith(b'"city": "') and not sure_of_city:
+            row[list(b"BCD")] = -0.1
+        return row
+
+    vocabulary = speaker.tokenizer.vocabulary
+    backend = FunctionBackend(scores, len(vocabulary))
+    model = Model.from_backend(backend, vocabulary, speaker.tokenizer)
+    result = model.generate("Weather?", tools=[weather])
+    assert (len(result.tool_calls), result.text) == (calls, "" if calls else "Mild.")
+
+
 def test_a_model_that_declines_answers_without_a_word_about_tools():
     speaker = falling_back("", answer='{"count": 2}')
     assert speaker.model.generate("Weather?", Order, tools=[weather]).value == Order(count=2)

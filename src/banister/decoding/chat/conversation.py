@@ -16,13 +16,14 @@ from banister.decoding.prompts import Prompt, has_messages, listed
 
 
 class Conversation:
-    """`shown` is the constraint that the model is told about."""
-
-    def __init__(self, template: Template, prompt: Prompt, shown: AllOf, options: Options) -> None:
+    def __init__(
+        self, template: Template, prompt: Prompt, constraint: AllOf, options: Options
+    ) -> None:
         self.template = template
         self.offer = Offer.of(options)
         self.calls = (not options.raw and template.calls) or FALLBACK
-        self._shown = shown
+        self._constraint = constraint
+        self._shown = constraint if options.show_schema else AllOf()
         chats = template.prompter.chats and not options.raw
         self.is_document = isinstance(prompt, str) and not (chats or self.offer.open)
         """The prompt is plain text that the answer continues."""
@@ -60,6 +61,10 @@ class Conversation:
         """Whether the model may start its turn with the opening of reasoning."""
         has_format = self.template.thinking or self.thinking is not THINK
         if not (self._is_templated and has_format) or self.is_open:
+            return False
+        # A grammar that names these markers lays out the turn itself.
+        named = self._constraint.vocabulary_for(self.template.prompter.vocabulary).reserved
+        if named.intersection(self.template.encode(self.thinking.start)):
             return False
         return bool(self.thinking.answers) or not self._ends_with(self.prompt, self.thinking.end)
 

@@ -25,7 +25,11 @@ class Page:
     """Only what the model writes for the caller counts against the budget; markup does not."""
 
     def __init__(
-        self, task: Task[Any], template: Template, writer: Writer, rng: random.Random
+        self,
+        task: Task[Any],
+        template: Template,
+        writers: Callable[[bool], Writer],
+        rng: random.Random,
     ) -> None:
         self.tokens = list(task.prompt)
         self.spent = 0
@@ -36,7 +40,8 @@ class Page:
         self._task = task
         self._template = template
         self._vocabulary = template.prompter.vocabulary
-        self._writer = writer
+        self._writers = writers
+        self._writer = writers(False)
         self._rng = rng
         self._fixed = len(self.tokens)
 
@@ -52,7 +57,9 @@ class Page:
         budget = options.token_limit if options.max_tokens is None else options.max_tokens
         return self.room if budget is None else max(0, min(self.room, budget - self.spent))
 
-    def restart(self, tokens: Sequence[int]) -> None:
+    def restart(self, tokens: Sequence[int], aside: bool = False) -> None:
+        """`aside` is for another prompt. Its own writer keeps the first in the model's cache."""
+        self._writer = self._writers(aside)
         self.tokens, self._fixed = list(tokens), len(tokens)
 
     def add(self, markup: str) -> None:
