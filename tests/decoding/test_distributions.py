@@ -142,7 +142,7 @@ def toy_cases():
         yield Model.from_causal(rows, vocabulary), Grammar.from_regex(pattern), target
 
 
-@pytest.mark.parametrize(("model", "grammar", "target"), toy_cases())
+@pytest.mark.parametrize(("model", "grammar", "target"), list(toy_cases()))
 def test_the_default_is_exact_in_a_vocabulary_of_real_size(model, grammar, target):
     results = in_a_real_sized_vocabulary(model).sample([], grammar, n=1000, max_tokens=4, seed=0)
     found = toys.frequencies(result.text for result in results)

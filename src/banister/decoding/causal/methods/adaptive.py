@@ -6,6 +6,7 @@ model goes on from the text that it wrote itself.
 
 import math
 from bisect import bisect_right
+from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
@@ -28,6 +29,7 @@ _LONG_TEXT = 128
 class AdaptiveWalk(RespellingWalk):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
+        self._spell = self.plan.vocabulary.spell
         self._omits = (
             self.greedy
             and isinstance(self.plan, AnswerPlan)
@@ -77,37 +79,33 @@ class AdaptiveWalk(RespellingWalk):
         if last.context in self._judged or held < self.anchor:
             return
         self._judged.add(last.context)
-        first, spell = trail.depth_at(record.start, len(path) - 1), self.plan.vocabulary.spell
+        # Offsets count from the object's brace. The held member may start in a token before it.
+        first = min(held, trail.depth_at(record.start, len(path) - 1))
         starts = [spot.size - record.start for spot in trail[first : len(path)]]
-        data = b"".join(spell(node.cursor.written) for node in path[first + 1 :])[-starts[0] :]
+        data = self._spell(token for node in path[first + 1 :] for token in node.cursor.written)
+        head, data = data[: -starts[0]], data[-starts[0] :]
         end = next((span.end for span in spans(data) if not span.pointer), None)
         if end is None:  # The walk has gone back to before the object.
             return
-        fixed = trail[held].size - record.start
-        head = b"".join(spell(node.cursor.written) for node in path[held + 1 : first + 1])
-        head += spell(path[first + 1].cursor.written)[: -starts[0]] * (fixed < 0)
-
-        def rest_of(text: bytes) -> bytes:
-            return head + text[max(0, fixed) :] + data[end:]
+        own, tail, fixed = data[:end], data[end:], (head + data)[: starts[held - first] + len(head)]
 
         def takes(text: bytes) -> bool:
-            return text.startswith(data[: max(0, fixed)]) and path[held].cursor.reads(rest_of(text))
+            whole = head + text + tail
+            return whole.startswith(fixed) and path[held].cursor.reads(whole[len(fixed) :])
 
-        confidence = value_confidence(self.plan, path[first:], starts, data[:end])
-        guesses = guesses_in(data[:end], confidence, self._source)
-        text = without(data[:end], guesses, takes)
+        confidence = value_confidence(self.plan, path[first:], starts, own)
+        guesses = guesses_in(own, confidence, self._source)
+        if (text := without(own, guesses, takes)) == own:
+            return
         # Where null stands for a guess, it has the rest of the probability.
         confidence |= {each: 1 - confidence[each] for each in guesses if _is_null(text, each)}
-        try:
-            nodes = spelling_nodes(self.plan, path[held], rest_of(text)) * (text != data[:end])
-        except NoRoom:
-            return
-        if nodes:
-            offsets = accumulate((len(spell([node.token])) for node in nodes), initial=fixed)
-            _credit(nodes, list(offsets), text, confidence)
-            nodes[-1].context, nodes[-1].cursor.done = last.context, last.cursor.done
-            nodes[-1].cursor.left = min(nodes[-1].cursor.left, last.cursor.left)
-            self.rewrite(held + 1, nodes)
+        with suppress(NoRoom):
+            if nodes := spelling_nodes(self.plan, path[held], (head + text + tail)[len(fixed) :]):
+                sizes = (len(self._spell([node.token])) for node in nodes)
+                _credit(nodes, [*accumulate(sizes, initial=starts[held - first])], text, confidence)
+                nodes[-1].context, nodes[-1].cursor.done = last.context, last.cursor.done
+                nodes[-1].cursor.left = min(nodes[-1].cursor.left, last.cursor.left)
+                self.rewrite(held + 1, nodes)
 
 
 def _is_null(text: bytes, pointer: str) -> bool:

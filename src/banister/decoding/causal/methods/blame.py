@@ -42,7 +42,7 @@ def blamed_fork(path: list[Node], trail: Trail, anchor: int, vocabulary: Vocabul
             if fork.share(index) < math.log(RIVAL):
                 continue
             if not isinstance(after := fork.cursor.step(token), Refusal):
-                rival = word.match(spell([*after.written, *after.closing()]))
+                rival = word.match(spell([*after.written, *after.closing()[:_REACH]]))
                 if rival and fork.cursor.reads(rival[0] + written[own.end() :] + wanted):
                     return depth
     return None

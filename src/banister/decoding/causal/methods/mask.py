@@ -144,7 +144,7 @@ class Walk:
             self.anchor = floor
         elif floor >= self._next_anchor and not self.plan.constraint.rules:
             # A late rule reads the whole text, so it is asked less often as the text grows.
-            self._next_anchor = floor + 3 + floor // 16
+            self._next_anchor = floor + 3 + (floor + len(self.path[floor].cursor.closing())) // 16
             if self.path[floor].cursor.ending() is not None:
                 self.anchor = floor
 

@@ -29,6 +29,8 @@ from banister.engine.masks.token_sets import TokenSet
 
 # The most tokens that the model may write freely.
 _LONGEST_RUN = 40
+# A key that is required shows among so many tokens of the shortest ending.
+_NEAR = 256
 # After a comma that ends a member, models give a digit far less than this.
 _COPYING = 0.01
 
@@ -149,7 +151,7 @@ class Respeller:
         unwritten = self._plan.prompter.encode_text(value.head + said)
         closing, mark = last.cursor.closing(), (last.cursor.key, value.key)
         if (
-            value.key.encode() in self._plan.vocabulary.spell(closing)
+            value.key.encode() in self._plan.vocabulary.spell(closing[:_NEAR])
             or len(closing) + len(unwritten) > last.cursor.left
             or mark in self._left_out
         ):
