@@ -14,10 +14,14 @@ PIP := -m pip install --quiet --no-compile
 INSTALL := $(BIN)/python $(PIP) --constraint constraints.txt --editable
 PYTEST := -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: test test-clients test-versions test-lowest test-newest lowest newest lint demo bench answers clean
+.PHONY: test test-docs test-clients test-versions test-lowest test-newest lowest newest lint demo bench answers clean
 
 test: lint .venv/.has-mistral node_modules/typescript
 	$(BIN)/python $(PYTEST) --durations 10
+
+# All the manual's examples, with its shell commands and larger models.
+test-docs: .venv/.has-dev node_modules/typescript
+	BANISTER_ALL_EXAMPLES=1 $(BIN)/python -m pytest tests/test_docs.py
 
 # Agent libraries, with their defaults, against a server. Their pins stay out of the main environment.
 test-clients: .venv/.has-dev .venv/clients/.installed

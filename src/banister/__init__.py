@@ -1,6 +1,6 @@
 """Always-valid output from language models, without bending what the model meant.
 
-All that a user needs is imported from here. docs/architecture.md maps the packages below.
+All that a user needs is imported from here. docs/internals/architecture.md maps the packages below.
 """
 
 import importlib

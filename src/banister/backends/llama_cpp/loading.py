@@ -31,7 +31,7 @@ def load_gguf(
     device: Any = None,
     revision: str | None = None,
 ) -> Model:
-    """A left-to-right or diffusion model. docs/llama-cpp.md explains the defaults."""
+    """A left-to-right or diffusion model. docs/reference/models.md explains the defaults."""
     _require_count("threads", threads, 1, 512)
     _require_count("gpu_layers", gpu_layers, -1, 1 << 20)
     _require_count("context_length", context_length, 1, 1 << 30)

@@ -1,7 +1,8 @@
 """The built-in languages. Each is a grammar file in this folder.
 
 `syntax` reads such a file, `tokens` makes its terminals and `loader` its rules. A module named
-after a language holds what no grammar can say about it. docs/languages.md gives the notation.
+after a language holds what no grammar can say about it. docs/internals/languages.md gives the
+notation.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""From a language file to rules. docs/languages.md describes the conventions of these files."""
+"""From a language file to rules. docs/internals/languages.md describes these files."""
 
 from collections.abc import Callable, Hashable
 
