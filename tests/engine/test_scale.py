@@ -158,3 +158,24 @@ def test_each_of_several_holes_can_take_whole_members(fragments):
     grammar = Grammar.from_json_schema({"type": "object", **SCHEMA})
     fills = grammar.complete(fragments)
     assert grammar.accepts("".join(map(str.__add__, fragments, [*fills, ""])))
+
+
+def test_a_text_that_doubles_with_each_level_is_refused_by_its_length():
+    schema = {"type": "string"}
+    for _ in range(40):
+        schema = {"type": "array", "items": schema, "minItems": 2}
+    with pytest.raises(LimitExceeded, match="2,000,000 bytes"):
+        Grammar.from_json_schema(schema).matcher(BYTES).closing()
+
+
+def test_a_rationed_canvas_spends_less_and_less_on_refusals(monkeypatch):
+    monkeypatch.setenv("BANISTER_WORK_LIMIT", "40000")
+    slots = [*b"x=" + b"([{" * 5, *[None] * 15]
+    canvas, costs = Grammar.builtin("python").canvas(BYTES, slots).rationed(), []
+    parser = canvas._board.parser
+    for _ in range(100):
+        before = parser.work_done
+        assert not canvas.fork().place(20, ord("("))
+        costs.append(parser.work_done - before)
+    assert costs[-1] < costs[0] / 8
+    assert Grammar.builtin("python").accepts(BYTES.spell(canvas.finish()))

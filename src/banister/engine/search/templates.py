@@ -4,6 +4,7 @@ from array import array
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, cast
 
+from banister.deadlines import check_deadline
 from banister.engine.earley.dotted_rules import BagRule, Dotted
 from banister.engine.earley.states import NO_STATE
 from banister.engine.lexer.nodes import SHORTEST, Flag, Node
@@ -15,8 +16,10 @@ from banister.engine.search import chart
 from banister.engine.search.closures import Path
 from banister.engine.search.effort import Effort, Verdict, out_of_work, work_limit
 from banister.engine.search.layout import Label, Relax, Search, Step
+from banister.errors import LimitExceeded
 
 HOLE = None
+_LONGEST_FILLING = 2_000_000
 _MOST_WORK = 1 << 30  # Work is counted in one word.
 
 
@@ -45,15 +48,18 @@ def search(
     owed: list[list[bytes]] = []
     blanks = []
     for row in range(len(trace) - 3, -1, -3):
+        check_deadline()
         step, label, value = trace[row : row + 3]
         if label == Label.WROTE:
             filling[gap_at[step]].append(value)
         elif label == Label.WALKED:
             filling[gap_at[step]] += _bytes_of_path(parser, value)
+            _require_short(len(filling[gap_at[step]]))
         elif label == Label.BAG_OPENS:
             owed.append(_placeholder_texts(parser, value, _count_placeholders(trace, row)))
         elif label == Label.PLACED:
             filling[gap_at[step]] += owed[-1].pop()
+            _require_short(len(filling[gap_at[step]]))
         elif label == Label.BAG_ENDS:
             owed.pop()
         elif label >= Label.SPACED:
@@ -133,10 +139,22 @@ def run_chart(
             try:
                 found = parser.workspace.call(entry, s, *given, min(work, _MOST_WORK))
                 parser.work_done += s[Search.WORK]
-                return Verdict(found) if found < 0 else scratch.heap.read(found)
+                if found < 0:
+                    return Verdict(found)
+                _require_short(s[found] // 3)
+                return scratch.heap.read(found)
             except Full:
                 if not scratch.grow():
                     return Verdict.UNDECIDED
+
+
+def _require_short(length: int) -> None:
+    """A few rules that double can ask for a text that no memory holds."""
+    if length > _LONGEST_FILLING:
+        raise LimitExceeded(
+            f"the constraint needs a text of over {_LONGEST_FILLING:,} bytes, which is the most "
+            "that a search writes; lower its least counts"
+        )
 
 
 def _bytes_of_path(parser: Parser, path: int) -> list[int]:
@@ -160,6 +178,7 @@ def _count_placeholders(trace: list[int], opening: int) -> int:
 def _placeholder_texts(parser: Parser, dotted: int, placeholders: int) -> list[bytes]:
     """A text for each placeholder of the bag that ends at `dotted`: those missing, or cheapest."""
     m = parser.workspace.words
+    _require_short(m[dotted + SHORTEST])
     bag = m[dotted + Dotted.BAG]
     symbols = parser.workspace.read(bag)[BagRule.MEMBERS - 1 :]
     unseen = [
