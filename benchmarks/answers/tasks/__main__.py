@@ -38,6 +38,8 @@ def run(model, name, journal, options):
     task = TASKS[name]
     chosen = list(enumerate(task.cases(options.data)))[not options.tuning :: 2][: options.count]
     arms = [arm for arm in task.arms if arm.partition(",")[0] in options.arms]
+    if not arms:
+        return {}
     chosen.sort(key=lambda each: task.group(each[1]))
 
     def answer(some_arms, row, case):

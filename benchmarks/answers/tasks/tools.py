@@ -128,8 +128,7 @@ def remarks(cases, answers):
 
 def loop_cases(data):
     """Enough for either half to have `LOOPS` requests that need a call."""
-    needing = [case for case in cases(data) if case["gold"]]
-    halves = ([case for case in cases(data)[start::2] if case in needing] for start in (0, 1))
+    halves = ([case for case in cases(data)[start::2] if case["gold"]] for start in (0, 1))
     return [case for pair in list(zip(*halves, strict=False))[:LOOPS] for case in pair]
 
 

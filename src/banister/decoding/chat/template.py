@@ -27,7 +27,8 @@ class Template:
     @cached_property
     def calls(self) -> Calls | None:
         """The format of the model's calls, if the template shows it tools and earlier calls."""
-        sample = self._with_call
+        # Some of Mistral's templates add an id, which the model does not write.
+        sample = self._with_call.replace(f"[CALL_ID]{_ID}", "")
         for calls in CALLS if _SAID in sample else ():
             if any(head.replace("NAME", _NAME) in sample for head in calls.heads):
                 return calls

@@ -3,7 +3,7 @@
 import inspect
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial, wraps
 from typing import Any
@@ -64,7 +64,7 @@ class Offer:
 
     @classmethod
     def of(cls, options: Options) -> "Offer":
-        if isinstance(options.tools, str | Mapping) or not isinstance(options.tools, Iterable):
+        if isinstance(options.tools, str | Mapping) or not isinstance(options.tools, Collection):
             raise BadArgument("tools must be a list of functions, classes, dicts or Tools")
         tools: dict[str, Tool] = {}
         for tool in map(as_tool, options.tools):

@@ -55,6 +55,7 @@ class _Turn:
             yield from self._reason()
         answer = yield from (self._by_headers() if thinking.answers else self._by_markers())
         result = answer or Result(text="", tokens=[])
+        first = page.pieces[0] if page.pieces else result
         reasoning_tokens = len(self._reasoning.tokens) if self._reasoning else 0
         return replace(
             result,
@@ -65,7 +66,8 @@ class _Turn:
             passes=page.passes,
             backtracks=sum(piece.backtracks for piece in page.pieces),
             prompt_tokens=len(self._task.prompt),
-            cached_tokens=page.pieces[0].cached_tokens if page.pieces else 0,
+            cached_tokens=min(first.cached_tokens, len(self._task.prompt)),
+            prompt_seconds=first.prompt_seconds,
             reasoning_tokens=reasoning_tokens,
             call_tokens=max(0, page.spent - reasoning_tokens - len(result.tokens)),
         )
