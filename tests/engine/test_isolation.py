@@ -111,7 +111,8 @@ def test_a_timeout_reaches_into_a_kernel(hard_call, monkeypatch):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="there is no fork")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_child_forked_during_a_search_can_use_the_engine(monkeypatch):
+@pytest.mark.parametrize("hard_call", [endless_mask, endless_search])
+def test_a_child_forked_during_a_hard_call_can_use_the_engine(hard_call, monkeypatch):
     expected, inherited = answers(), Grammar.from_regex("ab+").matcher(BYTES)
 
     def ask():
@@ -120,7 +121,8 @@ def test_a_child_forked_during_a_search_can_use_the_engine(monkeypatch):
             sys.exit(not (is_right and inherited.advance(256) and inherited.is_valid()))
 
     child = multiprocessing.get_context("fork").Process(target=ask, daemon=True)
-    with running(endless_search, monkeypatch):
+    with running(hard_call, monkeypatch):
+        assert answers() == expected
         child.start()
     child.join(60)
     assert child.exitcode == 0 and answers() == expected

@@ -254,7 +254,9 @@ class Matcher:
         if key not in self._parser.cache:
             states = self._successors(mask)
             live = [state for state in np.unique(states).tolist() if self._if_live(state)]
-            self._parser.cache[key] = TokenSet.from_flags(np.isin(states, live))
+            found, cache = TokenSet.from_flags(np.isin(states, live)), self._parser.cache
+            # States may be without number, but they have few different masks.
+            cache[key] = cache.setdefault((TokenSet, found.words.tobytes()), found)
         return cast(TokenSet, self._parser.cache[key])
 
 

@@ -35,6 +35,7 @@ class Arena(Heap):
         self.lock = threading.RLock()
         self.callers = 0  # The threads that hold the lock or wait for it.
         self.is_wanted = False  # One of them has waited through a long kernel.
+        self.awaits_fork = False
         # Whose kernel is running, and the thread's processor time when that first reported.
         self.holder: Callable[[], Listener | None] = lambda: None
         self.held_since: float | None = None
@@ -133,13 +134,14 @@ def _before_fork() -> None:
     _changing.acquire()
     _held_for_fork.callback(_changing.release)
     _held_for_fork.enter_context(jit.preparing)
-    # Shared arenas come last: their turns are short, and their callers must not wait long.
-    for arena in sorted(_arenas(), key=lambda arena: arena.is_shared):
+    for arena in _arenas():
         arena.callers += 1
+        arena.awaits_fork = True
         try:
             _held_for_fork.enter_context(arena.lock)
         finally:
             arena.callers -= 1
+            arena.awaits_fork = False
 
 
 def _in_child() -> None:

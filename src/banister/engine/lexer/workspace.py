@@ -94,7 +94,7 @@ class Workspace:
             self._pause()
         elif arena.callers > 1:
             arena.is_wanted = True
-            if arena.is_shared and now - since > _LONGEST_TURN:
+            if arena.awaits_fork or (arena.is_shared and now - since > _LONGEST_TURN):
                 self._lost += now - since
                 raise _Again
 
