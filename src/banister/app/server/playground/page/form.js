@@ -7,7 +7,7 @@ import { locate } from "./places.js";
 
 const HOLE = "<|hole|>";
 const NEARLY_A_HOLE = /<?\| ?[holesHOLE]{3,5} ?\|?>|<\|? ?[holesHOLE]{3,5} ?\|>?|<hole>/g;
-const BLANK = { prompt: "", notation: "schema", constraint: "", template: "", temperature: "0", "max-tokens": "", seed: "0" };
+const BLANK = { prompt: "", notation: "", constraint: "", template: "", temperature: 0, "max-tokens": "", seed: 0 };
 const editors = { constraint: new Editor(field("constraint")), template: new Editor(field("template")) };
 
 // A browser may refuse to store, and then the work lasts as long as the page.

@@ -62,7 +62,8 @@ export class Panel {
     } catch (error) {
       this.answer.replaceChildren();
       const isMarked = error.code && markFault(error.message, error.code);
-      this.say(signal.aborted ? "Stopped." : isMarked ? "Not run: see the note under the marked text." : error.message, !signal.aborted);
+      if (signal.aborted) this.say("Stopped.");
+      else this.say(isMarked ? "Not run: see the note under the marked text." : error.message, true);
       return null;
     } finally {
       clearInterval(timer);
@@ -83,7 +84,8 @@ export class Panel {
     const notes = [count(tokens, "token"), count(passes, "pass", "passes"), count(backtracks, "backtrack")];
     notes.push(`${seconds.toFixed(1)} s`, exact && "exact");
     const faults = warnings.map((warning) => warning.split("\n")[0]);
-    if (shortened) faults.unshift(`Cut short, so it may be wrong at ${cut.map(nameOf).join(", ") || "its end"}. Raise Max tokens.`);
+    const doubtful = cut.map(nameOf).join(", ") || "its end";
+    if (shortened) faults.unshift(`Cut short, so it may be wrong at ${doubtful}. Raise Max tokens.`);
     this.say([...faults, notes.filter(Boolean).join(" · ")].join("\n"), faults.length > 0);
     const rows = Object.entries(confidence).map(([pointer, chance]) => drawConfidence(pointer, chance));
     if (rows.length) this.confidence.append(make("h2", "", "The model’s confidence"), make("table", "", ...rows));

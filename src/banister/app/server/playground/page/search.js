@@ -48,7 +48,7 @@ export class Search {
 
   // What there is to see of the search beside the answer, once that is known.
   drawSearch(isDone) {
-    if (this.#canvas) return isDone ? [make("h2", "", "The canvas, a token in each slot"), make("pre", "", ...this.drawText())] : [];
+    if (this.#canvas) return isDone ? [make("h2", "", "The canvas"), make("pre", "", ...this.drawText())] : [];
     const tries = [...this.#tries.values()];
     const isPartOfAnother = ({ at, text }) =>
       this.holes[at].text.startsWith(text) ||
