@@ -7,6 +7,8 @@ NEWEST := 3.15
 NEWEST_PYTHON ?= $(or $(shell command -v python$(NEWEST)),.venv/python$(NEWEST)/bin/python)
 # pip compiles llama.cpp, which takes minutes. Banister has no use for its vision library.
 export CMAKE_ARGS ?= -DLLAVA_BUILD=OFF
+SERVER_sglang := sglang==0.5.23
+SERVER_vllm := vllm==0.36.0
 TYPESCRIPT := typescript@5.9.3
 
 BIN := .venv/bin
@@ -14,7 +16,7 @@ PIP := -m pip install --quiet --no-compile
 INSTALL := $(BIN)/python $(PIP) --constraint constraints.txt --editable
 PYTEST := -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: test test-docs test-clients test-versions test-lowest test-newest lowest newest lint demo bench answers clean
+.PHONY: test test-docs test-clients test-servers test-versions test-lowest test-newest lowest newest lint demo bench answers clean
 
 test: lint .venv/.has-mistral node_modules/typescript
 	$(BIN)/python $(PYTEST) --durations 10
@@ -26,6 +28,10 @@ test-docs: .venv/.has-dev node_modules/typescript
 # Agent libraries, with their defaults, against a server. Their pins stay out of the main environment.
 test-clients: .venv/.has-dev .venv/clients/.installed
 	BANISTER_CLIENTS=.venv/clients $(BIN)/python -m pytest tests/clients
+
+# The plug-ins in real servers on the CPU, each in an environment of its own.
+test-servers: .venv/.has-dev .venv/sglang/.has-server .venv/vllm/.has-server
+	$(BIN)/python -m pytest tests/servers --environments .venv --data $(DATA) --capture no
 
 # Every test on the lowest versions that pyproject.toml allows, and the core's on the newest Python.
 test-versions: test-lowest test-newest
@@ -82,6 +88,12 @@ $(BIN)/python:
 # Its pins clash with current NumPy, so it is in no extra. The other two are what it imports.
 .venv/.has-mistral: | $(BIN)/python
 	$(BIN)/python $(PIP) --no-deps mistral-common==1.13.1 pydantic-extra-types==2.11.1 pycountry
+	touch $@
+
+.venv/%/.has-server: tests/servers/%.txt pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(PIP) --requirement $< --editable . --editable tests/servers/on_cpu
+	$(@D)/bin/python $(PIP) --no-deps $(SERVER_$*)
 	touch $@
 
 .venv/.has-%: pyproject.toml constraints.txt | $(BIN)/python

@@ -43,6 +43,7 @@ from banister.errors import (
     CutShort,
     GrammarError,
     LimitExceeded,
+    Unavailable,
     Unsatisfiable,
 )
 from banister.extras import require_extra
@@ -101,6 +102,7 @@ __all__ = [
     "Tokenizer",
     "Tool",
     "ToolCall",
+    "Unavailable",
     "Unsatisfiable",
     "Vocabulary",
     "Withdrawn",

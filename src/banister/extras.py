@@ -7,6 +7,7 @@ from banister.errors import BanisterError
 _MODULES = {
     "transformers": ("torch", "transformers"),
     "llama-cpp": ("llama_cpp", "huggingface_hub", "jinja2", "joblib", "psutil"),
+    "remote": ("httpx", "jinja2", "transformers"),
     "serve": ("fastapi", "prometheus_client", "uvicorn"),
     "ray": ("ray",),
 }

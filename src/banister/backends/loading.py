@@ -15,10 +15,16 @@ def load(name_or_folder: Any, device: Any = None, dtype: Any = None, **options: 
     """A left-to-right or diffusion model. The keywords are those of its back end.
 
     llama.cpp runs a GGUF file, given by its path, as `OWNER/REPOSITORY:Q4_K_M` on the hub, or as
-    `ollama:NAME`. transformers runs any other checkpoint, and a network that is already loaded.
+    `ollama:NAME`. An address is that of a vLLM or SGLang server with Banister's plug-in.
+    transformers runs any other checkpoint, and a network that is already loaded.
     """
     loader: Callable[..., Model]
-    if isinstance(name_or_folder, str | os.PathLike) and names_gguf(os.fspath(name_or_folder)):
+    if isinstance(name_or_folder, str) and name_or_folder.startswith(("http://", "https://")):
+        require_extra("remote")
+        from banister.backends.remote.loading import load_server
+
+        loader, kind = load_server, "a server"
+    elif isinstance(name_or_folder, str | os.PathLike) and names_gguf(os.fspath(name_or_folder)):
         require_extra("llama-cpp")
         from banister.backends.llama_cpp.loading import load_gguf
 

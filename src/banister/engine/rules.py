@@ -95,7 +95,7 @@ class Rules:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # With each node pickled before its parent, no depth of nesting overflows the stack.
-        nodes = _children_first([self.start, *self.bodies.values()])
+        nodes = children_first([self.start, *self.bodies.values()])
         return _unpickled, (nodes, *(getattr(self, field.name) for field in fields(self)))
 
 
@@ -103,7 +103,7 @@ def _unpickled(_: object, *arguments: Any) -> Rules:
     return Rules(*arguments)
 
 
-def _children_first(roots: list[Body]) -> list[Body]:
+def children_first(roots: list[Body]) -> list[Body]:
     ordered: dict[Body, None] = {}
     pending = [(root, False) for root in roots]
     while pending:

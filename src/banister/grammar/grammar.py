@@ -218,13 +218,14 @@ class Grammar:
 
     def vocabulary_for(self, vocabulary: Vocabulary) -> Vocabulary:
         """The variant of `vocabulary` in which the tokens that this grammar names are reserved."""
-        return self._for_tokens(vocabulary)[1]
+        return self.for_tokens(vocabulary)[1]
 
     @cached_property
     def _names_tokens(self) -> bool:
         return self._outline is not None and bool(references(self.rules))
 
-    def _for_tokens(self, vocabulary: Vocabulary) -> tuple[Rules, Vocabulary]:
+    def for_tokens(self, vocabulary: Vocabulary) -> tuple[Rules, Vocabulary]:
+        """The rules that read this vocabulary's tokens, and the variant of it that they read."""
         if not isinstance(vocabulary, Vocabulary):
             raise TypeError(
                 f"expected a Vocabulary, not {type(vocabulary).__name__}; "
@@ -295,7 +296,7 @@ class Grammar:
         return diagnose(parser_for(self.rules), pieces, is_code=self.language is not None)
 
     def matcher(self, vocabulary: Vocabulary) -> Matcher:
-        rules, vocabulary = self._for_tokens(vocabulary)
+        rules, vocabulary = self.for_tokens(vocabulary)
         return Matcher(parser_for(rules), vocabulary)
 
     def infiller(
@@ -304,7 +305,7 @@ class Grammar:
         """Fills the holes between `fragments` in order, each with at most `max_tokens`."""
         if max_tokens is not None and operator.index(max_tokens) < 0:
             raise ValueError(f"max_tokens must be 0 or more, not {max_tokens}")
-        rules, vocabulary = self._for_tokens(vocabulary)
+        rules, vocabulary = self.for_tokens(vocabulary)
         return Infiller(parser_for(rules), vocabulary, _encoded(fragments), max_tokens)
 
     def canvas(
@@ -316,7 +317,7 @@ class Grammar:
         optional: bool = False,
     ) -> Canvas:
         head, tail = _encoded([prefix, suffix])
-        rules, vocabulary = self._for_tokens(vocabulary)
+        rules, vocabulary = self.for_tokens(vocabulary)
         return Canvas(parser_for(rules), vocabulary, list(slots), head, tail, optional)
 
 

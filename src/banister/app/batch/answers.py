@@ -18,7 +18,7 @@ from banister.decoding.constraint import AllOf
 from banister.decoding.model import Stream
 from banister.decoding.options import BadArgument
 from banister.decoding.result import Done, Result
-from banister.errors import BanisterError, Cancelled
+from banister.errors import BanisterError, Cancelled, Unavailable
 from banister.grammar.schema.options import Layout
 
 # JSON values, under the names of a request's output line: "text" and others, or "error".
@@ -50,7 +50,7 @@ class Answerer:
         refused: dict[str, int] = {}
         try:
             answer = self._answer(row, refused, abandoned)
-        except ToolError:
+        except (ToolError, Unavailable):
             raise
         except BanisterError as error:
             answer = {"error": str(error)}

@@ -7,14 +7,19 @@ from fastapi.responses import JSONResponse
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
-from banister.errors import BanisterError, GrammarError, LimitExceeded, Unsatisfiable
+from banister.errors import BanisterError, GrammarError, LimitExceeded, Unavailable, Unsatisfiable
 
 _CODES = {
     GrammarError: "invalid_constraint",
     Unsatisfiable: "unsatisfiable",
     LimitExceeded: "limit_exceeded",
 }
-_TYPES = {401: "authentication_error", 429: "rate_limit_error", 500: "server_error"}
+_TYPES = {
+    401: "authentication_error",
+    429: "rate_limit_error",
+    500: "server_error",
+    502: "server_error",
+}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 
 
@@ -33,6 +38,9 @@ class ApiError(Exception):
         match error:
             case ApiError():
                 return error
+            case Unavailable():
+                logging.getLogger("uvicorn.error").error("%s", error)
+                return cls(502, "the model's server failed; this server's log says why")
             case BanisterError():
                 code = next(
                     (code for kind, code in _CODES.items() if isinstance(error, kind)), None

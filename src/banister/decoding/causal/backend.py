@@ -69,6 +69,8 @@ class Query(NamedTuple):
     """By context, tokens whose probabilities will be asked for."""
     seed: int | None = None
     """For a back end that writes ahead by drawing. None if the call is greedy."""
+    reshaping: Sampling | None = None
+    """If the call will take all the logits of these rows and shape them itself: by this."""
 
 
 class Backend(Protocol):

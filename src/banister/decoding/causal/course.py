@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from banister.engine.masks.token_sets import TokenSet
-from banister.grammar.grammar import Grammar
+from banister.engine.rules import Rules
 
 # How many of a node's likeliest tokens are listed at a time.
 LISTED = 12
@@ -13,11 +13,13 @@ LISTED = 12
 class Course(NamedTuple):
     """Only a forecast: a row must be right whatever mask it is asked about."""
 
-    grammars: tuple[Grammar, ...]
+    rules: tuple[Rules, ...]
+    reserved: frozenset[int]
+    """The tokens that the rules name."""
     allowed: TokenSet
     """The mask of the row that is wanted now."""
     text: Callable[[], bytes]
-    """What the grammars have read."""
+    """What the rules have read."""
     pending: bytes
     """Given bytes that the model writes again before its own."""
     left: int

@@ -1,12 +1,13 @@
 """What a task asks the sampler to write, and what the model reads on the way."""
 
 import codecs
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from itertools import pairwise
 
 from banister.decoding.budget import Refusal, first_closing
 from banister.decoding.causal.backend import EMPTY, Contexts
+from banister.decoding.causal.course import Course
 from banister.decoding.causal.cursors import Cursor, HealingCursor, TextCursor
 from banister.decoding.causal.node import Node
 from banister.decoding.causal.rows import Row
@@ -40,6 +41,7 @@ class Plan:
         self.prompter = prompter.over(self.vocabulary)
         self.contexts = contexts
         self.grammars = constraint.grammars or (any_text(),)
+        self._rules = tuple(each.for_tokens(self.vocabulary)[0] for each in self.grammars)
         self.certain = (
             not constraint.rules and len(self.grammars) == 1 and not self.grammars[0].rules.check
         )
@@ -49,6 +51,11 @@ class Plan:
 
     def allowed(self, node: Node) -> TokenSet:
         return node.cursor.allowed()
+
+    def course(self, path: Sequence[Node], allowed: TokenSet) -> Course:
+        cursor, text = path[-1].cursor, partial(self._joined, path, self.vocabulary.join)
+        pending = cursor.forced() if isinstance(cursor, HealingCursor) else b""
+        return Course(self._rules, self.vocabulary.reserved, allowed, text, pending, cursor.left)
 
     def add_exits(self, node: Node, row: Row) -> None:
         """Adds the edges of a node that are not tokens."""
@@ -81,9 +88,12 @@ class Plan:
 
     def data(self, path: Sequence[Node]) -> bytes:
         """The whole text up to the path's end, given parts included."""
+        return self._joined(path, self.vocabulary.spell)
+
+    def _joined(self, path: Sequence[Node], spell: Callable[[list[int]], bytes]) -> bytes:
         holes = self.written(path)
         parts = zip(self.given, holes, strict=False)
-        data = b"".join(given.encode() + self.vocabulary.spell(fill) for given, fill in parts)
+        data = b"".join(given.encode() + spell(fill) for given, fill in parts)
         return data + "".join(self.given[len(holes) :]).encode() if path[-1].cursor.done else data
 
     def text(self, path: Sequence[Node]) -> str:

@@ -93,8 +93,6 @@ class Reader:
 
         They are sure to be needed, unless they come as a mapping to their chances.
         """
-        if self._shapes and not self._adjustments.is_idle:
-            course = None  # The back end cannot foresee draws from rows that it does not make.
         if context not in self._rows:
             if self.limit is not None and self.passes >= self.limit:
                 raise OutOfPasses
@@ -113,6 +111,7 @@ class Reader:
                 course,
                 self._expected,
                 self._seed,
+                Sampling.of(self._task.options) if self._shapes else None,
             )
             # A call gets no row while it reads a long prompt in parts, or waits for room.
             while not (rows := (yield query)):
@@ -129,6 +128,10 @@ class Reader:
         while not self._rows[context].raw.arrives(course, _PATIENCE):
             self.require_time()
         return self._rows[context].shaped
+
+    def uniforms(self, context: int) -> list[float]:
+        """Those of the row that was just read: see `Row.take_uniforms`."""
+        return self._rows[context].raw.take_uniforms()
 
     def report(
         self, context: int, token: int, ahead: Sequence[int]

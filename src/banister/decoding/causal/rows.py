@@ -17,7 +17,7 @@ from banister.engine.masks.token_sets import TokenSet
 from banister.engine.runtime import jit
 
 # Of many allowed tokens, none is listed that lies this many nats below the likeliest.
-_LISTED_RANGE = 10.0
+LISTED_RANGE = 10.0
 # A smaller scale could round to zero in float32, which would turn minus infinity into NaN.
 _LEAST_SCALE = 1e-30
 
@@ -124,7 +124,7 @@ class DenseRow(Row):
         logprobs = self.logprobs(tokens)
         if len(tokens) <= count:
             return Listing(tokens, logprobs, NEVER)
-        floor = logprobs[0] - _LISTED_RANGE
+        floor = logprobs[0] - LISTED_RANGE
         count = max(1, sum(logprob > floor for logprob in logprobs[:count]))
         others = allowed.copy()
         others.remove(tokens[:count])

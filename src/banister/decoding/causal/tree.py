@@ -6,13 +6,13 @@ Where to go next is the walk's business.
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from banister.decoding.budget import Refusal
-from banister.decoding.causal.course import LISTED, Course
+from banister.decoding.causal.course import LISTED
 from banister.decoding.causal.cursors import END, HealingCursor, HoleCursor
 from banister.decoding.causal.node import Node
 from banister.decoding.causal.outcome import cut_at
@@ -62,12 +62,10 @@ class Tree:
 
     def expand(self, path: Sequence[Node], ahead: Callable[[], Iterable[int]]) -> Work[None]:
         """Lists the edges of the path's last node."""
-        node, plan = path[-1], self.plan
-        allowed, cursor = self._open(node), node.cursor
-        pending = cursor.forced() if isinstance(cursor, HealingCursor) else b""
-        course = Course(plan.grammars, allowed, partial(plan.data, path), pending, cursor.left)
-        row = yield from self.reader.row(node.context, ahead, course)
-        node.uniforms = row.take_uniforms()
+        node = path[-1]
+        allowed = self._open(node)
+        row = yield from self.reader.row(node.context, ahead, self.plan.course(path, allowed))
+        node.uniforms = self.reader.uniforms(node.context)
         node.width, node.shape = len(allowed), allowed.digest()
         node.add(row.top(allowed, LISTED))
         node.expanded, node.likeliest = True, row.likeliest

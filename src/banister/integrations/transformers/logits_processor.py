@@ -4,41 +4,26 @@ import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 import transformers
 from numpy.typing import NDArray
 
-from banister.decoding.budget import Refusal, closing_after, closing_of, first_closing
+from banister.decoding.budget import closing_of, first_closing
 from banister.decoding.constraint import all_of
 from banister.decoding.options import BadArgument, Options
 from banister.engine.masks.token_sets import TokenSet
-from banister.engine.matcher import Matcher
 from banister.engine.vocabulary import Vocabulary
 from banister.errors import LimitExceeded, Unsatisfiable
 from banister.grammar.schema.options import Blanks
+from banister.integrations.prefix import Prefix
 from banister.integrations.transformers.cuts import report_cut
 from banister.integrations.transformers.running_call import running_config, stop_tokens_of
 
 # A rule beyond the grammar is judged token by token, so only the likeliest ones stay allowed.
 _LATE_RULE_CANDIDATES = 64
-
-
-class _Prefix(NamedTuple):
-    """The start of an answer, and tokens known to end it validly within the budget."""
-
-    matcher: Matcher
-    closing: list[int]
-
-    def after(self, token: int, left: int) -> "_Prefix | None":
-        """None unless the text can still end in the `left` tokens after `token`."""
-        matcher = self.matcher.fork()
-        if not matcher.advance(token):
-            return None
-        closing = closing_after(matcher, token, self.closing, left, late=True)
-        return None if isinstance(closing, Refusal) else _Prefix(matcher, list(closing))
 
 
 @dataclass
@@ -50,12 +35,11 @@ class _Call:
     stop_tokens: list[int]
     prompt_length: int
     budget: int
-    start: _Prefix
-    prefixes: dict[bytes, _Prefix | None] = field(default_factory=dict)
+    start: Prefix
+    prefixes: dict[bytes, Prefix | None] = field(default_factory=dict)
     """Those of the last step, by the tokens after the prompt."""
     sequences: set[bytes] = field(default_factory=set)
     longest_closing: dict[int, float] = field(default_factory=dict)
-    """By parser state, the most tokens that closing takes after any one allowed token."""
     is_cut: bool = False
 
 
@@ -147,13 +131,13 @@ class LogitsProcessor(transformers.LogitsProcessor):
         self._local.call = call
         return call
 
-    def _start(self, vocabulary: Vocabulary, budget: int) -> _Prefix:
+    def _start(self, vocabulary: Vocabulary, budget: int) -> Prefix:
         if not vocabulary.end_tokens:
             raise BadArgument("the tokenizer has no end token; name one with end_tokens=")
         matcher = self.grammar.matcher(vocabulary)
-        return _Prefix(matcher, first_closing(matcher, budget, "max_new_tokens", late=True))
+        return Prefix(matcher, first_closing(matcher, budget, "max_new_tokens", late=True))
 
-    def _allowed(self, call: _Call, prefix: _Prefix, left: int, scores: Any) -> NDArray[np.bool_]:
+    def _allowed(self, call: _Call, prefix: Prefix, left: int, scores: Any) -> NDArray[np.bool_]:
         matcher, mask = prefix.matcher, TokenSet(len(call.vocabulary))
         matcher.fill_mask(mask.words)
         allowed, valid = mask.flags(), mask.flags()
@@ -163,18 +147,8 @@ class LogitsProcessor(transformers.LogitsProcessor):
             allowed[:] = False
             for token in tokens[best.indices.cpu().numpy()].tolist():
                 allowed[token] = prefix.after(token, left - 1) is not None
-        elif call.longest_closing.get(matcher.state, left) >= left:
-            # One token stands for all that reach its state, so none may lean on the known closing.
-            successors, bare = matcher.successors(), _Prefix(matcher, [])
-            steps = {
-                state: bare.after(int(token), left - 1)
-                for state, token in zip(*np.unique(successors, return_index=True), strict=True)
-                if state
-            }
-            call.longest_closing[matcher.state] = max(
-                (len(step.closing) if step else np.inf for step in steps.values()), default=0
-            )
-            allowed &= np.isin(successors, [state for state, step in steps.items() if step])
+        elif (fitting := prefix.fitting(left, call.longest_closing)) is not None:
+            allowed &= fitting
         allowed[prefix.closing[:1]] = True
         allowed[list(call.vocabulary.end_tokens)] = matcher.is_valid()
         if (
@@ -188,7 +162,7 @@ class LogitsProcessor(transformers.LogitsProcessor):
         return allowed
 
     def _cuts(
-        self, prefix: _Prefix, valid: NDArray[np.bool_], allowed: NDArray[np.bool_], scores: Any
+        self, prefix: Prefix, valid: NDArray[np.bool_], allowed: NDArray[np.bool_], scores: Any
     ) -> bool:
         """Whether only the budget keeps the model from the valid token that it likes best.
 
@@ -216,9 +190,9 @@ class LogitsProcessor(transformers.LogitsProcessor):
                 )
 
 
-def _prefix_of(call: _Call, tokens: NDArray[np.int64]) -> _Prefix | None:
+def _prefix_of(call: _Call, tokens: NDArray[np.int64]) -> Prefix | None:
     """Usually one token on from the last step. A draft model's rollback starts anew."""
-    prefix: _Prefix | None = call.start
+    prefix: Prefix | None = call.start
     known = 0
     for length in (len(tokens), len(tokens) - 1):
         if (key := tokens[:length].tobytes()) in call.prefixes:
