@@ -187,6 +187,18 @@ def test_biases_and_logprobs_come_with_whole_rows(server):
     assert len(server.keys) == 2
 
 
+def test_tokens_that_only_the_client_allows_are_learned_once(server):
+    rows, grammar = random_rows(len(WIDE), 6), Grammar.from_regex("[a-m]{2,12}")
+
+    def endless(tokens):
+        return rows(tokens) - 8 * (np.arange(len(WIDE)) >= 26)
+
+    options = {"stop": list("0123456789"), "method": "mask"}
+    far, near = server.model(endless, WIDE), Model.from_causal(endless, WIDE)
+    assert far.generate([3], grammar, **options).text == near.generate([3], grammar, **options).text
+    assert (len(server.keys), server.dense_runs) == (2, 0)
+
+
 def test_rules_too_large_to_send_cost_a_request_a_token(server, monkeypatch):
     monkeypatch.setattr(causal, "MAX_PACKED_LENGTH", 10)
     model = server.model(reciting("abcd"), BYTES)

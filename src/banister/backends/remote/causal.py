@@ -37,6 +37,8 @@ from banister.errors import Unavailable
 _FREE_RUN = 16
 # A request is stopped once its call has taken this many rows from others.
 _NEGLECT = 8
+# The most tokens that a call has listed in every report.
+_MOST_EXPECTED = 512
 _PATIENCE = 0.05
 
 
@@ -66,7 +68,7 @@ class RemoteBackend(Backend):
         rows: list[list[Row]] = []
         for query in queries:
             call = query.contexts.cache = query.contexts.cache or _Call(self, query.contexts)
-            call.ask(query, [each for each in query.wanted if not call.find(each, query.course)])
+            call.ask(query, [each for each in query.wanted if not call.find(each)])
             rows.append([RemoteRow(call, query, context) for context in query.wanted])
         return rows
 
@@ -93,13 +95,15 @@ class _Call:
         self.backend = backend
         self.spent: set[int] = set()
         """The contexts whose uniforms were given out. A server repeats them for a context."""
+        self.expected = set(backend.vocabulary.end_tokens)
+        """Tokens for every report to list: the call's masks differ from the server's in them."""
         self._contexts = contexts
         self._places: dict[int, _Place] = {}
         self._last_used: dict[Request, int] = {}
         self._taken = 0
 
-    def find(self, context: int, course: Course | None) -> _Place | None:
-        """Where the row is or may yet come, with masks that suit `course`."""
+    def find(self, context: int) -> _Place | None:
+        """Where the row is or may yet come."""
         contexts, tokens = self._contexts, []
         while context not in self._places and context != EMPTY:
             tokens.append(contexts.last_tokens[context])
@@ -107,28 +111,24 @@ class _Call:
         if (place := self._places.get(context)) is None:
             return None
         continuation, step = place
-        if not continuation.suits(course):
-            return None
         # A request that fails before any report has had its retries, and its error stands.
         is_silent = not (tokens or any(continuation.request.reports))
         if is_silent or continuation.may_reach(step, tokens[::-1]):
             return _Place(continuation, step + len(tokens))
         return None
 
-    def report(
-        self, query: Query, context: int, seconds: float
-    ) -> tuple[Continuation, Report] | None:
+    def report(self, query: Query, context: int, seconds: float) -> Report | None:
         """The report for a context, or None if it takes longer than `seconds`."""
         while True:
-            if (place := self.find(context, query.course)) is None:
+            if (place := self.find(context)) is None:
                 self.ask(query, [context])
                 continue
             continuation, step = place
             ended, known = continuation.request.ended, len(continuation.reports)
-            if step < known and self.find(context, query.course) == place:
+            if step < known and self.find(context) == place:
                 self._places[context] = place
                 self._use(continuation.request)
-                return continuation, continuation.reports[step]
+                return continuation.reports[step]
             if ended and not any(continuation.request.reports):
                 raise self._failure(continuation.request)
             if step >= known and not continuation.wait(known, seconds):
@@ -140,9 +140,8 @@ class _Call:
         runs = [self._run(query, context) for context in wanted]
         request = self._send(query, wanted, runs)
         self._last_used[request] = self._taken
-        rules = query.course.rules if query.course else None
         for index, context in enumerate(wanted):
-            self._places[context] = _Place(Continuation(request, index, rules), 0)
+            self._places[context] = _Place(Continuation(request, index), 0)
 
     def logits(self, query: Query, context: int) -> bytes:
         continuation = Continuation(self._send(query, [context], [Run(dense=True)]), 0)
@@ -182,11 +181,9 @@ class _Call:
 
     def _run(self, query: Query, context: int) -> Run:
         expected, course = query.expected.get(context, ()), query.course
-        run = Run(
-            expected=[*self.backend.vocabulary.end_tokens, *expected], dense=bool(query.reshaping)
-        )
-        if course is None:
-            run.length = 1 if context in query.expected else _FREE_RUN
+        run = Run(expected=[*self.expected, *expected], dense=bool(query.reshaping))
+        if course is None or context != query.wanted[0]:
+            run.length = 1 if expected or len(query.wanted) > 1 else _FREE_RUN
             return run
         run.mask, run.seed = pack_mask(course.allowed), query.seed
         packed = list(map(self.backend.packed, course.rules))
@@ -202,24 +199,29 @@ class RemoteRow(Row):
     def __init__(self, call: _Call, query: Query, context: int) -> None:
         self.size = len(call.backend.vocabulary)
         self._call = call
-        self._query = query._replace(course=None)
+        self._query = query._replace(wanted=[context], course=None)
         self._context = context
-        self._continuation: Continuation | None = None
+        self._is_here = False
         self._uniforms: list[float] = []
         self._sparse: SparseRow | None = None
         self._logits: bytes | None = None
         self._dense: DenseRow | None = None
 
     def arrives(self, course: Course | None, seconds: float) -> bool:
-        if self._continuation is not None and self._continuation.suits(course):
-            return True
-        arrived = self._call.report(self._query._replace(course=course), self._context, seconds)
-        if arrived is not None:
-            self._continuation, report = arrived
-            self._uniforms, self._logits = report.uniforms, report.logits
+        call, query = self._call, self._query._replace(course=course)
+        if not self._is_here and (report := call.report(query, self._context, seconds)):
+            self._is_here, self._uniforms, self._logits = True, report.uniforms, report.logits
             # The figures are those of the shaped row, and this one is not.
-            self._sparse = None if self._query.reshaping else SparseRow(report, self.size)
-        return arrived is not None
+            self._sparse = None if query.reshaping else SparseRow(report, self.size)
+        sparse = self._sparse
+        if self._is_here and course and sparse and not sparse.top(course.allowed, 1):
+            # The server wrote under another mask, so it starts again under this one.
+            missed = sparse.difference(course.allowed)
+            if len(missed) + len(call.expected) <= _MOST_EXPECTED:
+                call.expected.update(missed.tolist())
+            call.ask(query, query.wanted)
+            self._is_here = False
+        return self._is_here
 
     def take_uniforms(self) -> list[float]:
         if self._context in self._call.spent:

@@ -7,8 +7,6 @@ from itertools import chain
 
 from banister.backends.remote.connection import Connection
 from banister.backends.remote.protocol import Order, Report
-from banister.decoding.causal.course import Course
-from banister.engine.rules import Rules
 from banister.errors import BanisterError, Unavailable
 
 
@@ -53,14 +51,9 @@ class Request:
 class Continuation:
     """One run of a request. Its step i is the row after i of the server's own tokens."""
 
-    def __init__(self, request: Request, run: int, rules: tuple[Rules, ...] | None = None) -> None:
+    def __init__(self, request: Request, run: int) -> None:
         self.request = request
         self.reports = request.reports[run]
-        self._rules = rules
-
-    def suits(self, course: Course | None) -> bool:
-        """Whether its masks follow the same rules."""
-        return course is None or course.rules == self._rules
 
     def may_reach(self, step: int, tokens: Sequence[int]) -> bool:
         """Whether it has a report, or may yet get one, after writing `tokens` from `step` on."""

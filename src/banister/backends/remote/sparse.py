@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from banister.backends.remote.protocol import Report, unpack_mask
 from banister.decoding.causal.course import LISTED
@@ -57,6 +58,10 @@ class SparseRow:
         rest, listing = self._mask.copy(), self.top(self._mask, LISTED)
         rest.remove(listing.tokens if listing else ())
         return Listing([token], [logprob], others) if rest.words == allowed.words else None
+
+    def difference(self, allowed: TokenSet) -> NDArray[np.intp]:
+        """The tokens that are in only one of `allowed` and the server's mask."""
+        return np.flatnonzero(allowed.flags() != self._mask.flags())
 
     def _unlisted(self, allowed: TokenSet) -> tuple[float, float, float]:
         """For the unlisted of `allowed`: the most mass, how much less it may be, and a ceiling."""

@@ -134,6 +134,10 @@ def _best(
 
     running = sorted(spellings, key=score, reverse=True)[:_RUNNING]
     paths = {c: list(accumulate(spellings[c], contexts.child, initial=root)) for c in running}
+    for choice in running:
+        for context, token in zip(paths[choice], spellings[choice], strict=False):
+            reader.expect(context, [token])
+        reader.expect(paths[choice][-1], enders)
     for _ in range(_PASSES):
         unread = [each for each in running[:_READ_AT_ONCE] if not is_read(each)]
         wanted = [at for each in unread for at in paths[each] if reader.can_read(at)]
