@@ -271,7 +271,8 @@ def serve(model: ModelOptions, settings: Settings) -> None:
     if settings.api_key == "":
         raise BadArgument("--api-key is empty; give a key, or leave the option out")
     with listen(settings) as listener:
-        settings = replace(settings, served_name=settings.served_name or model.model)
+        if "://" not in model.model:  # A server's model keeps the name that it has there.
+            settings = replace(settings, served_name=settings.served_name or model.model)
         loaded = _load(model, quiet=False)
         if settings.host not in LOOPBACK and not settings.api_key:
             warn("anyone who can reach this address can use it; set --api-key")

@@ -291,7 +291,7 @@ def _template_keyword(pair: str) -> tuple[str, Any]:
 class ModelOptions:
     model: Annotated[
         str,
-        _option(_MODEL, "NAME", "A Hugging Face model, a folder, a GGUF file or ollama:NAME."),
+        _option(_MODEL, "NAME", "A Hugging Face model, folder, GGUF file, ollama:NAME or URL."),
     ]
     revision: Annotated[str | None, _option(_MODEL, "NAME", "A branch, tag or commit.")] = None
     device: Annotated[str | None, _option(_MODEL, "NAME", "cpu, cuda, cuda:1, mps ...")] = None

@@ -83,7 +83,7 @@ class _Reader:
 
         node: Body
         if kind is Call:
-            node = Call(_count(*values, below=self._rules))
+            node = Call(_count(values[0], below=self._rules))
         elif kind is Literal:
             node = Literal(bytes.fromhex(*values))
         elif kind is ByteSet:

@@ -1,5 +1,5 @@
 """The transformers back end: left-to-right networks, and denoisers.
 
 `loading` tells them apart, and `causal` puts a network on `tree_backend` or `state_backend`.
-This and `banister.integrations.transformers` are the only packages that import torch.
+This and `banister.integrations` are the only packages that import torch.
 """

@@ -1,6 +1,6 @@
 """The masks of one request, which keep it valid and within its budget without seeing any logits."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +29,7 @@ _VETTED = 32
 
 class _Step(NamedTuple):
     matcher: Matcher
-    closing: "list[int] | memoryview | None"
+    closing: Sequence[int] | None
     """None if no closing is known to fit."""
     ended: bool = False
 
@@ -148,7 +148,7 @@ class Follower:
         tokens = np.flatnonzero(successors)
         tokens = tokens[np.argsort(successors[tokens], kind="stable")]
         groups = np.split(tokens, np.flatnonzero(np.diff(successors[tokens])) + 1)
-        kept, turns = np.zeros(len(successors), np.bool_), []
+        kept, turns = np.zeros(len(successors), np.bool_), list[tuple[int, int]]()
         for group in groups:
             if len(group) > _VETTED and b'"' not in self._vocabulary.spell(group[:1]):
                 kept[group] = prefix.after(int(group[0]), left - 1) is not None

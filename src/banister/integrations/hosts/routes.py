@@ -48,7 +48,8 @@ class Served:
     def description(self) -> str:
         tokenizer = self.tokenizer
         backend = getattr(tokenizer, "backend_tokenizer", None)
-        settings = {name: str(token) for name, token in tokenizer.special_tokens_map.items()}
+        special = tokenizer.special_tokens_map
+        settings: dict[str, Any] = {name: str(token) for name, token in special.items()}
         settings["chat_template"] = self.chat_template or getattr(tokenizer, "chat_template", None)
         return Description(
             version=VERSION,

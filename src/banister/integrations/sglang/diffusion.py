@@ -31,7 +31,8 @@ class _Writing(BaseGrammarObject):
 
     def __init__(self, req: Any, writer: BlockWriter, size: int) -> None:
         super().__init__()
-        self.req, self.writer, self.size = weakref.proxy(req), writer, size
+        self.req: Any = weakref.proxy(req)
+        self.writer, self.size = writer, size
 
 
 _writings: weakref.WeakValueDictionary[str, _Writing] = weakref.WeakValueDictionary()
