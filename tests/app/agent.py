@@ -62,9 +62,10 @@ def _turns(prompt: str) -> list[str]:
     tools = re.findall(r'^Tool: \{"name": "(\w+)"', prompt, re.MULTILINE)
     results = re.findall(r"<\|im_start\|>tool\n(.*?)<", prompt)
     has_schema = "Answer in JSON" in prompt
-    if "get_weather" in tools and not results:
+    # instructor puts "Partial" before the name of a tool that it streams.
+    if not results and (asks := [name for name in tools if name.endswith("get_weather")]):
         cities = re.findall("Oslo|Lima", prompt)
-        calls = "".join(_call("get_weather", {"city": city}) for city in cities)
+        calls = "".join(_call(asks[0], {"city": city}) for city in cities)
         return [calls] if has_schema else [REMARK + calls, calls]
     weather = " and ".join(results)
     value = {"weather": weather} if results else PERSON
