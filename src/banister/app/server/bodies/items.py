@@ -72,22 +72,24 @@ InputItem = Annotated[Item | Reference, Field(discriminator="type"), BeforeValid
 
 def messages_of(items: Iterable[Item]) -> list[Message]:
     """A turn's reasoning, text and calls are an item each, and one message together."""
-    messages: list[Message] = []
+    turns: list[list[Message]] = []
+    has_text = has_calls = False
     for piece in (item.message() for item in items):
-        if not (messages and _continues(messages[-1], piece)):
-            messages.append(piece)
-            continue
-        turn = messages[-1]
-        turn.content += piece.content
-        if piece.reasoning_content:
-            turn.reasoning_content = (turn.reasoning_content or "") + piece.reasoning_content
-        if piece.tool_calls:
-            turn.tool_calls = turn.tool_calls or []
-            turn.tool_calls += piece.tool_calls
-    return messages
+        # Text ends the assistant's turn, unless the turn calls a tool.
+        is_open = not has_text or has_calls or piece.tool_calls
+        if not (turns and is_open and turns[-1][0].role == piece.role == "assistant"):
+            turns.append([])
+            has_text = has_calls = False
+        turns[-1].append(piece)
+        has_text |= bool(piece.content)
+        has_calls |= bool(piece.tool_calls)
+    return [_merged(pieces) for pieces in turns]
 
 
-def _continues(turn: Message, piece: Message) -> bool:
-    """Text ends a turn, unless the turn calls a tool."""
-    is_open = not turn.content or turn.tool_calls or piece.tool_calls
-    return turn.role == piece.role == "assistant" and bool(is_open)
+def _merged(pieces: list[Message]) -> Message:
+    whole = {
+        "content": "".join(each.content for each in pieces),
+        "reasoning_content": "".join(each.reasoning_content or "" for each in pieces) or None,
+        "tool_calls": [call for each in pieces for call in each.tool_calls or ()] or None,
+    }
+    return pieces[0].model_copy(update=whole)
