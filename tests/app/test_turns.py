@@ -19,6 +19,7 @@ NESTED = [{"type": "function", "function": WEATHER}]
 QUESTION = [{"role": "user", "content": "Oslo or Lima?"}]
 CALLS = [("get_weather", {"city": "Oslo"}), ("get_weather", {"city": "Lima"})]
 SHOUT = {"syntax": "regex", "definition": "[A-Z]+"}
+NO_SCHEMA = {"schema": {"age": 7}, "description": "A person."}
 EVENTS = TypeAdapter(ResponseStreamEvent)
 PROMPTS = []
 
@@ -278,6 +279,7 @@ def test_a_late_fault_ends_the_stream(web, client):
         ),
         ({"tools": FLAT, "tool_choice": {"type": "file_search"}}, "tool_choice"),
         ({"text": {"format": {"type": "json_object"}}, "guided_regex": "a"}, "one constraint"),
+        ({"text": {"format": {"type": "json_schema", **NO_SCHEMA}}}, "age"),
         ({"text": {"verbosity": "low"}}, "verbosity"),
         ({"conversation": "c"}, "conversation"),
         ({"background": True}, "background"),

@@ -89,7 +89,8 @@ class ResponseFormat(ClosedPart):
         if self.type == "json_object" and schema in (None, {}, True):
             schema = _ANY_OBJECT
         # The model is shown a schema's description. LangChain moves it out of the schema.
-        if isinstance(schema, dict) and about.description:
+        # Without a keyword of its own, a dict that is no schema would pass for one.
+        if isinstance(schema, dict) and about.description and schema.keys() & {"type", "$ref"}:
             schema = {"description": about.description} | schema
         tag = {"type": self.type, **self._tag()} if self.type == "structural_tag" else None
         return {"schema": schema, "structural_tag": tag}

@@ -56,7 +56,7 @@ class Message(Part):
     content: Content = ""
     name: str | None = None
     reasoning_content: str | None = Field(
-        None, validation_alias=AliasChoices("reasoning_content", "reasoning")
+        default=None, validation_alias=AliasChoices("reasoning_content", "reasoning")
     )
     tool_calls: list[ToolCall] | None = None
     tool_call_id: str | None = None

@@ -61,8 +61,8 @@ class _Response:
     def events(self, turn: Iterator[Event]) -> Iterator[Json]:
         # Nothing is sent before the model's first event, so that a bad request gets its own status.
         first = next(turn, None)
-        yield self._event("created", "in_progress")
-        yield self._event("in_progress", "in_progress")
+        yield self._event("created", status="in_progress")
+        yield self._event("in_progress")
         for event in chain([first] if first else [], turn):
             yield from self._outputs.follow(event)
             if isinstance(event, Done):
@@ -110,9 +110,9 @@ class _Response:
                 store.keep(sent["id"], [item])
             store.keep(self._head["id"], self._given + items)
 
-    def _event(self, kind: str, status: str | None = None, **fields: object) -> Json:
+    def _event(self, kind: str, **fields: object) -> Json:
         response = self._head | {
-            "status": status or kind,
+            "status": kind,
             "output": self._outputs.items(),
             **fields,
         }

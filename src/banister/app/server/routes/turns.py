@@ -22,9 +22,10 @@ async def next_turn(call: Call[Any], messages: Sequence[Message]) -> Iterator[Ev
 async def _compiled(call: Call[Any], offered: OfferedTool) -> Tool:
     place = f"the tool {offered.name!r}: "
     try:
-        source = offered.source()
+        if (source := offered.source()) is None:
+            return offered.tool(None)
         # Arguments are written in any order, unless the request asks for the declared one.
-        grammar = source and await call.compile(source, place, ordered=bool(call.body.ordered))
+        grammar = await call.compile(source, place, ordered=bool(call.body.ordered))
     except BanisterError as error:
         error.args = (f"{place}{error}",)
         raise
