@@ -17,7 +17,8 @@ Message = dict[str, Any]
 
 def normalised(given: Iterable[Mapping[str, Any]], thinking: Thinking | None) -> list[Message]:
     """Content is text, arguments are objects, results name their tool, and nothing is None."""
-    messages, names = [], {}
+    messages: list[Message] = []
+    names: dict[str, str] = {}
     for each in given:
         message = {key: value for key, value in each.items() if value is not None}
         if message.get("role") == "developer":

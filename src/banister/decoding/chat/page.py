@@ -127,14 +127,19 @@ class Page:
 
     def arguments(self, constraint: AllOf, source: str | None) -> Work[tuple[Result, str]]:
         """Adds a JSON object. Also gives what the model's last token held beyond its end."""
-        events: list[Event] = []
+        overruns: list[str] = []
+
+        def note(event: Event) -> list[Event]:
+            overruns.extend([event.text] if isinstance(event, Overrun) else [])
+            return []
+
         task = replace(
             self._piece(constraint, self.left), source=source, embedded=True, streams=False
         )
-        result = yield from self._write(task, lambda event: events.append(event) or ())
+        result = yield from self._write(task, note)
         self.tokens += result.tokens
         self.spent += len(result.tokens)
-        return result, "".join(event.text for event in events if isinstance(event, Overrun))
+        return result, "".join(overruns)
 
     def text(
         self,

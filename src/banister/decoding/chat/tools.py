@@ -147,7 +147,7 @@ def describe_input(description: str, syntax: str, definition: str) -> str:
     return f"{description}\nThe input must match this {syntax} grammar:\n{definition}".lstrip()
 
 
-def _from_python(given: Callable[..., Any]) -> tuple[str, Grammar, bool]:
+def _from_python(given: Callable[..., Any]) -> tuple[str, Grammar | None, bool]:
     if not (inspect.isroutine(given) or isinstance(given, partial)):
         grammar = Grammar.from_json_schema(given)
         description = isinstance(grammar.schema, dict) and grammar.schema.get("description")
