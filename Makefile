@@ -16,7 +16,7 @@ PIP := -m pip install --quiet --no-compile
 INSTALL := $(BIN)/python $(PIP) --constraint constraints.txt --editable
 PYTEST := -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: test test-docs test-clients test-servers test-versions test-lowest test-newest lowest newest lint demo bench answers clean
+.PHONY: test test-docs test-clients test-servers test-versions test-lowest test-newest lowest newest lint demo bench answers fuzz clean
 
 test: lint .venv/.has-mistral node_modules/typescript
 	$(BIN)/python $(PYTEST) --durations 10
@@ -61,6 +61,10 @@ bench: .venv/.has-bench .venv/.has-mistral
 
 answers: .venv/.has-bench
 	$(BIN)/python -m benchmarks.answers.tasks --data $(DATA) $(if $(MODEL),--model $(MODEL))
+
+# FUZZ may name targets or set the time for each, as in FUZZ="schemas --seconds 60".
+fuzz: .venv/.has-fuzz
+	$(BIN)/python -m benchmarks.fuzz $(FUZZ)
 
 clean:
 	rm -rf .venv build/llama.cpp node_modules

@@ -9,8 +9,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from enum import Enum, auto
 
+from banister.engine.infill.routes import Route
 from banister.engine.matcher import Matcher
 from banister.errors import LimitExceeded, Unsatisfiable
+
+# A closing of more tokens is kept as a route. It is then not always the shortest there is.
+_LONG = 256
 
 
 class Refusal(Enum):
@@ -30,6 +34,13 @@ def first_closing(matcher: Matcher, budget: int, option: str, late: bool = False
     )
 
 
+def first_route(matcher: Matcher, budget: int, option: str) -> Sequence[int]:
+    """`first_closing`, for a walk: where items must differ, it leaves them the room to do so."""
+    closing = first_closing(matcher, budget, option)
+    route = matcher.route_without_twins(closing)
+    return route if route and len(route) <= budget else _kept(matcher, closing)
+
+
 def closing_after(
     matcher: Matcher, token: int, known: Sequence[int], left: int, late: bool = False
 ) -> Sequence[int] | Refusal:
@@ -37,8 +48,12 @@ def closing_after(
     if left < 0:
         return Refusal.TOO_LONG
     if known and known[0] == token:
+        if isinstance(known, Route):
+            return known.rest
         # A view, since a copy for each step along a long closing would take quadratic memory.
         return (known if isinstance(known, memoryview) else memoryview(array("i", known)))[1:]
+    if (route := route_like(matcher, known)) is not None:
+        return route if len(route) <= left else Refusal.UNDECIDED
     closing = None if late else matcher.closing_like(known)
     try:
         if closing is None or len(closing) > left:
@@ -47,7 +62,18 @@ def closing_after(
         return Refusal.UNDECIDED
     if closing is None:
         return Refusal.INVALID if roomier_closing(matcher) is None else Refusal.TOO_LONG
-    return closing
+    return closing if late else _kept(matcher, closing)
+
+
+def route_like(matcher: Matcher, known: Sequence[int]) -> Route | None:
+    """A closing that shares its end with `known`, where a search for a new one would be worse."""
+    if isinstance(known, Route) and (len(known) > _LONG or known.routes.are_late):
+        return known.routes.starting_at(matcher.state)
+    return None
+
+
+def _kept(matcher: Matcher, closing: list[int]) -> Sequence[int]:
+    return matcher.route(closing) if len(closing) > _LONG else closing
 
 
 def closing_of(matcher: Matcher, budget: int | None = None, late: bool = False) -> list[int] | None:

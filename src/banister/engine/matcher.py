@@ -10,6 +10,8 @@ from banister.engine.earley.states import NO_STATE
 from banister.engine.infill.closing import checked_closing, closing_by_rules
 from banister.engine.infill.comments import hiding_gaps
 from banister.engine.infill.holes import with_holes
+from banister.engine.infill.routes import Route, Routes
+from banister.engine.infill.twins import without_twins
 from banister.engine.masks import reading
 from banister.engine.masks.ahead import prepare_mask
 from banister.engine.masks.token_sets import TokenSet, signed_bit
@@ -208,6 +210,20 @@ class Matcher:
             return None
         return parser.tokenise(self._trie, text[start:]) if start else list(known)
 
+    def route(self, closing: Sequence[int]) -> Route:
+        """A closing by the rules, from which those of later states can be found cheaply."""
+        return Routes(self._parser, self.vocabulary).add(self._state, closing)
+
+    def route_without_twins(self, closing: Sequence[int]) -> Route | None:
+        """Like `route`, with the keys and items that `closing` repeats varied; if it has any."""
+        parser, ending = self._parser, self.vocabulary.join(closing)
+        if not parser.twins or (text := self._text()) is None:
+            return None
+        [varied] = without_twins(parser, text, self._state, [b""], [ending])
+        if varied == ending or (tokens := parser.tokenise(self._trie, varied)) is None:
+            return None
+        return Routes(parser, self.vocabulary, are_late=True).add(self._state, tokens)
+
     def successors(self) -> NDArray[np.int32]:
         """The state after each text token; 0 where it cannot come next."""
         mask = np.zeros(self.vocabulary.mask_words, np.int32)
@@ -241,6 +257,9 @@ class Matcher:
         return text
 
     def _passes_check(self) -> bool:
+        watch, position = self._parser.watch, self._position
+        if watch and position is not None and (verdict := watch.verdict(position)) is not None:
+            return verdict
         text = self._text() if self._parser.check else None
         return text is None or self._parser.objection(text) is None
 

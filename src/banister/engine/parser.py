@@ -37,7 +37,7 @@ class Parser:
     def __init__(self, rules: Rules, workspace: Workspace, loaded: _Loaded) -> None:
         self.workspace = workspace
         self.grammar, self.start, self.has_bags, self.has_dead_ends, _, self.abridged = loaded
-        self.check, self.watch = rules.check, rules.watch
+        self.check, self.watch, self.twins = rules.check, rules.watch, rules.twins
         self.has_hints = rules.hints is not None
         self._hints = rules.hints
         self.work_done = 0  # The chart entries that its searches have tried.

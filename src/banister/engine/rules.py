@@ -71,6 +71,9 @@ class Watch(Protocol):
     def barrier(self, vocabulary: Vocabulary, /) -> Callable[[Any], Iterable[int]]:
         """A function from a position to the tokens that `after` would refuse there."""
 
+    def verdict(self, position: Any, /) -> bool | None:
+        """Whether the late check passes a text that ends here, if that is known without it."""
+
 
 @dataclass(eq=False, frozen=True)
 class Rules:
@@ -79,7 +82,8 @@ class Rules:
     `check` holds the rules that no grammar can express. It sees only texts that `start` derives,
     returns what is wrong or None, and must be picklable. `hints` helps the search for a text that
     passes: it lists short texts that may mend one if written into a hole. It lists fewer as the
-    faults get fewer, and none for a text that passes.
+    faults get fewer, and none for a text that passes. `twins` lists each span of a text that must
+    differ from an earlier span and does not, with that one.
 
     A terminal that looks beyond its end can rule out all that the rules allow after it, so exact
     masks need a search. `separable` promises that this never happens, for instance because a
@@ -92,6 +96,7 @@ class Rules:
     separable: bool = False
     watch: Watch | None = None
     hints: Callable[[str], Sequence[str]] | None = None
+    twins: Callable[[bytes], Sequence[tuple[range, range]]] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # With each node pickled before its parent, no depth of nesting overflows the stack.

@@ -14,7 +14,8 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from banister.decoding.budget import Refusal, closing_after, roomier_closing
+from banister.deadlines import check_deadline
+from banister.decoding.budget import Refusal, closing_after, roomier_closing, route_like
 from banister.decoding.options import BadArgument
 from banister.decoding.prompts import Prompter
 from banister.engine.masks.token_sets import TokenSet
@@ -54,8 +55,11 @@ class Cursor(ABC):
     def step(self, token: int) -> "Cursor | Refusal": ...
 
     @abstractmethod
-    def closing(self) -> list[int]:
-        """Tokens after which the first grammar, late rules aside, allows `END`."""
+    def closing(self) -> Sequence[int]:
+        """Tokens after which the first grammar, late rules aside, allows `END`.
+
+        There may be very many, but their number and the first few cost nothing.
+        """
 
     def other_closings(self) -> Iterable[list[int]]:
         """What a costlier search offers when `closing` turns out invalid."""
@@ -95,14 +99,15 @@ class Cursor(ABC):
     def follow(self, tokens: Iterable[int]) -> "Cursor | Refusal":
         """Several steps as one."""
         cursor: Cursor = self
-        written: tuple[int, ...] = ()
+        written: list[int] = []
         for token in tokens:
+            check_deadline()
             after = cursor.step(token)
             if isinstance(after, Refusal):
                 return after
             cursor = after
             written += after.written
-        cursor.written = written
+        cursor.written = tuple(written)
         return cursor
 
 
@@ -180,8 +185,9 @@ class TextCursor(_GrammarCursor):
         known = [self._closings[0]]
         return _GlancingCursor([matcher], self._vocabulary, self.left - 1, known, self._successors)
 
-    def closing(self) -> list[int]:
-        return list(self._closings[0])
+    def closing(self) -> Sequence[int]:
+        closing = self._closings[0]
+        return closing.tolist() if isinstance(closing, memoryview) else closing
 
     def other_closings(self) -> Iterator[list[int]]:
         for matcher in self._parsers:
@@ -213,9 +219,9 @@ class TextCursor(_GrammarCursor):
 class _GlancingCursor(TextCursor):
     """A guessed place in the first grammar. It holds an earlier closing, so it cannot `step`."""
 
-    def closing(self) -> list[int]:
-        matcher = self._parsers[0]
-        closing = matcher.closing_like(self._closings[0])
+    def closing(self) -> Sequence[int]:
+        matcher, [known] = self._parsers[0], self._closings
+        closing = route_like(matcher, known) or matcher.closing_like(known)
         self._closings = [roomier_closing(matcher) or [] if closing is None else closing]
         return super().closing()
 
@@ -315,7 +321,7 @@ class HealingCursor(Cursor):
         return Refusal.INVALID
 
     def closing(self) -> list[int]:
-        return self._prompter.cut(self._pending) + self._inner.closing()
+        return [*self._prompter.cut(self._pending), *self._inner.closing()]
 
     def forced(self) -> bytes:
         return self._pending

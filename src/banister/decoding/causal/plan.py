@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from itertools import pairwise
 
-from banister.decoding.budget import Refusal, first_closing
+from banister.decoding.budget import Refusal, first_route
 from banister.decoding.causal.backend import EMPTY, Contexts
 from banister.decoding.causal.course import Course
 from banister.decoding.causal.cursors import Cursor, HealingCursor, TextCursor
@@ -125,7 +125,7 @@ class AnswerPlan(Plan):
             if prefix and not matcher.advance_bytes(prefix.encode()):
                 why = grammar.explain([prefix, ""]) or "it is text, and so holds no special token"
                 raise Unsatisfiable(f"the prefix cannot go on: {why}")
-            closings.append(first_closing(matcher, budget, limit))
+            closings.append(first_route(matcher, budget, limit))
         self.constraint.require_start(prefix, "the prefix")
         cursor: Cursor = TextCursor(matchers, self.vocabulary, budget, closings, {})
         read, cursor = self._healed(tokens, cursor, healable)

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from banister.engine.infill.abridging import search_abridged
+from banister.engine.infill.bytewise import wander
 from banister.engine.infill.comments import hiding_gaps, uncommented
 from banister.engine.infill.hints import hinted_fills, joined
+from banister.engine.infill.twins import without_twins
 from banister.engine.parser import Parser
 from banister.engine.search.effort import Effort, Verdict, out_of_work, work_limit
 from banister.engine.search.layout import Comments
@@ -117,7 +119,7 @@ def _varied(
         given = [*fragments[hole : stop - 1], fragments[stop - 1] + tail]
         template = with_holes(given)
         effort = tidily(min(quick_work(template), _VARYING_WORK + 4 * len(tail)))
-        opening = _wander(parser, state, rng, rng.randint(0, 2 * length))
+        opening = wander(parser, state, rng, rng.randint(0, 2 * length))
         hidden = hiding_gaps(parser, state, template, fills[hole:stop])
         while opening:
             found = search_abridged(parser, parser.read(state, opening), template, effort)
@@ -129,19 +131,6 @@ def _varied(
             opening = opening[: len(opening) // 2]
         state = parser.read(state, fills[hole] + fragment)
     return fills
-
-
-def _wander(parser: Parser, state: int, rng: random.Random, length: int) -> bytes:
-    """Random bytes that can come next. Each next state is as likely as any other."""
-    text = bytearray()
-    for _ in range(length):
-        options = parser.next_states(state)
-        options = {byte: after for byte, after in options.items() if 32 < byte < 127} or options
-        if not options:
-            break
-        state = rng.choice(list(dict.fromkeys(options.values())))
-        text.append(rng.choice([byte for byte, after in options.items() if after == state]))
-    return bytes(text)
 
 
 def checked_fillings(
@@ -163,7 +152,8 @@ def checked_fillings(
             # The late check may pass only if given text is commented out, so the last few try that.
             may_hide = attempt > attempts * 3 // 4
             fills = _varied(parser, state, fragments, short, rng, 4 + attempt // 4, may_hide)
-        fills = hinted_fills(parser, head, state, fragments, fills)
+        mend = without_twins if parser.twins else hinted_fills
+        fills = mend(parser, head, state, fragments, fills)
         objection = parser.objection(head + joined(fills, fragments))
         if objection is None:
             yield fills

@@ -194,3 +194,6 @@ class LateRules:
             return [t for t in doubtful if self.after(position, vocabulary.join([t])) is None]
 
         return barred
+
+    def verdict(self, position: Position) -> None:
+        return None

@@ -11,11 +11,11 @@ from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 
-from banister.engine.rules import Rules
+from banister.engine.rules import Rules, Watch
 from banister.errors import GrammarError
 from banister.grammar.languages.loader import read_language
-from banister.grammar.languages.python import check_python, indentation_rules
-from banister.grammar.languages.smiles import check_rings, ring_hints
+from banister.grammar.languages.python import PythonWatch, check_python, indentation_rules
+from banister.grammar.languages.smiles import RingWatch, check_rings, ring_hints
 
 LANGUAGES = ("cpp", "python", "rust", "smiles", "sql", "typescript")
 
@@ -24,6 +24,7 @@ _CHECKS: dict[str, Callable[[str], str | None]] = {
     "python": check_python,
     "smiles": check_rings,
 }
+_WATCHES: dict[str, Watch] = {"python": PythonWatch(), "smiles": RingWatch()}
 
 
 @cache
@@ -35,7 +36,7 @@ def load_language(name: str) -> Rules:
     if name == "python":
         source += indentation_rules()
     hints = ring_hints if name == "smiles" else None
-    return replace(read_language(source, _CHECKS.get(name)), hints=hints)
+    return replace(read_language(source, _CHECKS.get(name)), watch=_WATCHES.get(name), hints=hints)
 
 
 def load_sql_query() -> Rules:

@@ -2,9 +2,10 @@
 
 import ast
 import warnings
+from collections.abc import Callable, Iterable
+from typing import Any
 
-import numpy as np
-
+from banister.engine.vocabulary import Vocabulary
 from banister.errors import point_at
 
 # The indentations that a block may have, in order of depth. Each is a copy of the block rules.
@@ -13,7 +14,6 @@ _TABS = ["\t" * width for width in range(1, 13)]
 
 _FILENAME = "<banister>"
 _DEEP = 100  # CPython takes 200 nested brackets.
-_AS_STEPS = bytes.maketrans(b"([{)]}", b"\x01\x01\x01\xff\xff\xff")
 _NO_BRACKET = bytes(set(range(256)) - set(b"([{)]}"))
 
 
@@ -34,9 +34,10 @@ def indentation_rules() -> str:
 def check_python(text: str) -> str | None:
     """What the grammar leaves open: an unknown name in \\N{...}, or too deep a nesting.
 
-    This runs for every mask where the text may end, so `ast` sees only texts that could have one.
+    `ast` sees only texts that could have one.
     """
-    if "\\N{" not in text and _rough_depth(text) < _DEEP:
+    watch = PythonWatch()
+    if watch.verdict(watch.after(watch.start, text.encode(errors="surrogatepass"))):
         return None
     # Warnings about the text, such as an odd escape, are not the host program's concern.
     warnings.filterwarnings("ignore", module=_FILENAME)
@@ -52,10 +53,26 @@ def check_python(text: str) -> str | None:
     return None
 
 
-def _rough_depth(text: str) -> int:
-    """The greatest rise in open brackets, counting those in strings and comments too."""
-    steps = text.encode().translate(_AS_STEPS, _NO_BRACKET)
-    if len(steps) < _DEEP:
-        return 0
-    depths = np.frombuffer(steps, np.int8).cumsum()
-    return int(np.ptp(depths))
+class PythonWatch:
+    """Refuses nothing, but spares most masks a look at the whole text."""
+
+    # The open brackets, counting those in strings and comments too; the fewest that there have
+    # been; and the last two bytes. The empty position is for a text that `ast` has to see.
+    start: tuple[Any, ...] = (0, 0, b"")
+
+    def after(self, position: tuple[Any, ...], data: bytes) -> tuple[Any, ...]:
+        if not position or b"\\N{" in (recent := position[2] + data):
+            return ()
+        depth, least, _ = position
+        for bracket in data.translate(None, _NO_BRACKET):
+            depth += 1 if bracket in b"([{" else -1
+            least = min(least, depth)
+            if depth - least >= _DEEP:
+                return ()
+        return depth, least, recent[-2:]
+
+    def barrier(self, vocabulary: Vocabulary) -> Callable[[Any], Iterable[int]]:
+        return lambda position: ()
+
+    def verdict(self, position: tuple[Any, ...]) -> bool | None:
+        return True if position else None

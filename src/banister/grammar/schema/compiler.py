@@ -12,13 +12,13 @@ from banister.errors import GrammarError
 from banister.grammar import limits
 from banister.grammar.schema.algebra import Algebra
 from banister.grammar.schema.document import Document
-from banister.grammar.schema.key_watch import KeyWatch
 from banister.grammar.schema.keywords import Normaliser
 from banister.grammar.schema.late_check import LateCheck, modernise
 from banister.grammar.schema.loading import load
 from banister.grammar.schema.lowering import Lowering, enclosed, punctuation
 from banister.grammar.schema.normal_form import Circular, Node
 from banister.grammar.schema.options import Layout
+from banister.grammar.schema.repeats.watch import RepeatWatch
 from banister.grammar.schema.scalars.numerals import NUMBER_WITH_ANY_EXPONENT
 from banister.grammar.schema.scalars.sets import ALL_CONSTANTS
 from banister.grammar.schema.scalars.strings import STRING_WITH_LONE_SURROGATES
@@ -67,13 +67,16 @@ class SchemaCompiler:
             raise GrammarError(str(error), path=error.path)
         parser = self.parser
         objection = parser.objection if parser and not (for_decoders and parser.has_code) else None
-        watch = KeyWatch(frozenset(lowering.keys)) if lowering.has_free_keys else None
+        outlines = lowering.outlines
+        may_repeat = lowering.has_free_keys or any(each.unique for each in outlines.values())
+        watch = RepeatWatch(outlines) if may_repeat else None
         if not (definitions or objection or watch):
             return Rules(start, lowering.bodies, separable=True)
-        mends_items = lowering.needs_distinct_items
-        check = LateCheck(definitions, self.document.draft, objection, mends_items)
-        hints = check.hints if watch or mends_items else None
-        return Rules(start, lowering.bodies, check, separable=True, watch=watch, hints=hints)
+        check = LateCheck(definitions, self.document.draft, objection)
+        hints, twins = (watch.hints, watch.twins) if watch else (None, None)
+        return Rules(
+            start, lowering.bodies, check, separable=True, watch=watch, hints=hints, twins=twins
+        )
 
 
 def bare_value(rules: Rules) -> Rules:

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 from functools import cache
-from string import ascii_lowercase
 from typing import Any
 
+from banister.deadlines import check_deadline
 from banister.errors import LimitExceeded
-from banister.grammar import limits
 from banister.grammar.schema.document import Place
 from banister.grammar.schema.drafts import ALIASES_KEYWORD, PASSAGE_KEYWORD, REFERENCES
 from banister.grammar.schema.loading import whole_number
@@ -35,8 +34,6 @@ class LateCheck:
     definitions: dict[str, Any] | None = None
     draft: int = 2020
     objection: Callable[[str], str | None] | None = None
-    # Hints for items cost a validation each, which pays only where a short text must repeat one.
-    mends_items: bool = False
 
     def __call__(self, text: str) -> str | None:
         try:
@@ -44,43 +41,27 @@ class LateCheck:
             if repeated:
                 return f"the key {repeated[0]!r} stands twice in one object"
             problem = self._validate(value, keys)
-        except RecursionError:
+        except BaseException as error:
+            # Where the stack overflows within `referencing`, its Rust half reports a panic.
+            if not isinstance(error, RecursionError) and type(error).__name__ != "PanicException":
+                raise
             raise LimitExceeded(
                 "the text is nested too deeply to check; to raise the limit, call "
                 "sys.setrecursionlimit"
             ) from None
         return problem or (self.objection(text) if self.objection else None)
 
-    def hints(self, text: str) -> list[str]:
-        """For each repeated key or item: a letter and a digit that may tell it from its twin."""
-        with limits.bounded_depth("the text"):
-            value, keys, repeated = _parsed(text)
-            repeats = len(repeated)
-            if self.mends_items:
-                for error in self._errors(value, keys):
-                    if error.validator == "uniqueItems":
-                        repeats += _repeats(error.instance)
-        if not repeats:
-            return []
-        letter = min(ascii_lowercase, key=lambda each: text.count(f'{each}"'))
-        return [letter, min("123456789", key=text.count)] * repeats
-
     def _validate(self, value: Any, keys: set[str]) -> str | None:
         if self.definitions is None:
             return None
         from jsonschema.exceptions import best_match
-
-        error = best_match(self._errors(value, keys))
-        return None if error is None else f"at {error.json_path}: {error.message:.300}"
-
-    def _errors(self, value: Any, keys: set[str]) -> Iterator[Any]:
         from referencing import Registry
 
-        assert self.definitions is not None
         definitions = {name: _for_keys(each, keys) for name, each in self.definitions.items()}
         schema = {"$ref": "#/$defs/0", "$defs": definitions}
         validator = _validator_class(self.draft > 4)(schema, registry=Registry())
-        yield from validator.iter_errors(value)
+        error = best_match(validator.iter_errors(value))
+        return None if error is None else f"at {error.json_path}: {error.message:.300}"
 
 
 def _parsed(text: str) -> tuple[Any, set[str], list[str]]:
@@ -226,6 +207,13 @@ def _validator_class(integer_may_have_point: bool) -> Any:
 
         return apply
 
+    def timely(apply: Any) -> Any:
+        def checked(*arguments: Any) -> Any:
+            check_deadline()
+            return apply(*arguments)
+
+        return checked
+
     def is_integer(_: Any, value: Any) -> bool:
         if isinstance(value, Decimal):
             return integer_may_have_point and value == value.to_integral_value()
@@ -236,6 +224,7 @@ def _validator_class(integer_may_have_point: bool) -> Any:
             yield ValidationError(f"{value!r:.100} has non-unique elements")
 
     keywords = {
+        **{name: timely(apply) for name, apply in Draft202012Validator.VALIDATORS.items()},
         "uniqueItems": unique_items,
         "pattern": keyword(
             "string", lambda p, text: pattern_trait(*p).holds(text), "does not match"

@@ -24,8 +24,9 @@ from banister.grammar.schema.normal_form import (
     Shape,
 )
 from banister.grammar.schema.options import Layout
+from banister.grammar.schema.repeats.places import Outline
 from banister.grammar.schema.scalars import strings
-from banister.grammar.schema.scalars.sets import ALL_STRINGS, Numbers, Strings
+from banister.grammar.schema.scalars.sets import ALL_STRINGS, Numbers, Strings, tighter
 
 State = TypeVar("State", bound=Hashable)
 # The members that may come next, each with the state after it, and the ways to end from here.
@@ -101,12 +102,13 @@ class Lowering:
         self.bodies: dict[Hashable, Body] = {}
         self.exact = True
         self.has_free_keys = False
-        # Whether some array must have several items that only the late check keeps distinct.
-        self.needs_distinct_items = False
         # Keyed by identity; holding the case keeps its id from being used again.
         self._written: dict[tuple[int, _Level | None], tuple[object, Body]] = {}
         self._pending: list[tuple[Call, Arrays | Objects, _Level]] = []
-        self.keys: dict[str, Regex] = {}
+        self._keys: dict[str, Regex] = {}
+        # For the whole text, under None, and for the rule of each array and object.
+        self._outline = Outline(is_object=False)
+        self.outlines: dict[Hashable, Outline] = {None: self._outline}
 
     def document(self, node: Node) -> Body:
         blanks = self.marks[0].blanks
@@ -114,6 +116,7 @@ class Lowering:
         while self._pending:
             call, case, level = self._pending.pop()
             limits.enforce("MAX_SUBSCHEMAS", len(self.bodies), "the schema needs too many rules")
+            self._outline = self.outlines[call.rule]
             write = (
                 self._array(case, level) if isinstance(case, Arrays) else self._object(case, level)
             )
@@ -124,10 +127,21 @@ class Lowering:
         self.bodies[len(self.bodies)] = NOTHING
         return Call(len(self.bodies) - 1)
 
-    def _value(self, node: Node, level: _Level) -> Body:
+    def _value(self, node: Node, level: _Level, names: Sequence[str] = ()) -> Body:
+        """A member of the container being written, which may have these declared `names`."""
         shape = node.shape()
-        if len(shape) == 1:
-            return self._case(shape[0], level)
+        body = self._case(shape[0], level) if len(shape) == 1 else self._choice(shape, level)
+        rules = []
+        if isinstance(body, Call):
+            choice = self.bodies[body.rule]
+            parts = (
+                choice.parts if body.rule not in self.outlines and type(choice) is Choice else ()
+            )
+            rules = [part.rule for part in (body, *parts) if isinstance(part, Call)]
+        self._outline.add(names, [rule for rule in rules if rule in self.outlines])
+        return body
+
+    def _choice(self, shape: Shape, level: _Level) -> Body:
         if (id(shape), level) not in self._written:
             call = self._new_rule()
             joint = declared_keys.joint_cases(self.algebra, shape) if level.closes else ()
@@ -145,6 +159,7 @@ class Lowering:
             if inner and isinstance(case, Arrays | Objects):
                 body = self._new_rule()
                 self._pending.append((body, case, inner))
+                self.outlines[body.rule] = Outline(isinstance(case, Objects), case.most)
                 self.exact &= not case.loose
             elif isinstance(case, Strings) and case.content and self.quotes < _MAX_QUOTES:
                 body = self._quoted(case.content)
@@ -196,8 +211,7 @@ class Lowering:
             values = None if case.prefix or case.tallies else finite_values(items)
             if values is not None and len(values) <= _MAX_UNIQUE_VALUES:
                 return enclosed(marks.square, self._distinct_items(case, items, marks))
-            self.exact = False
-            self.needs_distinct_items |= case.least > 1
+            self.exact, self._outline.unique = False, True
         if case.tallies:
             if (counted := self._tallied_items(case, level)) is not None:
                 return Chain((marks.square[0], counted))
@@ -295,11 +309,13 @@ class Lowering:
         members: dict[str, Body] = {}
         for name, value in case.properties.items():
             if name in case.required or value.shape():
-                if name not in self.keys:
-                    self.keys[name] = strings.quoted((name,))
+                if name not in self._keys:
+                    self._keys[name] = strings.quoted((name,))
                 others = [alias for each, alias in case.aliases if each == name]
-                key = strings.quoted((name, *others)) if others else self.keys[name]
-                members[name] = Chain((key, marks.colon, self._value(value, level)))
+                key = strings.quoted((name, *others)) if others else self._keys[name]
+                members[name] = Chain(
+                    (key, marks.colon, self._value(value, level, (name, *others)))
+                )
 
         def undeclared(wanted: Strings, node: Node) -> Body:
             self.has_free_keys = True
@@ -313,6 +329,9 @@ class Lowering:
 
         other = undeclared(ALL_STRINGS, ANY_VALUE) if regions else None
         bag = Bag(marks.comma, [undeclared(*each) for each in extra], (), other)
+        if members and not (regions or case.demands):
+            self._outline.most = tighter(case.most, len(members))
+            self._outline.last = list(members)[-1] if self.layout.ordered else None
         if self.layout.ordered and members:
             return Chain((marks.curly[0], self._in_order(case, members, bag, marks)))
         required = [body for name, body in members.items() if name in case.required]
