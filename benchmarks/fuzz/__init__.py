@@ -4,4 +4,4 @@ Each module in `TARGETS` has `run(data)`, which raises on any fault, with `SEEDS
 `WORDS` for the mutator. A named error is no fault.
 """
 
-TARGETS = ("patterns", "gbnf", "lark_grammars", "schemas")
+TARGETS = ("patterns", "gbnf", "lark_grammars", "schemas", "bodies")

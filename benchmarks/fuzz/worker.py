@@ -12,7 +12,7 @@ import atheris
 
 _HANG_SECONDS = 30
 _MOST_BYTES = 600
-_GUIDING = ("banister.grammar", "banister.app.server.bodies", "banister.app.server.editors")
+_GUIDING = ("banister.grammar", "banister.app.server", "banister.decoding.chat")
 
 
 def load(target: str):

@@ -16,7 +16,7 @@ from banister.engine.earley.states import NO_STATE
 from banister.engine.infill.abridging import Fragment
 from banister.engine.infill.comments import hiding_gaps, opens_comment, uncommented
 from banister.engine.infill.hints import hinted_fills
-from banister.engine.infill.holes import quick_work, tidily
+from banister.engine.infill.holes import hastily, quick_work, tidily
 from banister.engine.infill.slots import fill_slots
 from banister.engine.masks.token_sets import signed_bit
 from banister.engine.matcher import Matcher
@@ -244,7 +244,7 @@ class Infiller:
         work = quick_work(template)
         found = fill_slots(parser, self._trie, state, template, tidily(4 * work))
         if found is Verdict.UNDECIDED and not only_tidy:
-            found = fill_slots(parser, self._trie, state, template, Effort(work, swallow_price=0))
+            found = fill_slots(parser, self._trie, state, template, hastily(work))
         if found is Verdict.UNDECIDED and not only_tidy:
             if refutes(parser, state, [HOLE, fragments[0], *[HOLE][: len(fragments) - 1]], work):
                 return Verdict.IMPOSSIBLE

@@ -4,7 +4,6 @@ import operator
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from banister.engine.canvas.board import Slot
@@ -19,6 +18,7 @@ from banister.grammar.composition.assembly import assemble, undefined_rules
 from banister.grammar.composition.binding import bind, references, substituted
 from banister.grammar.composition.parts import Part, outline_of
 from banister.grammar.diagnosis import diagnose, state_after
+from banister.grammar.lazy import lazy
 from banister.grammar.schema.options import FOR_READING, FOR_WRITING, Blanks, Layout
 
 if TYPE_CHECKING:
@@ -200,7 +200,7 @@ class Grammar:
             self._variants.setdefault(key, self._assembled(self._outline, inner))
         return self._variants[key]
 
-    @cached_property
+    @lazy
     def inner_rules(self) -> Rules:
         """The rules for use within another grammar, where JSON has no blanks around it."""
         if self._compiler is None and self.language != "json":
@@ -220,7 +220,7 @@ class Grammar:
         """The variant of `vocabulary` in which the tokens that this grammar names are reserved."""
         return self.for_tokens(vocabulary)[1]
 
-    @cached_property
+    @lazy
     def _names_tokens(self) -> bool:
         return self._outline is not None and bool(references(self.rules))
 
@@ -253,7 +253,7 @@ class Grammar:
         parser = self._compiler and self._compiler.parser
         return parser.objection(text) if parser and parser.has_code else None
 
-    @cached_property
+    @lazy
     def _inner_validators(self) -> Callable[[str], str | None] | None:
         assert self._outline is not None
         meanings = {each: self.rules.bodies[each] for each in references(self.rules)}

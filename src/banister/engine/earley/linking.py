@@ -12,7 +12,8 @@ from banister.engine.earley.dotted_rules import (
     members_of,
     unseen_dotted_bag,
 )
-from banister.engine.lexer.derivatives import if_live, moves
+from banister.engine.lexer.dfa import moves
+from banister.engine.lexer.liveness import if_live
 from banister.engine.lexer.nodes import (
     DEAD,
     FIRST,

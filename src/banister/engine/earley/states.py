@@ -8,7 +8,8 @@ text.
 from banister.engine.earley import columns
 from banister.engine.earley.columns import Column, Cont, Waiter, column_after
 from banister.engine.earley.dotted_rules import Edge, Rule, is_rule
-from banister.engine.lexer.derivatives import guard_before, guard_of, step, under_guard
+from banister.engine.lexer.derivatives import guard_of
+from banister.engine.lexer.dfa import guard_before, step, under_guard
 from banister.engine.lexer.nodes import DEAD, EPSILON, SHORTEST, Flag, can_start, has, shortest_of
 from banister.engine.runtime.bytesets import has_byte
 from banister.engine.runtime.heap import FAR, STACK, allocate, copy, push, push_pair

@@ -12,18 +12,24 @@ from banister.engine.infill.twins import without_twins
 from banister.engine.parser import Parser
 from banister.engine.search.effort import Effort, Verdict, out_of_work, work_limit
 from banister.engine.search.layout import Comments
-from banister.engine.search.templates import HOLE, Filling, Template, refutes
+from banister.engine.search.templates import HOLE, Filling, Template, refutes, search
 from banister.errors import LimitExceeded
 
 _RANDOM_ATTEMPTS = 200
 _REFILLED = 3
 _VARYING_WORK = 60_000
 _NONSENSE = b" * , / ; = , "
+_NARROW_BEAM, _WIDE_BEAM = 2, 16
 
 
 def tidily(work: int) -> Effort:
     """Lets a terminal written in a hole take only a little given punctuation, as in `"a□":`."""
-    return Effort(work, swallow_limit=2)
+    return Effort(work, swallow_limit=2, beam=_NARROW_BEAM)
+
+
+def hastily(work: int) -> Effort:
+    """Takes any filling that is easy to find."""
+    return Effort(work, swallow_price=0, beam=_NARROW_BEAM)
 
 
 def quick_work(template: Template) -> int:
@@ -47,7 +53,9 @@ def fill_holes(
     if tidy:
         found = search_abridged(parser, state, template, tidily(4 * work))
     if found is Verdict.UNDECIDED:
-        found = search_abridged(parser, state, template, Effort(work, swallow_price=0))
+        found = search_abridged(parser, state, template, hastily(work))
+    if found is Verdict.UNDECIDED and parser.has_bags:
+        found = search_abridged(parser, state, template, Effort(4 * work, beam=_WIDE_BEAM))
     if found is Verdict.UNDECIDED:
         if any(refutes(parser, state, part, work_limit() // 8) for part in _looser(template)):
             return None
@@ -143,6 +151,8 @@ def checked_fillings(
     short = fill_holes(parser, state, fragments, tidy=True)
     if short is None:
         return
+    if parser.twins:
+        short = _without_repeats(parser, head, state, fragments, short)
     rng, objection = random.Random(seed or 0), None
     attempts = max(_RANDOM_ATTEMPTS // max(len(fragments), 1), 20)
     for attempt in range(attempts):
@@ -163,6 +173,26 @@ def checked_fillings(
         f"none of {attempts} completions met a rule that no grammar can express"
         f" ({objection}); give more of the text, or another seed"
     )
+
+
+def _without_repeats(
+    parser: Parser, head: bytes, state: int, fragments: Sequence[bytes], fills: list[bytes]
+) -> list[bytes]:
+    """`fills` varied; or, if given keys repeat, a filling by a search that sees all of those."""
+    assert parser.twins
+    template = [head, *with_holes(fragments)]
+    work = quick_work(template)
+    for effort in tidily(4 * work), Effort(4 * work, beam=_WIDE_BEAM), None:
+        fills = without_twins(parser, head, state, fragments, fills)
+        if (
+            effort is None
+            or not any(fragments)
+            or not parser.twins(head + joined(fills, fragments))
+        ):
+            break
+        found = search(parser, parser.start, template, effort)
+        fills = fills if isinstance(found, Verdict) else [bytes(fill) for fill in found]
+    return fills
 
 
 def _is_sealed(parser: Parser, state: int, fill: bytes) -> bool:

@@ -18,6 +18,7 @@ from banister.engine.lexer.nodes import (
     Flag,
     Kind,
     Node,
+    can_start,
     dfa_edges,
     first_of,
     has,
@@ -29,6 +30,9 @@ from banister.engine.runtime.heap import FAR, STACK, push, push_pair, push_tripl
 from banister.engine.runtime.jit import Words, kernel
 from banister.engine.runtime.lists import sort_rows
 from banister.engine.runtime.tables import Family, intern
+
+_ACCENT = 0xC3  # The first byte of most accented letters.
+_MANY_ERRANDS = 4
 
 
 @kernel
@@ -142,12 +146,36 @@ def _describe(m: Words, node: int) -> int:
 
 
 @kernel
+def _guess(m: Words, node: int) -> tuple[int, int]:
+    """The node's GUESS, and its flag ROAMS."""
+    kind, body = m[node + Node.KIND], m[node + Node.BODY]
+    if kind == Kind.REPEAT:
+        roams = m[node + Node.MOST] == FAR and can_start(m, body, _ACCENT)
+        return m[node + SHORTEST], Flag.ROAMS * roams
+    if kind != Kind.CONCAT and kind != Kind.UNION and kind != Kind.INTERSECTION:
+        return m[node + SHORTEST], 0
+    flags = total = most = errands = errand_bytes = 0
+    least = FAR
+    for operand in operands_of(m, node):
+        part = m[operand]
+        guess, flags = m[part + Node.GUESS], flags | m[part + Node.FLAGS]
+        total, least, most = total + guess, min(least, guess), max(most, guess)
+        if has(m, part, Flag.ROAMS) and guess > 0 and m[part + Node.KIND] != Kind.REPEAT:
+            errands, errand_bytes = errands + 1, errand_bytes + guess
+    if kind == Kind.INTERSECTION:
+        # Overrating what is left makes a best-first search head straight for a match.
+        total = most + 2 * errand_bytes * (errands >= _MANY_ERRANDS)
+    return min(least if kind == Kind.UNION else total, FAR - 1), flags & Flag.ROAMS
+
+
+@kernel
 def make_node(m: Words, base: int) -> int:
     """The node whose kind and operands lie on the stack above `base`."""
     node = intern(m, base, Family.NODE, Node.FIELDS)
     if m[node + Node.LIVENESS] == 0:
         flags = _describe(m, node)
-        m[node + Node.FLAGS] = flags
+        m[node + Node.GUESS], roams = _guess(m, node)
+        m[node + Node.FLAGS] = flags | roams
         if flags & Flag.NULLABLE:
             m[node + Node.GUARD] = ALL
         elif not flags & Flag.LOOKS or m[node + SHORTEST] > 0:

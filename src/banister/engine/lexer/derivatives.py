@@ -1,4 +1,4 @@
-"""A lazy DFA: its transitions are derivatives of regexes, computed when first needed.
+"""Derivatives of regexes, computed when first needed.
 
 The derivative by a byte matches what may follow that byte. The guard of a regex is what the rest of
 the text must match for the regex to end here: ALL, DEAD, or what is left of its lookaheads and of
@@ -22,41 +22,30 @@ from banister.engine.lexer.nodes import (
     ALL,
     DEAD,
     EPSILON,
-    LIFELESS,
-    LIVE,
-    SHORTEST,
     DfaEdge,
     DfaState,
-    Flag,
     Kind,
     Node,
     can_start,
-    has,
     operands_of,
 )
-from banister.engine.runtime.bytesets import ALL_BYTES, has_byte
-from banister.engine.runtime.heap import FAR, STACK, allocate, new_stamp, push_pair
+from banister.engine.runtime.bytesets import has_byte
+from banister.engine.runtime.heap import FAR, STACK, push_pair
 from banister.engine.runtime.jit import Words, kernel
-from banister.engine.runtime.lists import keep, sort_rows
 from banister.engine.runtime.progress import spend
 from banister.engine.runtime.tables import (
     MISSING,
     PASSING,
     empty_if_crowded,
     look_up,
-    recall,
-    remember,
     store,
 )
-
-_VISITED = -1  # In place of a node's table.
-_NONSENSE = tuple(b" q ?\" ) ' ] ` > @ $ (")
 
 # An operation is a byte, for the derivative by it, or the field that keeps the result.
 
 
 @kernel
-def _starts_with_one_byte(m: Words, node: int) -> bool:
+def starts_with_one_byte(m: Words, node: int) -> bool:
     head = m[node + Node.BODY]
     return m[node + Node.KIND] == Kind.CONCAT and m[head + Node.KIND] == Kind.ONE_BYTE
 
@@ -71,7 +60,7 @@ def _known(m: Words, node: int, operation: int) -> int:
         result = DEAD
     elif kind == Kind.ONE_BYTE:
         result = EPSILON
-    elif _starts_with_one_byte(m, node):
+    elif starts_with_one_byte(m, node):
         result = m[node + Node.TAIL]
     elif kind == Kind.COMPLEMENT and not can_start(m, m[node + Node.BODY], operation):
         result = ALL
@@ -199,122 +188,6 @@ def class_end(m: Words, node: int, byte: int) -> int:
 
 
 @kernel
-def _leads_to_a_match(m: Words, start: int) -> bool:
-    """Search the derivatives depth first, nearest to a match first, and record what it proves."""
-    stamp, base = new_stamp(m), m[STACK]
-    # A row is (minus its shortest match, node). The rows on the path hold 1 instead.
-    push_pair(m, 0, start)
-    while m[STACK] > base:
-        top = m[STACK]
-        node = m[top - 1]
-        if m[top - 2] == 1 or m[node + Node.LIVENESS] == stamp:
-            m[STACK] -= 2
-            continue
-        m[top - 2], m[node + Node.LIVENESS] = 1, stamp
-        byte = 0
-        while byte < 256:
-            after = evaluate(m, node, byte)
-            if m[after + Node.LIVENESS] == LIVE:
-                for row in range(base, top, 2):
-                    is_on_path, ancestor = m[row] == 1, m[row + 1]
-                    if is_on_path:
-                        m[ancestor + Node.LIVENESS] = LIVE
-                m[STACK] = base
-                return True
-            if m[after + Node.LIVENESS] != LIFELESS:
-                push_pair(m, -m[after + SHORTEST], after)
-            byte = class_end(m, node, byte)
-        sort_rows(m, top, 2)
-    return False
-
-
-@kernel
-def if_live(m: Words, node: int) -> int:
-    """The node if it matches anything at all, else DEAD."""
-    if m[node + Node.LIVENESS] != LIVE and m[node + Node.LIVENESS] != LIFELESS:
-        whole = concat(m, node, ALL) if has(m, node, Flag.LOOKS) else node
-        live = m[whole + Node.LIVENESS] == LIVE or _leads_to_a_match(m, whole)
-        m[node + Node.LIVENESS] = LIVE if live else LIFELESS
-    return node if m[node + Node.LIVENESS] == LIVE else DEAD
-
-
-@kernel
-def _first_step(m: Words, node: int, byte: int) -> int:
-    if m[node + Node.EXCEPTIONS] != ALL_BYTES:
-        evaluate(m, node, Node.LOOSE)
-    after = if_live(m, evaluate(m, node, byte))
-    # The states of literals and exclusions are many and have few transitions of their own. And a
-    # long string under a count passes each state once, so only a second visit earns a table.
-    if m[node + Node.TABLE] == 0:
-        m[node + Node.TABLE] = _VISITED
-    elif not _starts_with_one_byte(m, node) and m[node + Node.EXCEPTIONS] == ALL_BYTES:
-        if m[node + Node.TABLE] == _VISITED:
-            m[node + Node.TABLE] = allocate(m, 256)
-        table = m[node + Node.TABLE]
-        for same in range(byte, class_end(m, node, byte)):
-            m[table + same] = after
-    return after
-
-
-@kernel
-def step(m: Words, node: int, byte: int) -> int:
-    """The state after `byte`; DEAD unless it can still reach a match."""
-    table, loose = m[node + Node.TABLE], m[node + Node.LOOSE]
-    if table <= 0 and loose != 0 and not has_byte(m, m[node + Node.EXCEPTIONS], byte):
-        node, table = loose, m[loose + Node.TABLE]
-    if table > 0 and m[table + byte] != 0:
-        return m[table + byte]
-    return _first_step(m, node, byte) if can_start(m, node, byte) else DEAD
-
-
-@kernel
-def under_guard(m: Words, guard: int, node: int) -> int:
-    """The state that starts `node` where the rest of the text must match `guard`."""
-    return node if guard == ALL else concat(m, rest(m, guard), node)
-
-
-@kernel
-def guard_before(m: Words, guard: int, byte: int) -> int:
-    """The guard, given that `byte` comes next: ALL or DEAD if that byte settles it."""
-    if guard == ALL or guard == DEAD:
-        return guard
-    after = step(m, guard, byte)
-    return after if after == ALL or after == DEAD else guard
-
-
-@kernel
-def moves(m: Words, node: int) -> int:
-    """A list of (state, byte): every state one byte on, by a byte that is pleasant to read."""
-    found = recall(m, node, 0, 0)
-    if found != MISSING:
-        return found
-    for byte in range(256):
-        step(m, node, byte)
-    stamp, base = new_stamp(m), m[STACK]
-    for rank in range(256):
-        # Lower-case letters come first, then the rest of ASCII from the blank up, then all else.
-        byte = 97 + rank if rank < 26 else rank + 6 if rank < 91 else (rank + 32) & 255
-        after = step(m, node, byte)
-        if after != DEAD and m[after + Node.MARK] != stamp:
-            m[after + Node.MARK] = stamp
-            push_pair(m, after, byte)
-    return remember(m, node, 0, 0, keep(m, base, 0))
-
-
-@kernel
-def is_comment(m: Words, state: int) -> bool:
-    """Whether the state takes nonsense, quotes included. So no syntax of comments is listed."""
-    for byte in _NONSENSE:
-        state = step(m, state, byte)
-        if state == DEAD:
-            return False
-    return True
-
-
-@kernel
-def spare_rounds(m: Words, state: int) -> int:
-    """n if the state is "up to n more of this, then that", where n alone sets it apart; else 0."""
-    while m[state + Node.KIND] == Kind.CONCAT:
-        state = m[state + Node.BODY]
-    is_optional = m[state + Node.KIND] == Kind.REPEAT and m[state + Node.LEAST] == 0
-    return m[state + Node.MOST] if is_optional else 0
+def pleasant_byte(rank: int) -> int:
+    """Lower-case letters come first, then the rest of ASCII from the blank up, then all else."""
+    return 97 + rank if rank < 26 else rank + 6 if rank < 91 else (rank + 32) & 255

@@ -30,7 +30,8 @@ class Node(Constants):
     MARK, VISIT = -10, -11  # The stamps of two traversals that may run one inside the other.
     LOWER_RUN = -12  # One more than what `walks` finds, so that zero can mean unknown.
     EXCEPTIONS = -13  # On every other byte, the node and its loose form have the same derivative.
-    FIELDS = 13
+    GUESS = -14  # Orders searches. It is SHORTEST, unless the node `has_errands`.
+    FIELDS = 14
 
 
 class Flag(Constants):
@@ -38,6 +39,7 @@ class Flag(Constants):
     ENDS = 2  # Matches no bytes at the end of the text.
     LOOKS = 4  # May depend on what follows.
     PLAIN = 8  # Certainly matches something, and does not look ahead.
+    ROAMS = 16  # Has a loop over nearly any text, as `.*word` does.
 
 
 class DfaState(Constants):
@@ -86,3 +88,12 @@ def dfa_edges(m: Words, state: int) -> range:
 @kernel
 def has(m: Words, node: int, flag: int) -> bool:
     return m[node + Node.FLAGS] & flag != 0
+
+
+@kernel
+def has_errands(m: Words, node: int) -> bool:
+    """Whether several things must yet be found in one text, in any order, as by `(?=.*word)`.
+
+    The states ahead are then exponentially many, and SHORTEST counts just one of those things.
+    """
+    return m[node + Node.GUESS] > m[node + SHORTEST]

@@ -5,7 +5,8 @@ byte would build them all, so its rounds are counted instead and only the last s
 """
 
 from banister.engine.lexer.builders import combine, concat, repeat
-from banister.engine.lexer.derivatives import if_live, step
+from banister.engine.lexer.dfa import step
+from banister.engine.lexer.liveness import if_live
 from banister.engine.lexer.nodes import (
     ALL,
     DEAD,

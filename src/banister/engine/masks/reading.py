@@ -10,7 +10,7 @@ from banister.engine.earley.states import (
     read_bytes,
     start_state,
 )
-from banister.engine.lexer.derivatives import is_comment, step
+from banister.engine.lexer.dfa import is_comment, step
 from banister.engine.lexer.nodes import ALL, Node
 from banister.engine.lexer.rounds import skip_rounds
 from banister.engine.masks.trie import Trie, bytes_of

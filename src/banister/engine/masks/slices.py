@@ -4,7 +4,8 @@ Many lexer states take the whole slice, or all of it up to some length. Proving 
 than walking those tokens, and their mask is ready made.
 """
 
-from banister.engine.lexer.derivatives import class_end, guard_of, step
+from banister.engine.lexer.derivatives import class_end, guard_of
+from banister.engine.lexer.dfa import step
 from banister.engine.lexer.nodes import DEAD, EPSILON
 from banister.engine.masks.trie import NO_TOKEN, Trie, TrieNode, nodes_of, twin_of
 from banister.engine.regex import MAX_CODE_POINT, characters

@@ -1,7 +1,7 @@
 """Token masks: the union of the splits that a parser state reaches."""
 
 from banister.engine.earley.columns import column_after, cont_of, expected, next_bytes
-from banister.engine.lexer.derivatives import under_guard
+from banister.engine.lexer.dfa import under_guard
 from banister.engine.lexer.nodes import FIRST
 from banister.engine.masks.splits import Split, exits_of, split_of
 from banister.engine.masks.trie import Trie

@@ -4,7 +4,8 @@ Against DEAD that is a plain walk. Against a baseline that is much like the stat
 subtree in which the two have met, so a state such as "any key but these" costs next to nothing.
 """
 
-from banister.engine.lexer.derivatives import class_end, evaluate, guard_before, guard_of, step
+from banister.engine.lexer.derivatives import class_end, evaluate, guard_of
+from banister.engine.lexer.dfa import guard_before, step
 from banister.engine.lexer.nodes import DEAD, Node, can_start, first_of
 from banister.engine.masks.trie import (
     FIRST_LOWER,

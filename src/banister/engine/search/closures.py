@@ -5,8 +5,10 @@ states about as few as the regex has positions, where their determinised sets wo
 """
 
 from banister.engine.lexer.builders import concat
-from banister.engine.lexer.derivatives import evaluate, if_live, moves, spare_rounds
-from banister.engine.lexer.nodes import DEAD, EPSILON, Kind, Node, operands_of
+from banister.engine.lexer.derivatives import evaluate
+from banister.engine.lexer.dfa import moves, spare_rounds
+from banister.engine.lexer.liveness import if_live
+from banister.engine.lexer.nodes import DEAD, EPSILON, Kind, Node, has_errands, operands_of
 from banister.engine.runtime.heap import STACK, new_stamp, pop, push, push_pair, push_triple
 from banister.engine.runtime.jit import Constants, Words, kernel
 from banister.engine.runtime.lists import keep, rows_of
@@ -82,7 +84,7 @@ def closure_of(m: Words, start: int) -> int:
         spend(m, 20)
         if path > base and _is_needless(m, m[path + Path.STATE], stamp):
             m[path + Path.STATUS] = Status.NEEDLESS
-        else:
+        elif path == base or not has_errands(m, m[path + Path.STATE]):
             m[path + Path.STATUS] = Status.FOLLOWED
             for move in rows_of(m, moves(m, m[path + Path.STATE]), 2):
                 for index in rows_of(m, _pieces_of(m, m[move]), 1):

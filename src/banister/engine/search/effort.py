@@ -24,6 +24,7 @@ class Effort(NamedTuple):
     relax: int = Relax.NONE
     suspects: int = 0
     comments: int = Comments.ALLOWED
+    beam: int = 0  # How many choices of a bag's members are kept side by side; 0 for all.
 
 
 class Verdict(enum.Enum):

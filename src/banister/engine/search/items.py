@@ -23,13 +23,14 @@ from banister.engine.earley.dotted_rules import (
     unseen_dotted_bag,
 )
 from banister.engine.earley.linking import follow_of
-from banister.engine.lexer.derivatives import under_guard
+from banister.engine.lexer.dfa import under_guard
 from banister.engine.lexer.nodes import ALL, FIRST, SHORTEST, Flag, first_of, has, shortest_of
 from banister.engine.runtime.bytesets import has_byte, overlap
 from banister.engine.runtime.heap import FAR, allocate
 from banister.engine.runtime.jit import Words, kernel
 from banister.engine.runtime.tables import MISSING, recall, remember
 from banister.engine.search.agenda import add_link, derive, new_task, offer, step_kind
+from banister.engine.search.beam import REPEATED, admits, burden_of, keys_after
 from banister.engine.search.layout import Label, Link, Origin, Relax, Search, Site, Sort, Step, Task
 
 
@@ -49,6 +50,13 @@ def _can_follow(m: Words, s: Words, site: int, origin: int) -> bool:
 
 
 @kernel
+def _may_go_on(m: Words, s: Words, dotted: int, origin: int, site: int) -> bool:
+    left = m[dotted + SHORTEST]
+    can_end = (left == 0 or m[dotted + Dotted.FINAL] != 0) and _can_follow(m, s, site, origin)
+    return left < FAR and (can_end or _may_come_next(m, s, site, m[dotted + FIRST]))
+
+
+@kernel
 def _offer_item(m: Words, s: Words, dotted: int, origin: int, site: int, spent: int) -> int:
     if m[dotted + Dotted.IN_BAG]:
         phase = m[dotted + Dotted.PHASE]
@@ -56,11 +64,28 @@ def _offer_item(m: Words, s: Words, dotted: int, origin: int, site: int, spent: 
             dotted = unseen_dotted_bag(m, m[dotted + Dotted.BAG], phase, UNCOUNTED)
         elif s[Search.SUSPECTS] != 0 and phase == Phase.OPENED:
             dotted = requiring_only(m, dotted, s[Search.SUSPECTS])
-    left = m[dotted + SHORTEST]
-    can_end = (left == 0 or m[dotted + Dotted.FINAL] != 0) and _can_follow(m, s, site, origin)
-    if left == FAR or not (can_end or _may_come_next(m, s, site, m[dotted + FIRST])):
+    if not _may_go_on(m, s, dotted, origin, site):
         return 0
-    return offer(m, s, Sort.ITEM, dotted, origin, site, spent, left)
+    return offer(m, s, Sort.ITEM, dotted, origin, site, spent, m[dotted + SHORTEST])
+
+
+@kernel
+def _offer_next(
+    m: Words, s: Words, item: int, after: int, site: int, spent: int, keys: int, burden: int
+) -> int:
+    """Offer the item at a later dotted rule. In a beam it has these keys, and this more burden."""
+    origin = s[item + Task.ORIGIN]
+    if s[Search.BEAM] == 0 or not m[after + Dotted.IN_BAG]:
+        return _offer_item(m, s, after, origin, site, spent)
+    burden = min(burden + s[item + Task.BURDEN], FAR)
+    if not (
+        _may_go_on(m, s, after, origin, site) and admits(m, s, after, origin, site, keys, burden)
+    ):
+        return 0
+    moved = _offer_item(m, s, after, origin, site, spent)
+    if moved != 0:
+        s[moved + Task.KEYS], s[moved + Task.BURDEN] = keys, burden
+    return moved
 
 
 @kernel
@@ -85,8 +110,18 @@ def _complete_item(m: Words, s: Words, waiter: int, ended: int) -> None:
     spent = s[item + Task.SPENT] + s[task + Task.SPENT]
     if s[task + Task.SORT] == Sort.ITEM:
         spent += shortest_of(m, s[task + Task.CORE])  # The members that its placeholders stand for.
-    after = advance(m, s[item + Task.CORE], edge)
-    moved = _offer_item(m, s, after, s[item + Task.ORIGIN], site, spent)
+    keys, burden = s[item + Task.KEYS], 0
+    if s[Search.BEAM] != 0 and m[edge + Edge.ROLE] > 0:
+        burden = burden_of(m, s, m[edge + Edge.SYMBOL], s[site + Site.STEP])
+    elif s[Search.BEAM] != 0 and m[edge + Edge.ROLE] == 0:
+        keys = keys_after(s, item, task)
+        burden = int(keys != s[item + Task.KEYS])
+    if keys == REPEATED:
+        s[Search.GAVE_UP] = 1
+        return
+    moved = _offer_next(
+        m, s, item, advance(m, s[item + Task.CORE], edge), site, spent, keys, burden
+    )
     derive(s, moved, item, Label.SUBTASK, task)
 
 
@@ -196,6 +231,7 @@ def do_item(m: Words, s: Words, item: int) -> None:
     wants_member = m[dotted + Dotted.IN_BAG] != 0 and m[dotted + Dotted.PHASE] != Phase.AFTER_MEMBER
     if wants_member and s[Search.RELAXED] != Relax.FORGETFUL and _takes_placeholders(s, site):
         after = advance_bag(m, dotted, Role.PLACEHOLDER)
-        derive(s, _offer_item(m, s, after, origin, site, spent), item, Label.PLACED, 0)
+        moved = _offer_next(m, s, item, after, site, spent, s[item + Task.KEYS], 1)
+        derive(s, moved, item, Label.PLACED, 0)
     if m[dotted + Dotted.FINAL] and _can_follow(m, s, site, origin):
         end_symbol(m, s, item, site)

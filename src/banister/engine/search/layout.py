@@ -9,7 +9,8 @@ class Search(Constants):
 
     TRIE, GRAMMAR, COMMENTS, RELAXED, SUSPECTS = range(FREE_HEADER, FREE_HEADER + 5)
     SWALLOW_PRICE, SWALLOW_LIMIT, FOCUS, STEPS, STEP_COUNT = range(SUSPECTS + 1, SUSPECTS + 6)
-    TAIL = STEP_COUNT + 1  # The first step from which the input may be skipped to its end.
+    BEAM, KEYS_DIFFER = STEP_COUNT + 1, STEP_COUNT + 2
+    TAIL = KEYS_DIFFER + 1  # The first step from which the input may be skipped to its end.
     WORK, REACHED, FOUND, GAVE_UP = range(TAIL + 1, TAIL + 5)
     SWEEP_AT, FRONT, QUOTA, WAITING, NEXT_MEETING = range(GAVE_UP + 1, GAVE_UP + 6)
 
@@ -70,6 +71,7 @@ class Task(Constants):
     SPENT = 5  # Counted from its origin.
     BEFORE, LABEL, VALUE = range(6, 9)  # The task that it grew from, and how.
     IN_NEW_COMMENT = 9  # Kept only where comments are barred.
+    KEYS, BURDEN = SWALLOWED, IN_NEW_COMMENT  # In place of those, for an item in a beam.
     PRIORITY, DONE, RANKED, CHILD, SIBLING, SIZE = range(10, 16)
 
 

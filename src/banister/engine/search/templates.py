@@ -133,7 +133,8 @@ def run_chart(
         while True:
             s = scratch.heap.words
             s[Search.TRIE], s[Search.GRAMMAR] = trie, parser.grammar
-            s[Search.COMMENTS] = effort.comments
+            s[Search.COMMENTS], s[Search.BEAM] = effort.comments, effort.beam
+            s[Search.KEYS_DIFFER] = parser.twins is not None
             s[Search.RELAXED], s[Search.SUSPECTS] = effort.relax, effort.suspects
             work, s[Search.SWALLOW_PRICE], s[Search.SWALLOW_LIMIT], s[Search.FOCUS] = effort[:4]
             try:

@@ -4,8 +4,9 @@ A thread reads given bytes, wanders freely in a hole, and jumps by whole tokens 
 terminal can start, end or go on in any gap, and no lexing of the text is ever listed.
 """
 
-from banister.engine.lexer.derivatives import evaluate, guard_before, guard_of, is_comment, step
-from banister.engine.lexer.nodes import ALL, DEAD, SHORTEST, Flag, Node, can_start, first_of, has
+from banister.engine.lexer.derivatives import evaluate, guard_of
+from banister.engine.lexer.dfa import guard_before, is_comment, step
+from banister.engine.lexer.nodes import ALL, DEAD, Flag, Node, can_start, first_of, has, has_errands
 from banister.engine.masks.splits import exits_of, split_of
 from banister.engine.masks.trie import Trie
 from banister.engine.masks.walks import resting_state
@@ -38,7 +39,9 @@ from banister.engine.search.layout import (
 )
 from banister.engine.search.transitions import transitions_of
 
-_RUN, _HARMLESS = 1, 2  # These set the keys apart from the others of a node.
+_RUN, _HARMLESS, _WALKED = 1, 2, 3  # These set the keys apart from the others of a node.
+# Nearly each state with errands is new, and a walk of the trie costs as much as this many entries.
+_WALK_WORK = 10_000
 
 
 class _Run(Constants):
@@ -88,7 +91,7 @@ def _hides_end(m: Words, s: Words, thread: int, path: int) -> bool:
 def _move(m: Words, s: Words, thread: int, sort: int, state: int, at: int, price: int) -> int:
     """Offer the thread in a new state before step `at`."""
     origin, spent = s[thread + Task.ORIGIN], s[thread + Task.SPENT] + price
-    moved = offer(m, s, sort, state, origin, step_site(s, at), spent, m[state + SHORTEST])
+    moved = offer(m, s, sort, state, origin, step_site(s, at), spent, m[state + Node.GUESS])
     if moved != 0:
         s[moved + Task.BEFORE], s[moved + Task.SWALLOWED] = thread, s[thread + Task.SWALLOWED]
         if s[Search.COMMENTS] >= Comments.BARRED:
@@ -265,6 +268,8 @@ def _do_thread_in_slot(m: Words, s: Words, thread: int, at: int) -> None:
         _move(m, s, thread, s[thread + Task.SORT], state, step_kind(s, at) - Step.OPTIONAL, 0)
     if frontier == 0:
         frontier = m[trie + Trie.ROOT]
+    if has_errands(m, state) and recall(s, state, -frontier, _WALKED) == MISSING:
+        s[Search.WORK] += remember(s, state, -frontier, _WALKED, _WALK_WORK)
     split = split_of(m, trie, frontier, state, s[thread + Task.SORT] == Sort.THREAD)
     _write_tokens(m, s, thread, transitions_of(m, trie, split), at, int(optional))
     follow, level = s[origin + Origin.FOLLOW], s[start + Site.LEVEL] + 1

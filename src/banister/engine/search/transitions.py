@@ -3,7 +3,8 @@
 In a slot, the search needs only one token from each of these equivalence classes.
 """
 
-from banister.engine.lexer.derivatives import evaluate, spare_rounds, step
+from banister.engine.lexer.derivatives import evaluate
+from banister.engine.lexer.dfa import spare_rounds, step
 from banister.engine.lexer.nodes import DEAD, Node
 from banister.engine.masks.splits import Split, baseline_split
 from banister.engine.masks.trie import NO_TOKEN, Trie, bytes_of

@@ -7,6 +7,7 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
+from banister.deadlines import check_deadline
 from banister.engine import regex as rx
 from banister.engine.regex import Ranges, Regex
 from banister.grammar import limits
@@ -26,6 +27,7 @@ def encode_automaton(
     tables, count, size = [], len(rows), 0
     for state, row in enumerate(rows):
         table, inner = _decoder(tuple(ranges for ranges, _ in row), encode)
+        check_deadline()
         size += len(table)
         limits.enforce("MAX_AUTOMATON_EDGES", size, "the pattern's automaton has too many edges")
         targets = [target for _, target in row]

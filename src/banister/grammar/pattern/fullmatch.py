@@ -9,6 +9,7 @@ an explicit automaton, and then only from there on.
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from banister.deadlines import check_deadline
 from banister.engine import regex as rx
 from banister.engine.regex import Ranges, Regex
 from banister.grammar.pattern import classes, tree
@@ -83,6 +84,7 @@ class _Compiler:
         return tail.compiled[before]
 
     def build(self, tail: _Tail, before: Ranges) -> Regex:
+        check_deadline()
         match node := tail.node:
             case tree.Repetition() if node is _UNSEEN:
                 return rx.ANYTHING

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+from banister.deadlines import check_deadline
 from banister.engine.regex import Ranges
 from banister.grammar import limits
 from banister.grammar.pattern import classes, tree
@@ -75,6 +76,7 @@ class Budget:
     steps: int = 0
 
     def spend(self, steps: int) -> None:
+        check_deadline()
         self.steps += steps
         if self.steps > limits.MAX_AUTOMATON_STEPS:
             limits.enforce("MAX_AUTOMATON_STEPS", self.steps, "an automaton takes too many steps")

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import ClassVar
 
+from banister.deadlines import check_deadline
 from banister.engine.regex import MAX_CODE_POINT, Ranges
 from banister.errors import GrammarError
 from banister.grammar import limits
@@ -105,6 +106,7 @@ class PatternParser(ABC):
         return _possessive(repetition) if mode == "+" else repetition
 
     def atom(self, depth: int) -> Node:
+        check_deadline()
         if self.QUANTIFIER.match(self.pattern, self.at):
             raise self.error(self.at, "expected something to repeat")
         if self.BACKREFERENCE.match(self.pattern, self.at):

@@ -8,6 +8,7 @@ makes good.
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
+from banister.deadlines import check_deadline
 from banister.grammar.schema import containers
 from banister.grammar.schema.normal_form import (
     ANY_VALUE,
@@ -140,6 +141,7 @@ class Algebra:
         return tuple(results) if len(results) < 2 else union([tuple(results)])
 
     def _meet_cases(self, left: Any, right: Any) -> Case | None:
+        check_deadline()
         whole = WHOLE_KIND[type(left)]
         met: Case | None
         if left is whole or right is whole or left is right:

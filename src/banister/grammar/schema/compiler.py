@@ -3,13 +3,14 @@
 import threading
 from dataclasses import replace
 from decimal import Decimal
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 from banister.engine.regex import one_of
 from banister.engine.rules import Bag, Call, Chain, Choice, Rules
 from banister.errors import GrammarError
 from banister.grammar import limits
+from banister.grammar.lazy import lazy
 from banister.grammar.schema.algebra import Algebra
 from banister.grammar.schema.document import Document
 from banister.grammar.schema.keywords import Normaliser
@@ -39,16 +40,16 @@ class SchemaCompiler:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock())
 
-    @cached_property
+    @lazy
     def document(self) -> Document:
         return Document(self.schema)
 
-    @cached_property
+    @lazy
     def _normal_form(self) -> tuple[Algebra, Node]:
         algebra = Algebra()
         return algebra, Normaliser(algebra, self.formats).target(self.document.root)
 
-    @cached_property
+    @lazy
     def _definitions(self) -> dict[str, Any]:
         return modernise(Document(self.schema).root, self.formats)
 

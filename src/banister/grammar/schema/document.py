@@ -2,12 +2,13 @@
 
 from collections.abc import Hashable, Mapping
 from decimal import Decimal
-from functools import cache, cached_property
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from banister.errors import GrammarError
 from banister.grammar import limits
+from banister.grammar.lazy import lazy
 from banister.grammar.schema.drafts import (
     DIALECT_KEYWORD,
     IGNORED_KEYWORD,
@@ -237,7 +238,7 @@ class Document:
         self.root = Place(self, schema, None, ("#",))
         self.targets: dict[Hashable, Place] = {id(schema): self.root}
 
-    @cached_property
+    @lazy
     def resolver(self) -> Resolver:
         from referencing import Registry
 
@@ -245,7 +246,7 @@ class Document:
         registry: Registry[Any] = Registry()
         return registry.resolver_with_root(resource)
 
-    @cached_property
+    @lazy
     def is_dynamic(self) -> bool:
         """Whether what a reference means can depend on the way that led to it."""
         if self.draft < 2019:

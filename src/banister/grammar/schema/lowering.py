@@ -7,6 +7,7 @@ from itertools import product
 from math import prod
 from typing import NamedTuple, TypeVar
 
+from banister.deadlines import check_deadline
 from banister.engine.regex import NOTHING, Concat, Literal, Regex, Repeat
 from banister.engine.rules import Bag, Body, Call, Chain, Choice, Loop
 from banister.grammar import limits
@@ -129,6 +130,7 @@ class Lowering:
 
     def _value(self, node: Node, level: _Level, names: Sequence[str] = ()) -> Body:
         """A member of the container being written, which may have these declared `names`."""
+        check_deadline()
         shape = node.shape()
         body = self._case(shape[0], level) if len(shape) == 1 else self._choice(shape, level)
         rules = []

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
+from banister.deadlines import check_deadline
 from banister.grammar.schema.document import Place
 from banister.grammar.schema.scalars.sets import (
     ALL_CONSTANTS,
@@ -43,10 +44,10 @@ class Node:
             if build is None:
                 raise Circular
             try:
+                check_deadline()
                 self.known = build()
-            except Circular:
-                self._build = build
-                raise
+            finally:
+                self._build = build if self.known is None else None
         return self.known
 
 

@@ -3,7 +3,7 @@
 import inspect
 import pickle
 import re
-from functools import cached_property, partial
+from functools import partial
 from typing import Annotated, Any, get_origin
 
 import cloudpickle  # type: ignore[import-untyped]
@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from banister.errors import GrammarError
+from banister.grammar.lazy import lazy
 from banister.grammar.schema.typed.schemas import GuidingSchemas
 
 _CODE_KEYS = ("function", "default_factory", "discriminator", "missing")
@@ -34,14 +35,14 @@ class TypedParser:
         except (pickle.PicklingError, AttributeError):
             return _unpickled, (cloudpickle.dumps(self.kind),)
 
-    @cached_property
+    @lazy
     def adapter(self) -> TypeAdapter[Any]:
         kind: Any = self.kind
         if self.is_function:
             kind = Annotated[kind, GetPydanticSchema(_only_arguments)]
         return TypeAdapter(kind)
 
-    @cached_property
+    @lazy
     def has_code(self) -> bool:
         """Whether reading a value may run code of the user's."""
         return _holds_code(self.adapter.core_schema)
