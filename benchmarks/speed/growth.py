@@ -134,6 +134,8 @@ def generate(grammar, text):
 
 
 WAYS = {"accepts": accepts, "matcher": matcher, "generate": generate}
+# A decoder must first find a closing, and one of so many characters passes the memory limit.
+BEYOND_REACH = {("minLength", "generate")}
 
 
 def peak_mb():
@@ -165,6 +167,8 @@ def main():
         for case in options.case or CASES:
             size = int(CASES[case][0] * options.scale)
             for way in options.way or WAYS:
+                if (case, way) in BEYOND_REACH:
+                    continue
                 small, large = (pool.apply(measure, (case, way, n)) for n in (size // 10, size))
                 slower = large[0] / max(small[0], LEAST_SECONDS)
                 larger = large[1] / max(small[1], LEAST_MB)

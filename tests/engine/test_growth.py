@@ -9,7 +9,7 @@ import jsonschema
 import numpy as np
 import pytest
 
-from banister import Grammar, Model, TokenSet
+from banister import Grammar, Model, TokenSet, Vocabulary
 from banister.decoding.budget import closing_after, first_route
 from banister.engine.parser import Parser
 from benchmarks.common.reciter import BYTES
@@ -91,6 +91,21 @@ def test_masks_do_not_read_the_text_again(name, monkeypatch):
     for token, may_end in zip(text.encode(), expected, strict=True):
         matcher.fill_mask(mask.words)
         assert (BYTES.end_tokens[0] in mask) == may_end and matcher.advance(token)
+
+
+@pytest.mark.parametrize("bounds", ["{0,1200}", "{1100,1200}", "{1100,}"])
+def test_masks_under_a_vast_count_are_exact_up_to_its_end(bounds):
+    pieces = ["a", "éa", "aaé", "aaaaa", "a;", "aaaa;", ";", "b"]
+    vocabulary = Vocabulary([*map(str.encode, pieces), None], [len(pieces)])
+    pattern, mask, text = re.compile(f"[aé]{bounds};"), TokenSet(len(vocabulary)), ""
+    matcher, rng = Grammar.from_regex(pattern.pattern).matcher(vocabulary), random.Random(0)
+    while len(text) < 1200:
+        matcher.fill_mask(mask.words)
+        whole = [text + x if ";" in x else (text + x).ljust(1100, "a") + ";" for x in pieces]
+        assert mask.flags()[:-1].tolist() == [bool(pattern.fullmatch(each)) for each in whole]
+        token = rng.choice([token for token in range(4) if token in mask])
+        assert matcher.advance(token)
+        text += pieces[token]
 
 
 def completed(schema, fragments):

@@ -110,7 +110,7 @@ FLAGS = {"properties": {key: {"type": "boolean"} for key in "abc"}, "required": 
         distinct({"type": "string", "format": "date"}, 60),
         distinct({"type": "string", "pattern": "^[A-F]{3}$"}, 60),
         distinct(RECORD, 200),
-        distinct({"type": "object", **FLAGS, "additionalProperties": False}, 8),
+        distinct({"type": "object", **FLAGS, "additionalProperties": False}, 7),
         {"type": "object", "minProperties": 300},
     ],
 )

@@ -61,8 +61,8 @@ class Cursor(ABC):
         There may be very many, but their number and the first few cost nothing.
         """
 
-    def other_closings(self) -> Iterable[list[int]]:
-        """What a costlier search offers when `closing` turns out invalid."""
+    def other_closings(self, search: bool) -> Iterable[Sequence[int]]:
+        """What to try when `closing` turns out invalid; with `search`, at any cost."""
         return ()
 
     def ending(self, search: bool = False) -> list[int] | None:
@@ -70,7 +70,7 @@ class Cursor(ABC):
         tokens: list[int] = []
         cursor = self
         while not cursor.done:
-            for closing in chain([cursor.closing()], cursor.other_closings() if search else ()):
+            for closing in chain([cursor.closing()], cursor.other_closings(search)):
                 if not isinstance(after := cursor.follow([*closing, END]), Refusal):
                     break
             else:
@@ -189,8 +189,10 @@ class TextCursor(_GrammarCursor):
         closing = self._closings[0]
         return closing.tolist() if isinstance(closing, memoryview) else closing
 
-    def other_closings(self) -> Iterator[list[int]]:
-        for matcher in self._parsers:
+    def other_closings(self, search: bool) -> Iterator[Sequence[int]]:
+        if route := self._parsers[0].route_without_twins(self.closing()):
+            yield route
+        for matcher in self._parsers if search else ():
             with suppress(LimitExceeded):
                 if (closing := matcher.closing(self.left)) is not None:
                     yield closing

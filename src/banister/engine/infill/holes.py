@@ -15,7 +15,7 @@ from banister.engine.search.layout import Comments
 from banister.engine.search.templates import HOLE, Filling, Template, refutes, search
 from banister.errors import LimitExceeded
 
-_RANDOM_ATTEMPTS = 200
+_RANDOM_ATTEMPTS, _FEW_ATTEMPTS = 200, 20
 _REFILLED = 3
 _VARYING_WORK = 60_000
 _NONSENSE = b" * , / ; = , "
@@ -151,10 +151,12 @@ def checked_fillings(
     short = fill_holes(parser, state, fragments, tidy=True)
     if short is None:
         return
+    rng, objection = random.Random(seed or 0), None
+    attempts = max(_RANDOM_ATTEMPTS // max(len(fragments), 1), _FEW_ATTEMPTS)
     if parser.twins:
         short = _without_repeats(parser, head, state, fragments, short)
-    rng, objection = random.Random(seed or 0), None
-    attempts = max(_RANDOM_ATTEMPTS // max(len(fragments), 1), 20)
+        # Chance seldom mends a repeat that all that has left.
+        attempts = _FEW_ATTEMPTS if parser.twins(head + joined(short, fragments)) else attempts
     for attempt in range(attempts):
         fills = short
         # A random filling that fails the check is not worth an error while the short one may pass.

@@ -16,9 +16,10 @@ from banister.engine.infill.hints import joined
 from banister.engine.parser import Parser
 
 _ALPHABETS = (b"abcdefghijklmnopqrstuvwxyz", b"0123456789", b"ABCDEFGHIJKLMNOPQRSTUVWXYZ")
-_SPLICES, _DETOURS = 40, 4  # Tried for one repeat in one round.
+_SPLICES, _DETOURS = 24, 8  # Tried for one repeat in one round.
 # It gives up after this many changes, and two for each repeat, that do not mend a tenth of them.
 _PATIENCE = 100
+_FUTILE = 20  # What a round counts for that changes nothing.
 
 
 class _Spot(NamedTuple):
@@ -61,7 +62,10 @@ def without_twins(
                 new = next((x for x in options if parser.read(before, x + rest) == reached), old)
                 pieces[hole] += text[copied[hole] : start], new
                 copied[hole] = stop
-        fills = [b"".join(own) + text[a:b] for own, a, b in zip(pieces, copied, stops, strict=True)]
+        varied = [
+            b"".join(own) + text[a:b] for own, a, b in zip(pieces, copied, stops, strict=True)
+        ]
+        fills, wasted = varied, wasted + _FUTILE * (varied == fills)
     return fills
 
 

@@ -155,16 +155,18 @@ def _guess(m: Words, node: int) -> tuple[int, int]:
     if kind != Kind.CONCAT and kind != Kind.UNION and kind != Kind.INTERSECTION:
         return m[node + SHORTEST], 0
     flags = total = most = errands = errand_bytes = 0
-    least = FAR
+    least, many = FAR, _MANY_ERRANDS
     for operand in operands_of(m, node):
         part = m[operand]
         guess, flags = m[part + Node.GUESS], flags | m[part + Node.FLAGS]
         total, least, most = total + guess, min(least, guess), max(most, guess)
-        if has(m, part, Flag.ROAMS) and guess > 0 and m[part + Node.KIND] != Kind.REPEAT:
+        if m[part + Node.KIND] == Kind.REPEAT:
+            many = 2 if m[part + Node.MOST] < FAR else many  # A count multiplies the states too.
+        elif has(m, part, Flag.ROAMS) and guess > 0:
             errands, errand_bytes = errands + 1, errand_bytes + guess
     if kind == Kind.INTERSECTION:
         # Overrating what is left makes a best-first search head straight for a match.
-        total = most + 2 * errand_bytes * (errands >= _MANY_ERRANDS)
+        total = most + 2 * errand_bytes * (errands >= many)
     return min(least if kind == Kind.UNION else total, FAR - 1), flags & Flag.ROAMS
 
 

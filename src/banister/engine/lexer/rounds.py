@@ -1,7 +1,8 @@
 """Reads many rounds of a counted repeat at once.
 
 Each round leads to a new state, one count lower. Reading a long string under `maxLength` byte by
-byte would build them all, so its rounds are counted instead and only the last state is built.
+byte would build them all, so its rounds are counted instead and only the last state is built. And
+while the count is out of a token's reach, all those states share one mask.
 """
 
 from banister.engine.lexer.builders import combine, concat, repeat
@@ -59,6 +60,13 @@ def _after_rounds(
 
 
 @kernel
+def _with_tails(m: Words, head: int, base: int) -> int:
+    while m[STACK] > base:
+        head = concat(m, head, pop(m))
+    return head
+
+
+@kernel
 def skip_rounds(
     m: Words, state: int, follow: int, text: bytes, at: int, end: int
 ) -> tuple[int, int]:
@@ -69,6 +77,28 @@ def skip_rounds(
         stops = join_sets(m, m[tail + FIRST], stops if m[tail + SHORTEST] == 0 else NO_BYTES)
         push(m, tail)
     head, after = _after_rounds(m, head, stops, text, at, end)
-    while m[STACK] > base:
-        head = concat(m, head, pop(m))
+    head = _with_tails(m, head, base)
     return (head, after) if after > at and if_live(m, head) != DEAD else (state, at)
+
+
+@kernel
+def next_count(m: Words, state: int) -> int:
+    """The rounds until a count matters to a state that starts with a counted repeat; else 0."""
+    while m[state + Node.KIND] == Kind.CONCAT:
+        state = m[state + Node.BODY]
+    if m[state + Node.KIND] != Kind.REPEAT or has(m, state, Flag.LOOKS):
+        return 0
+    return m[state + Node.LEAST] if m[state + Node.LEAST] > 0 else m[state + Node.MOST] % FAR
+
+
+@kernel
+def within_reach(m: Words, state: int, reach: int) -> int:
+    """A state that `reach` bytes cannot tell from this one, and that has no count beyond them."""
+    if next_count(m, state) <= reach or has(m, state, Flag.LOOKS):
+        return state
+    base, head = m[STACK], state
+    while m[head + Node.KIND] == Kind.CONCAT:
+        push(m, m[head + Node.TAIL])
+        head = m[head + Node.BODY]
+    head = repeat(m, m[head + Node.BODY], min(m[head + Node.LEAST], reach + 1), FAR)
+    return _with_tails(m, head, base)

@@ -12,7 +12,7 @@ from banister.engine.earley.states import (
 )
 from banister.engine.lexer.dfa import is_comment, step
 from banister.engine.lexer.nodes import ALL, Node
-from banister.engine.lexer.rounds import skip_rounds
+from banister.engine.lexer.rounds import next_count, skip_rounds
 from banister.engine.masks.trie import Trie, bytes_of
 from banister.engine.masks.union import write_mask
 from banister.engine.runtime.heap import FAR, STACK, bit, clear
@@ -21,7 +21,8 @@ from banister.engine.runtime.lists import push_words, rows_of
 from banister.engine.runtime.progress import check_in, is_due, pause
 from banister.engine.runtime.tables import MISSING, Family, is_interned, recall
 
-_SHORT = 32  # Fewer bytes are read one by one.
+_SHORT = 32  # Fewer bytes are read one by one, unless a count is still above _VAST.
+_VAST = 1000
 _STRIDE = 1024  # The most bytes skipped at once. If they lead nowhere, they are read again.
 
 begin, accepting = entry(start_state), entry(is_accepting)
@@ -37,7 +38,8 @@ def _read(m: Words, state: int, text: bytes, start: int, end: int) -> int:
     base, at = push_words(m, state), start
     while at < end:
         lexer_state, is_alone = m[base], m[STACK] == base + 2
-        if end - at > _SHORT and is_alone and m[lexer_state + Node.HORIZON] < FAR:
+        is_counted = is_alone and end - at > 2 and m[lexer_state + Node.HORIZON] < FAR
+        if is_counted and (end - at > _SHORT or next_count(m, lexer_state) > _VAST):
             follow = next_bytes(m, column_after(m, m[base + 1]))
             m[base], at = skip_rounds(m, lexer_state, follow, text, at, min(at + _STRIDE, end - 1))
         if not read_byte(m, base, text[at]):

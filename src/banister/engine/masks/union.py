@@ -3,6 +3,7 @@
 from banister.engine.earley.columns import column_after, cont_of, expected, next_bytes
 from banister.engine.lexer.dfa import under_guard
 from banister.engine.lexer.nodes import FIRST
+from banister.engine.lexer.rounds import within_reach
 from banister.engine.masks.splits import Split, exits_of, split_of
 from banister.engine.masks.trie import Trie
 from banister.engine.runtime.bytesets import overlap
@@ -37,7 +38,8 @@ def _find_splits(m: Words, trie: int, state: int) -> int:
     """The list of splits whose tokens the state allows."""
     base, stamp = m[STACK], new_stamp(m)
     for thread in rows_of(m, state, 2):
-        push_pair(m, split_of(m, trie, m[trie + Trie.ROOT], m[thread], True), m[thread + 1])
+        near = within_reach(m, m[thread], m[trie + Trie.LONGEST_TOKEN])
+        push_pair(m, split_of(m, trie, m[trie + Trie.ROOT], near, True), m[thread + 1])
     # The (split, continuation) pairs are their own work list. Each exit lies deeper in the trie
     # than the one before, so it ends.
     at = base
