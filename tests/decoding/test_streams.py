@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from banister import Backend, Grammar, LimitExceeded, Model
+from banister import Backend, Grammar, LimitExceeded, Matcher, Model
 from banister.deadlines import Deadline
 from banister.decoding.result import Added, Done, Settled, Withdrawn
 from banister.decoding.scheduler import Scheduler
@@ -151,3 +151,12 @@ def test_an_interrupted_call_is_not_served_later():
         model.generate([1])
     model.generate([2])
     assert seen == [1, 2]
+
+
+def test_masks_are_prepared_while_a_slow_model_runs(monkeypatch):
+    prepared, prepare = [], Matcher.prepare
+    monkeypatch.setattr(Matcher, "prepare", lambda self: prepared.append(prepare(self)))
+    monkeypatch.setattr("banister.decoding.causal.reader._LONG_WAIT", -1)
+    model, grammar = toys.reciting("abc"), Grammar.from_regex("ab+c")
+    assert model.generate([], grammar).text == "abc" and len(prepared) == 4
+    assert model.infill(["a", "c"], grammar).text == "abc" and len(prepared) > 4

@@ -84,6 +84,9 @@ class Cursor(ABC):
         after = self.step(token)
         return None if isinstance(after, Refusal) or after.done else after
 
+    def prepare(self) -> None:  # noqa: B027
+        """Has another thread start on `allowed`."""
+
     def forced(self) -> bytes:
         """Bytes that must come next."""
         return b""
@@ -197,6 +200,10 @@ class TextCursor(_GrammarCursor):
                 if (closing := matcher.closing(self.left)) is not None:
                     yield closing
 
+    def prepare(self) -> None:
+        for matcher in self._parsers:
+            matcher.prepare()
+
     def forced(self) -> bytes:
         return max((bytes(matcher.forced()) for matcher in self._parsers), key=len)
 
@@ -243,6 +250,9 @@ class HoleCursor(_GrammarCursor):
     def matcher(self) -> Matcher:
         """The first grammar's, after the text to the left."""
         return cast(Matcher, self._parsers[0].matcher())
+
+    def prepare(self) -> None:
+        self.matcher().prepare()
 
     def wanted(self) -> TokenSet:
         mask = super().wanted()

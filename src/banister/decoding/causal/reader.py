@@ -20,6 +20,7 @@ from banister.errors import LimitExceeded
 # Given text stands even where the model would never write it: a token costs at most this much.
 LEAST_GIVEN = -60.0
 _ROW_BYTES = 64 << 20
+_LONG_WAIT = 0.001
 # The seconds that a call waits for a row before it looks at its deadline again.
 _PATIENCE = 0.05
 
@@ -44,11 +45,13 @@ class Reader:
         self._task, options = task, task.options
         self.contexts = Contexts()
         self.width = backend.width if options.lookahead else 1
+        self.writes_ahead = backend.writes_ahead
         self.guesses = self.width > 1 and not backend.writes_ahead
         self.granted = self.width
         """How many rows the last pass gave."""
         self._max_length = backend.max_length
         self.passes = 0
+        self._last_wait = 0.0
         self.started = self.prompt_read_at = time.monotonic()
         self.limit: int | None = None
         self.settled = EMPTY
@@ -73,6 +76,10 @@ class Reader:
 
     def can_read(self, context: int) -> bool:
         return self.contexts.lengths[context] <= (self._max_length or math.inf)
+
+    def will_wait_for(self, context: int) -> bool:
+        """Whether its row will take long enough for another thread to get work done meanwhile."""
+        return self._last_wait > _LONG_WAIT and context not in self._rows
 
     def cached(self, context: int) -> Row | None:
         return self._rows[context].shaped if context in self._rows else None
@@ -113,10 +120,11 @@ class Reader:
                 self._seed,
                 Sampling.of(self._task.options) if self._shapes else None,
             )
+            asked = time.monotonic()
             # A call gets no row while it reads a long prompt in parts, or waits for room.
             while not (rows := (yield query)):
                 self.require_time()
-            self.granted = len(rows)
+            self.granted, self._last_wait = len(rows), time.monotonic() - asked
             if self.passes == 1:
                 self.prompt_read_at = time.monotonic()
             for each, row in zip(wanted, rows, strict=False):

@@ -62,9 +62,13 @@ class Tree:
 
     def expand(self, path: Sequence[Node], ahead: Callable[[], Iterable[int]]) -> Work[None]:
         """Lists the edges of the path's last node."""
-        node = path[-1]
-        allowed = self._open(node)
-        row = yield from self.reader.row(node.context, ahead, self.plan.course(path, allowed))
+        node, course = path[-1], None
+        if self.reader.writes_ahead:
+            course = self.plan.course(path, self._open(node))
+        elif self.reader.will_wait_for(node.context):
+            node.cursor.prepare()
+        row = yield from self.reader.row(node.context, ahead, course)
+        allowed = course.allowed if course else self._open(node)
         node.uniforms = self.reader.uniforms(node.context)
         node.width, node.shape = len(allowed), allowed.digest()
         node.add(row.top(allowed, LISTED))
