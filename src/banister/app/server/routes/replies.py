@@ -20,8 +20,12 @@ def new_id(kind: str) -> str:
 
 
 def details(result: Result, call: Call[Any]) -> Json:
-    names = ("passes", "backtracks", "exact", "shortened", "cut", "confidence", "valid_mass")
-    return {name: getattr(result, name) for name in names} | {"warnings": sorted(call.warnings)}
+    names = ("passes", "backtracks", "exact", "shortened", "confidence", "valid_mass")
+    return {name: getattr(result, name) for name in names} | {
+        # A turn ends with the first call that is cut.
+        "cut": (result.tool_calls[-1] if result.tool_calls else result).cut,
+        "warnings": sorted(call.warnings),
+    }
 
 
 class Reply:
