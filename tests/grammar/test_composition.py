@@ -9,7 +9,6 @@ from pydantic import BaseModel, field_validator
 
 from banister import Grammar, GrammarError, Model, Vocabulary
 from banister.decoding.result import Settled
-from banister.grammar.composition.parts import Markup, OneOf, Repeated, Series, Text, Token
 
 END, OPEN, CLOSE, STOP, NAMELESS, THINK = range(256, 262)
 NAMES = {END: "<|end|>", OPEN: "<|open|>", CLOSE: "<|close|>", STOP: "<|stop|>"}
@@ -52,15 +51,43 @@ def reciting(*pieces):
     return Model.from_causal(row, VOCABULARY)
 
 
-def tagged(content):
-    return Series(Token("<|open|>"), content, Token("<|close|>"))
+def composed(*elements, kind="sequence"):
+    return Grammar.from_structural_tag({"format": group(*elements, kind=kind)})
 
+
+def group(*elements, kind="sequence"):
+    """A str among the elements is a regex."""
+    formats = [{"type": "regex", "pattern": e} if isinstance(e, str) else e for e in elements]
+    return {"type": kind, "elements": formats}
+
+
+def star(*elements):
+    return {"type": "star", "content": group(*elements)}
+
+
+def token(name):
+    return {"type": "token", "token": name}
+
+
+def markup(text):
+    return {"type": "const_string", "value": text}
+
+
+def schema(value):
+    return {"type": "json_schema", "json_schema": value}
+
+
+def tagged(content):
+    return group(token("<|open|>"), content, token("<|close|>"))
+
+
+NO_BRACKET = {"type": "any_text", "excludes": ["["]}
 
 DIGIT_IN_TOKENS = [
     Grammar.from_lark("start: <|open|> /[0-9]/ <[258]>"),
     Grammar.from_gbnf("root ::= <[257]> [0-9] <|close|>"),
-    Grammar.from_parts(tagged(Grammar.from_regex("[0-9]"))),
-    Grammar.from_parts(Series(Markup("<|open|>"), OneOf(*"0123456789"), Markup("<|close|>"))),
+    composed(tagged("[0-9]")),
+    composed(markup("<|open|>"), "[0-9]", markup("<|close|>")),
 ]
 
 
@@ -72,7 +99,7 @@ def test_a_token_and_its_name_never_stand_in_for_each_other(grammar):
     assert allowed(after(grammar, OPEN, "7", CLOSE)) == {END, STOP}
     assert after(grammar).closing()[::2] == [OPEN, CLOSE]
     assert grammar.bound_to(VOCABULARY).accepts("<|open|>7<|close|>")
-    text = Grammar.from_parts(OneOf("<|open|>", Series("x", Token("<|open|>"))))
+    text = composed(re.escape("<|open|>"), group("x", token("<|open|>")), kind="or")
     assert allowed(after(text)) == {*ids("<x"), FAKE}
     assert allowed(after(text, "x")) == {OPEN}
 
@@ -157,20 +184,19 @@ def test_what_cannot_be_done_is_refused_by_name(source, message):
 
 @pytest.mark.parametrize("until", ["ab", "aa", "aba"])
 def test_free_text_ends_at_the_first_trigger(until):
-    grammar = Grammar.from_parts(Series(Text(["bb", until], before=until), until, "c"))
+    rules = [[until, markup("c")]]
+    grammar = composed({"type": "dispatch", "rules": rules, "loop": False, "excludes": ["bb"]})
     for size in range(7):
         for text in map("".join, itertools.product("abc", repeat=size)):
             head, found, tail = text.partition(until)
-            valid = bool(found) and tail == "c" and "bb" not in head + found
+            valid = (not found or tail == "c") and "bb" not in head + found
             assert grammar.accepts(text) == valid, text
 
 
 def test_inner_grammars_keep_their_late_rules():
-    calls = Repeated(Series(Text(["["]), tagged(Grammar.from_json_schema(DISTINCT))))
-    nested = Grammar.from_parts(Series(Grammar.from_parts(calls), "."))
-    lark = Grammar.from_lark(
-        'start: (/[^\\[]*/ <|open|> %json {"uniqueItems": true, "type": "array"} <|close|>)* "."'
-    )
+    calls = 'start: (/[^\\[]*/ <|open|> %json {"uniqueItems": true, "type": "array"} <|close|>)*'
+    nested = composed({"type": "grammar", "syntax": "lark", "grammar": calls}, markup("."))
+    lark = Grammar.from_lark(f'{calls} "."')
     random = Random(0)
     for grammar in pickle.loads(pickle.dumps(nested)), lark:
         for _ in range(20):
@@ -184,8 +210,7 @@ def test_inner_grammars_keep_their_late_rules():
 
 
 def test_a_check_goes_on_from_any_earlier_text():
-    pair = Series(Grammar.from_json_schema(DISTINCT), ";")
-    grammar = Grammar.from_parts(Series(Repeated(Series(Text(["["]), pair)), Text(["["])))
+    grammar = composed(star(NO_BRACKET, schema(DISTINCT), ";"), NO_BRACKET)
     check, text = grammar.rules.check, "a[1,2];b[3,3];c"
     verdicts = [check(text[:end]) is None for end in range(len(text) + 1)]
     assert [end for end, valid in enumerate(verdicts) if valid] == [0, 1, 7, 8]
@@ -193,14 +218,13 @@ def test_a_check_goes_on_from_any_earlier_text():
 
 
 def test_a_text_is_valid_if_any_way_to_cut_it_is():
-    distinct = Grammar.from_json_schema(DISTINCT)
-    grammar = Grammar.from_parts(OneOf(Series(distinct, "!"), "[1,1]!"))
+    grammar = composed(group(schema(DISTINCT), "!"), markup("[1,1]!"), kind="or")
     assert grammar.accepts("[1,1]!")
     assert "unique" in grammar.explain("[2,2]!")
 
 
 def test_a_repeated_key_is_stopped_where_it_ends():
-    grammar = Grammar.from_parts(Repeated(tagged(Grammar.from_json_schema({"type": "object"}))))
+    grammar = composed(star(tagged(schema({"type": "object"}))))
     assert takes(grammar, OPEN, '{"a":1}', CLOSE, OPEN, '{"a":1}', CLOSE)
     matcher = after(grammar, OPEN, '{"a":1,"')
     assert allowed(matcher) == set(filter(matcher.allows, range(len(VOCABULARY))))
@@ -208,8 +232,7 @@ def test_a_repeated_key_is_stopped_where_it_ends():
 
 
 def test_inner_schemas_are_narrowed_for_writing():
-    schema = {"type": "object", "properties": {"a": {}, "b": {}}}
-    grammar = Grammar.from_parts(Series("=", Grammar.from_json_schema(schema)))
+    grammar = composed("=", schema({"type": "object", "properties": {"a": {}, "b": {}}}))
     assert grammar.accepts('={"c":1}') and not grammar.accepts("= {}")
     assert not grammar.for_writing().accepts('={"c":1}')
     assert grammar.for_writing(extra_keys=True).accepts('={"c":1}')
@@ -227,7 +250,7 @@ class Even(BaseModel):
 
 
 def test_validators_judge_their_own_part():
-    grammar = Grammar.from_parts(Series(Token(OPEN), Grammar.from_json_schema(Even), Token(STOP)))
+    grammar = composed(token(OPEN), schema(Even), token(STOP), markup(""))
     bound = grammar.for_writing().bound_to(VOCABULARY)
     assert bound.validation_error('<|open|>{"n":2}') is None
     assert "odd" in bound.validation_error('<|open|>{"n":3}')

@@ -45,6 +45,12 @@ def test_a_name_in_a_string_is_the_special_token():
     assert not takes(grammar, "<|open|>f1", CLOSE) and not takes(grammar, "<|open|>")
 
 
+def test_free_text_fills_any_least_number_of_rounds():
+    content = {"type": "any_text", "excludes": ["!"]}
+    grammar = read("repeat", content=content, min=10**9, max=-1)
+    assert grammar.accepts("a" * 2000) and not grammar.accepts("a!")
+
+
 def test_tags_of_tokens():
     begin, end = ({"type": "token", "token": token} for token in (OPEN, "<|close|>"))
     tag = {"begin": begin, "content": {"type": "any_tokens"}, "end": end}
@@ -63,6 +69,7 @@ def test_tags_of_tokens():
         ("tag", {"begin": "a", "content": NUMBER}, "end: Field required"),
         ("triggered_tags", {"triggers": ["<g"], "tags": TAGS}, "0 triggers fit"),
         ("const_string", {"value": "\ud800"}, "lone surrogate"),
+        ("repeat", {"content": {"type": "any_text"}, "min": 0, "max": 10**9}, "max is at most"),
         ("regex", {"pattern": "("}, "structural tag's regex"),
     ],
 )

@@ -16,7 +16,6 @@ from banister.engine.rules import Rules
 from banister.engine.vocabulary import Vocabulary
 from banister.grammar.composition.assembly import assemble, undefined_rules
 from banister.grammar.composition.binding import bind, references, substituted
-from banister.grammar.composition.parts import Part, outline_of
 from banister.grammar.diagnosis import diagnose, state_after
 from banister.grammar.lazy import lazy
 from banister.grammar.schema.options import FOR_READING, FOR_WRITING, Blanks, Layout
@@ -126,14 +125,9 @@ class Grammar:
     @classmethod
     def from_structural_tag(cls, tag: Any) -> "Grammar":
         """Free text with constrained parts inside it, as vLLM takes it: a dict or JSON text."""
-        from banister.grammar.structural_tags import structural_tag_part
+        from banister.grammar.structural_tags import structural_tag_rules
 
-        return cls.from_parts(structural_tag_part(tag, cls))
-
-    @classmethod
-    def from_parts(cls, part: Part) -> "Grammar":
-        """Texts, tokens and other grammars, as `composition.parts` puts them together."""
-        return cls._from_outline(outline_of(part))
+        return cls._from_outline(structural_tag_rules(tag, cls))
 
     @classmethod
     def _from_outline(cls, outline: Rules) -> "Grammar":

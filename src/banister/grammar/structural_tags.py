@@ -12,13 +12,16 @@ from typing import Annotated, Any, Literal, Protocol
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, StrictInt, ValidationError
 
 from banister.deadlines import check_deadline
+from banister.engine.rules import Body, Call, Chain, Choice, Loop, Rules
 from banister.errors import GrammarError
 from banister.grammar import limits
 from banister.grammar.composition.assembly import Inner
-from banister.grammar.composition.parts import Markup, OneOf, Part, Repeated, Series, Text, Token
-from banister.grammar.composition.tokens import AnyTokens, listed
+from banister.grammar.composition.free_text import free_text
+from banister.grammar.composition.tokens import AnyTokens, Markup, listed
 
 _LONGEST_TRIGGER = 1000
+# A parser tries every way to share a text out among free texts in a row.
+_MOST_FREE_ROUNDS = 8
 _Filled = Annotated[str, Field(min_length=1, max_length=_LONGEST_TRIGGER)]
 _End = Annotated[str, Field(max_length=_LONGEST_TRIGGER)]
 _Token = _Filled | Annotated[StrictInt, Field(ge=0)]
@@ -35,7 +38,8 @@ class Notations(Protocol):
     def from_lark(self, text: str) -> Inner: ...
 
 
-def structural_tag_part(source: Any, notations: Notations) -> Part:
+def structural_tag_rules(source: Any, notations: Notations) -> Rules:
+    """An outline, which calls the inner grammars and the references to tokens."""
     with limits.bounded_depth("the structural tag"):
         if isinstance(source, str | bytes):
             limits.enforce("MAX_GRAMMAR_LENGTH", len(source), "the structural tag is too long")
@@ -49,7 +53,8 @@ def structural_tag_part(source: Any, notations: Notations) -> Part:
             tag = (_Legacy if "structures" in source else _Current).model_validate(source)
         except ValidationError as error:
             raise _complaint(error) from None
-        return tag.part(notations, ((), ()))
+        # Not separable: an inner terminal that looks ahead now sees the outer text.
+        return Rules(tag.body(notations, ((), ())), {}, separable=False)
 
 
 def _complaint(error: ValidationError) -> GrammarError:
@@ -74,10 +79,30 @@ def _within(kind: str) -> Iterator[None]:
         raise GrammarError(f"in a structural tag's {kind}: {error}", path=error.path) from None
 
 
+_EMPTY = Chain(())
+
+
+def _markup(text: str) -> Body:
+    return Call(Markup(text)) if text else _EMPTY
+
+
+def _token(token: int | str) -> Body:
+    return Call(listed([token]))
+
+
+def _any_tokens(*excluded: int | str) -> Body:
+    return Call(AnyTokens(listed(excluded)))
+
+
+def _chain(*parts: Body) -> Body:
+    """Without empty strings, so that an end token before one is seen to be in last place."""
+    return Chain([part for part in parts if part is not _EMPTY])
+
+
 class _Node(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
-    def part(self, notations: Notations, ends: _Ends) -> Part:
+    def body(self, notations: Notations, ends: _Ends) -> Body:
         raise NotImplementedError
 
 
@@ -85,8 +110,8 @@ class _Constant(_Node):
     type: Literal["const_string"]
     value: str
 
-    def part(self, notations: Notations, ends: _Ends) -> Part:
-        return Markup(self.value)
+    def body(self, notations: Notations, ends: _Ends) -> Body:
+        return _markup(self.value)
 
 
 class _Schema(_Node):
@@ -97,20 +122,22 @@ class _Schema(_Node):
     max_whitespace_cnt: NonNegativeInt | None = None
     excludes: list[str] = Field(default=[], max_length=0)
 
-    def part(self, notations: Notations, ends: _Ends) -> Part:
+    def body(self, notations: Notations, ends: _Ends) -> Body:
         blanks = "natural" if self.max_whitespace_cnt is None else self.max_whitespace_cnt
         with _within("schema"):
             ordered = False if self.any_order else None
-            return notations.from_json_schema(self.json_schema, ordered=ordered, max_blanks=blanks)
+            return Call(
+                notations.from_json_schema(self.json_schema, ordered=ordered, max_blanks=blanks)
+            )
 
 
 class _Pattern(_Node):
     type: Literal["regex"]
     pattern: str
 
-    def part(self, notations: Notations, ends: _Ends) -> Part:
+    def body(self, notations: Notations, ends: _Ends) -> Body:
         with _within("regex"):
-            return notations.from_regex(self.pattern)
+            return Call(notations.from_regex(self.pattern))
 
 
 class _Grammar(_Node):
@@ -118,10 +145,10 @@ class _Grammar(_Node):
     grammar: str
     syntax: Literal["ebnf", "lark"] = "ebnf"
 
-    def part(self, notations: Notations, ends: _Ends) -> Part:
+    def body(self, notations: Notations, ends: _Ends) -> Body:
         with _within("grammar"):
             read = notations.from_lark if self.syntax == "lark" else notations.from_gbnf
-            return read(self.grammar)
+            return Call(read(self.grammar))
 
 
 class _AnyText(_Node):
@@ -130,16 +157,16 @@ class _AnyText(_Node):
     max_chars: Annotated[int, Field(ge=0, lt=2**31)] | None = None
     max_tokens: None = None
 
-    def part(self, notations: Notations, ends: _Ends) -> Part:
-        return Text([*self.excludes, *ends[0]], most=self.max_chars)
+    def body(self, notations: Notations, ends: _Ends) -> Body:
+        return free_text([*self.excludes, *ends[0]], most=self.max_chars)
 
 
 class _OneToken(_Node):
     type: Literal["token"]
     token: _Token
 
-    def part(self, notations: Notations, ends: _Ends) -> Part:
-        return Token(self.token)
+    def body(self, notations: Notations, ends: _Ends) -> Body:
+        return _token(self.token)
 
 
 class _AnyTokens(_Node):
@@ -147,26 +174,26 @@ class _AnyTokens(_Node):
     exclude_tokens: list[_Token] = []
     max_tokens: None = None
 
-    def part(self, notations: Notations, ends: _Ends) -> Part:
-        return AnyTokens(listed([*self.exclude_tokens, *ends[1]]))
+    def body(self, notations: Notations, ends: _Ends) -> Body:
+        return _any_tokens(*self.exclude_tokens, *ends[1])
 
 
 class _Group(_Node):
     type: Literal["sequence", "or"]
     elements: list["_Format"] = Field(min_length=1)
 
-    def part(self, notations: Notations, ends: _Ends) -> Part:
-        parts = [each.part(notations, ends) for each in self.elements]
-        return Series(*parts) if self.type == "sequence" else OneOf(*parts)
+    def body(self, notations: Notations, ends: _Ends) -> Body:
+        parts = [each.body(notations, ends) for each in self.elements]
+        return _chain(*parts) if self.type == "sequence" else Choice(parts)
 
 
 class _Signed(_Node):
     type: Literal["optional", "star", "plus"]
     content: "_Format"
 
-    def part(self, notations: Notations, ends: _Ends) -> Part:
+    def body(self, notations: Notations, ends: _Ends) -> Body:
         most = 1 if self.type == "optional" else None
-        return Repeated(self.content.part(notations, ends), int(self.type == "plus"), most)
+        return Loop(self.content.body(notations, ends), int(self.type == "plus"), most)
 
 
 class _Counted(_Node):
@@ -175,11 +202,18 @@ class _Counted(_Node):
     min: int = Field(ge=0, lt=2**31)
     max: int = Field(ge=-1, lt=2**31)
 
-    def part(self, notations: Notations, ends: _Ends) -> Part:
+    def body(self, notations: Notations, ends: _Ends) -> Body:
         if 0 <= self.max < self.min:
             raise GrammarError("in a structural tag's repeat, max is less than min")
-        most = None if self.max < 0 else self.max
-        return Repeated(self.content.part(notations, ends), self.min, most)
+        least, most = self.min, None if self.max < 0 else self.max
+        if isinstance(self.content, _AnyText | _AnyTokens):
+            least = 0  # Any round may be empty.
+            if self.max > _MOST_FREE_ROUNDS:
+                raise GrammarError(
+                    f"in a structural tag's repeat of {self.content.type}, max is at most "
+                    f"{_MOST_FREE_ROUNDS}; leave out the repeat, or give -1 for no bound"
+                )
+        return Loop(self.content.body(notations, ends), least, most)
 
 
 class _Tag(_Node):
@@ -188,13 +222,14 @@ class _Tag(_Node):
     content: "_Format"
     end: _End | Annotated[list[_End], Field(min_length=1)] | _OneToken
 
-    def part(self, notations: Notations, ends: _Ends) -> Part:
-        begin = Markup(self.begin) if isinstance(self.begin, str) else Token(self.begin.token)
+    def body(self, notations: Notations, ends: _Ends) -> Body:
+        begin = _markup(self.begin) if isinstance(self.begin, str) else _token(self.begin.token)
         if isinstance(self.end, _OneToken):
-            content = self.content.part(notations, ((), [self.end.token]))
-            return Series(begin, content, Token(self.end.token))
+            content = self.content.body(notations, ((), [self.end.token]))
+            return _chain(begin, content, _token(self.end.token))
         texts = [self.end] if isinstance(self.end, str) else self.end
-        return Series(begin, self.content.part(notations, (texts, ())), OneOf(*map(Markup, texts)))
+        end = Choice([*map(_markup, texts)])
+        return _chain(begin, self.content.body(notations, (texts, ())), end)
 
 
 class _Tags(_Node):
@@ -202,22 +237,22 @@ class _Tags(_Node):
     at_least_one: bool = False
     stop_after_first: bool = False
 
-    def _in_text(self, free: Part, led: Sequence[tuple[Part, Part]]) -> Part:
+    def _in_text(self, free: Body, led: Sequence[tuple[Body, Body]]) -> Body:
         """`led` has each tag after the free text that may lead up to it."""
         if not self.at_least_one:
             return _dispatch(free, led, loops=not self.stop_after_first)
-        first = OneOf(*(tag for _, tag in led))
-        return first if self.stop_after_first else Series(first, _dispatch(free, led, loops=True))
+        first = Choice([tag for _, tag in led])
+        return first if self.stop_after_first else _chain(first, _dispatch(free, led, loops=True))
 
 
 class _Separated(_Tags):
     type: Literal["tags_with_separator"]
     separator: str
 
-    def part(self, notations: Notations, ends: _Ends) -> Part:
-        tag = OneOf(*(each.part(notations, ends) for each in self.tags))
-        more = "" if self.stop_after_first else Repeated(Series(Markup(self.separator), tag))
-        return Repeated(Series(tag, more), int(self.at_least_one), 1)
+    def body(self, notations: Notations, ends: _Ends) -> Body:
+        tag = Choice([each.body(notations, ends) for each in self.tags])
+        more = _EMPTY if self.stop_after_first else Loop(_chain(_markup(self.separator), tag))
+        return Loop(_chain(tag, more), int(self.at_least_one), 1)
 
 
 class _Triggered(_Tags):
@@ -225,7 +260,7 @@ class _Triggered(_Tags):
     triggers: list[_Filled]
     excludes: list[_Filled] = []
 
-    def part(self, notations: Notations, ends: _Ends) -> Part:
+    def body(self, notations: Notations, ends: _Ends) -> Body:
         barred, led = (*self.triggers, *self.excludes, *ends[0]), []
         for tag in self.tags:
             check_deadline()
@@ -235,8 +270,8 @@ class _Triggered(_Tags):
                     f"in the structural tag, {len(triggers)} triggers fit the tag that begins with "
                     f"{tag.begin!r}; exactly one must"
                 )
-            led.append((Text(barred, before=triggers[0]), tag.part(notations, ends)))
-        return self._in_text(Text(barred), led)
+            led.append((free_text(barred, before=triggers[0]), tag.body(notations, ends)))
+        return self._in_text(free_text(barred), led)
 
 
 class _TokenTriggered(_Tags):
@@ -244,11 +279,11 @@ class _TokenTriggered(_Tags):
     trigger_tokens: list[_Token]
     exclude_tokens: list[_Token] = []
 
-    def part(self, notations: Notations, ends: _Ends) -> Part:
+    def body(self, notations: Notations, ends: _Ends) -> Body:
         if any(isinstance(tag.begin, str) for tag in self.tags):
             raise GrammarError("each tag of token_triggered_tags must begin with a token")
-        free = AnyTokens(listed([*self.trigger_tokens, *self.exclude_tokens, *ends[1]]))
-        return self._in_text(free, [(free, tag.part(notations, ends)) for tag in self.tags])
+        free = _any_tokens(*self.trigger_tokens, *self.exclude_tokens, *ends[1])
+        return self._in_text(free, [(free, tag.body(notations, ends)) for tag in self.tags])
 
 
 class _Dispatch(_Node):
@@ -257,13 +292,13 @@ class _Dispatch(_Node):
     loop: bool = True
     excludes: list[_Filled] = []
 
-    def part(self, notations: Notations, ends: _Ends) -> Part:
+    def body(self, notations: Notations, ends: _Ends) -> Body:
         barred = (*(trigger for trigger, _ in self.rules), *self.excludes)
         led = [
-            (Text(barred, before=trigger), Series(Markup(trigger), content.part(notations, ends)))
+            (free_text(barred, trigger), _chain(_markup(trigger), content.body(notations, ends)))
             for trigger, content in self.rules
         ]
-        return _dispatch(Text(barred), led, self.loop)
+        return _dispatch(free_text(barred), led, self.loop)
 
 
 class _TokenDispatch(_Node):
@@ -272,20 +307,20 @@ class _TokenDispatch(_Node):
     loop: bool = True
     exclude_tokens: list[_Token] = []
 
-    def part(self, notations: Notations, ends: _Ends) -> Part:
-        free = AnyTokens(listed([*(token for token, _ in self.rules), *self.exclude_tokens]))
+    def body(self, notations: Notations, ends: _Ends) -> Body:
+        free = _any_tokens(*(token for token, _ in self.rules), *self.exclude_tokens)
         tags = [
-            Series(Token(token), content.part(notations, ends)) for token, content in self.rules
+            _chain(_token(token), content.body(notations, ends)) for token, content in self.rules
         ]
         return _dispatch(free, [(free, tag) for tag in tags], self.loop)
 
 
-def _dispatch(free: Part, led: Sequence[tuple[Part, Part]], loops: bool) -> Part:
-    groups: dict[Part, list[Part]] = {}
+def _dispatch(free: Body, led: Sequence[tuple[Body, Body]], loops: bool) -> Body:
+    groups: dict[Body, list[Body]] = {}
     for lead, tag in led:
         groups.setdefault(lead, []).append(tag)
-    tagged = OneOf(*(Series(lead, OneOf(*tags)) for lead, tags in groups.items()))
-    return Series(Repeated(tagged), free) if loops else OneOf(tagged, free)
+    tagged = Choice([_chain(lead, Choice(tags)) for lead, tags in groups.items()])
+    return _chain(Loop(tagged), free) if loops else Choice([tagged, free])
 
 
 _Format = Annotated[
@@ -313,8 +348,8 @@ class _Current(_Node):
     type: Literal["structural_tag"] = "structural_tag"
     format: _Format
 
-    def part(self, notations: Notations, ends: _Ends) -> Part:
-        return self.format.part(notations, ends)
+    def body(self, notations: Notations, ends: _Ends) -> Body:
+        return self.format.body(notations, ends)
 
 
 class _Structure(_Node):
@@ -329,7 +364,7 @@ class _Legacy(_Node):
     triggers: list[_Filled]
     at_least_one: bool = False
 
-    def part(self, notations: Notations, ends: _Ends) -> Part:
+    def body(self, notations: Notations, ends: _Ends) -> Body:
         tags = [
             _Tag(
                 begin=each.begin,
@@ -340,4 +375,4 @@ class _Legacy(_Node):
         ]
         return _Triggered(
             type="triggered_tags", tags=tags, triggers=self.triggers, at_least_one=self.at_least_one
-        ).part(notations, ends)
+        ).body(notations, ends)
