@@ -92,12 +92,13 @@ def test_after_the_soft_timeout_a_fill_ends_with_a_line_where_the_text_parses():
     assert fill(model, "if", "\n", PYTHON, soft_timeout=1e6) == " a:\n    b()\nc()\n"
 
 
-def test_a_stop_string_ends_the_work_but_only_where_the_text_parses(writing):
+@pytest.mark.parametrize("below", ["", "def broken(:\n"])
+def test_a_stop_string_ends_the_work_but_only_where_the_text_parses(writing, below):
     def stopped(middle, stop):
-        return writing(middle).infill(["x =", "\n"], PYTHON, editing=Editing(), stop=stop)
+        return writing(middle).infill(["x =", "\n" + below], PYTHON, editing=Editing(), stop=stop)
 
     result = stopped("x = 1; y\n" + "z" * 40, "; ")
-    assert result.fills == [" 1"] and result.passes < 20
+    assert result.fills == [" 1"] and result.stop == "; " and result.passes < 20
     assert stopped("x = [1, 2]", ",").fills == [" [1, 2]"]
 
 

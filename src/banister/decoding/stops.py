@@ -32,22 +32,31 @@ def first_stop(
 
 
 def cut_at_stops(
-    decode: Callable[[Task[Any]], Steps], task: Task[Any], vocabulary: Vocabulary
+    decode: Callable[[Task[Any]], Steps],
+    task: Task[Any],
+    vocabulary: Vocabulary,
+    checked: Sequence[str] | None = None,
 ) -> Steps:
-    """The steps of `task`, with each draw's events and result cut at its stop string."""
+    """The steps of `task`, with each draw's events and result cut at its stop string.
+
+    `checked` stands for the task's fragments before the constraint.
+    """
     if not task.options.stops:
         return decode(task)
     if task.fragments is not None and len(task.fragments) != 2:
         raise BadArgument("stop goes with one hole only")
-    cutter = _Cutter(task, task.constraint.vocabulary_for(vocabulary))
+    cutter = _Cutter(task, task.constraint.vocabulary_for(vocabulary), checked or task.fragments)
     return relay(decode(replace(task, streams=True)), cutter.changed)
 
 
 class _Cutter:
     """Holds back settled text for as long as it may be the start of a stop string."""
 
-    def __init__(self, task: Task[Any], vocabulary: Vocabulary) -> None:
+    def __init__(
+        self, task: Task[Any], vocabulary: Vocabulary, checked: Sequence[str] | None
+    ) -> None:
         self._task = task
+        self._checked = checked
         self._vocabulary = vocabulary
         self._stops = task.options.stops
         self._lead = len(task.options.prefix.encode())
@@ -104,7 +113,7 @@ class _Cutter:
             yield Done(result)
             return
         start, end = self._stop
-        kept, text = self._settled[:start].decode(), self._whole(start)
+        kept, text = self._settled[:start].decode(), self._whole(start, self._task.fragments)
         if withdrawn := self._added[len(kept) :]:
             yield Withdrawn(withdrawn)
         if text != result.text:  # The decoder wrote on past the stop string.
@@ -124,10 +133,10 @@ class _Cutter:
         yield Done(replace(result, stop=self._settled[start:end].decode()))
 
     def _is_valid(self, length: int) -> bool:
-        return self._task.constraint.accepts(self._whole(length))
+        return self._task.constraint.accepts(self._whole(length, self._checked))
 
-    def _whole(self, length: int) -> str:
-        before, after = self._task.fragments or ("", "")
+    def _whole(self, length: int, fragments: Sequence[str] | None) -> str:
+        before, after = fragments or ("", "")
         return before + self._settled[:length].decode() + after
 
 

@@ -38,6 +38,7 @@ from banister.decoding.prompts import Prompter
 from banister.decoding.ranking import Tokens, score_answers
 from banister.decoding.result import Done, Event, Result, Settled
 from banister.decoding.sampling import log_sum
+from banister.decoding.stops import cut_at_stops
 from banister.decoding.task import UNLIMITED, Overrun, Steps, Task, Work, Writer, relay
 from banister.errors import LimitExceeded, Unsatisfiable
 
@@ -199,11 +200,20 @@ class CausalDecoder:
         holes = Holes(
             fragments, options.budget(_HOLE_TOKENS), head, fragments, fragments, options.stops
         )
-        if options.editing:
-            holes, constraint = holes.at_cursor(
-                options.editing, task.constraint, self.prompter, self.backend.max_length
-            )
-            task = replace(task, constraint=constraint)
+        if not options.editing:
+            return self._fill_holes(holes, reader, rng, task)
+        holes, constraint = holes.at_cursor(
+            options.editing, task.constraint, self.prompter, self.backend.max_length
+        )
+        # The whole text may be broken elsewhere, so only here is it known where a fill may stop.
+        fill = partial(self._fill_holes, holes, reader, rng)
+        return cut_at_stops(
+            fill, replace(task, constraint=constraint), self.vocabulary, holes.checked
+        )
+
+    def _fill_holes(
+        self, holes: Holes, reader: Reader, rng: random.Random, task: Task[CausalOptions]
+    ) -> Steps:
         tree = self._infill_tree(task, holes, reader)
         for _ in range(task.draws):
             passes = reader.passes
