@@ -25,12 +25,27 @@ def answer(own, grammar, tail="pin", prompt="", **options):
         ("label|:| |yes", "yes"),
         ("The answer is| **|No|**|.| So| yes", "no"),
         ("It is| not| yes", "maybe"),
+        ("I| cannot| say| yes", "maybe"),
         ("Either| yes| or| no", "maybe"),
         ("I| say| eyes", "maybe"),
     ],
 )
 def test_a_lead_in_is_passed_over(own, choice):
     assert answer(own, Grammar.from_choices(["yes", "no", "maybe"]), "maybe").text == choice
+
+
+@pytest.mark.parametrize(
+    ("own", "choice"),
+    [("It is| very| good", "very good"), ("It is| not| good", "not good"), ("0|/|5", "so so")],
+)
+def test_a_choice_within_a_longer_one_is_not_named(own, choice):
+    choices = ["good", "very good", "not good", "5", "so so"]
+    model = toys.scripted({own: 0.99, "so so": 0.01}, choices, floor=1e-3)
+    assert model.generate([], Grammar.from_choices(choices)).text == choice
+
+
+def test_a_choice_that_the_vocabulary_cannot_spell_is_no_error():
+    assert answer("what", Grammar.from_choices([*MANY.choices, "Zürich"])).text == "pin"
 
 
 def test_the_words_of_the_models_answer_pick_among_many():

@@ -30,7 +30,7 @@ _UNREAD = -1.5
 # So many choices are in the running, and in each of a few passes the best unread ones are read.
 _RUNNING, _PASSES, _READ_AT_ONCE = 24, 3, 3
 _LEAD = re.compile(r"""[\s"'`*]*""")
-_NEGATION = re.compile(r"\b(?:not|non|no|never|neither)\b|n't\b", re.IGNORECASE)
+_NEGATION = re.compile(r"\b(?:(?:can)?not|non|no|never|neither|without)\b|n['’]t\b")
 _LAST_WORDS = re.compile(r"(?:^|: ?)([^:\n]+)$", re.MULTILINE)
 
 
@@ -72,15 +72,18 @@ def _own_answer(plan: Plan, reader: Reader) -> Work[tuple[str, float, bool]]:
 def _after_lead_in(answer: str, choices: Sequence[str]) -> str | None:
     """The choice in `label: bill_due` or `It is positive`, if it is alone and not denied."""
     answer = answer.rstrip("\"'`* ").lower()
-    named = [
-        each
-        for each in choices
-        if each.lower() in answer
-        and re.search(rf"(?<![\w-]){re.escape(each.lower())}(?!\w)", answer)
-    ]
-    if len(named) != 1 or not answer.endswith(last := named[0].lower()):
+    named = {each: each.lower() for each in choices if each and _names(answer, each.lower())}
+    # One choice may end another, as in `very positive`.
+    last = max(filter(answer.endswith, named.values()), key=len, default="")
+    lead, meant = answer.removesuffix(last), [each for each in named if named[each] == last]
+    if len(meant) != 1 or _NEGATION.search(lead):
         return None
-    return None if _NEGATION.search(answer.removesuffix(last)) else named[0]
+    return None if any(_names(lead, each) for each in named.values()) else meant[0]
+
+
+def _names(text: str, choice: str) -> bool:
+    """Whether `choice` stands in `text` by itself, unlike the 5 of `-5` or `0/5`."""
+    return choice in text and bool(re.search(rf"(?<![\w/-]){re.escape(choice)}(?!\w)", text))
 
 
 @lru_cache(maxsize=8)

@@ -12,6 +12,7 @@ from banister.decoding.causal.methods.trail import WORDY
 from banister.decoding.causal.node import RESPELLED, Node
 from banister.decoding.causal.plan import AnswerPlan
 from banister.decoding.causal.rows import Listing
+from banister.decoding.options import BadArgument
 from banister.decoding.sampling import NEVER
 from banister.decoding.task import Work
 
@@ -78,8 +79,8 @@ class RespellingWalk(LocalWalk):
         plan, choices, self._choices = self.plan, self._choices, ()
         if not choices or isinstance(plan.root.cursor, HealingCursor):
             return False
-        meant = yield from meant_choice(plan, self.tree.reader, choices, self._respeller.prompt)
-        with suppress(NoRoom):
+        with suppress(NoRoom, BadArgument):  # A small vocabulary may not spell every choice.
+            meant = yield from meant_choice(plan, self.tree.reader, choices, self._respeller.prompt)
             if meant and (nodes := spelling_nodes(plan, plan.root, meant.choice.encode())):
                 end = nodes[-1].cursor.step(END)
                 assert not isinstance(end, Refusal)
