@@ -1,6 +1,7 @@
 """The default method leaves out guessed fields, and goes back to a union's wrong branch."""
 
 import json
+from itertools import product
 
 import numpy as np
 import pytest
@@ -99,6 +100,51 @@ def test_each_record_of_a_list_is_judged_as_it_closes():
 def test_a_check_that_wants_the_guess_gets_it():
     script = '{"name":"Ana","age":34,"city":"?Lima"}'
     assert "city" in answer(script, check=lambda text: "city" in json.loads(text)).value
+
+
+def after_text(paths, text=TEXT):
+    """A scripted model whose token 0 is the input."""
+    return toys.scripted({f"{text}|{path}": p for path, p in paths.items()}, map(chr, range(128)))
+
+
+def test_a_check_judges_the_text_that_a_stop_string_ended():
+    start = '{"name":"|Ana|","age":|34|,"city":"|'
+    model = after_text({start + 'Lima|"}\n': 0.6, start + 'Rome|"}\n': 0.4})
+    assert model.generate([0], PERSON, stop="\n").value == {"name": "Ana", "age": 34}
+    assert "city" in model.generate([0], PERSON, stop="\n", check=lambda t: "city" in t).value
+
+
+def test_a_value_that_the_budget_cut_is_still_reported():
+    script = '{"name":"Ana","age":34,"born":"?Lima","city":"Porto keeps bees"}'
+    result = answer(script, max_tokens=len(script) - 6, allow_cut=True)
+    assert result.shortened and "/city" in result.cut
+
+
+@pytest.mark.parametrize(
+    ("said", "own", "fee"),
+    [("$12.50", "12.5", 12.5), ("$1,200", "1200.0", 1200), ("$5M", "$5M", 5e6), ("ten", "ten", 10)],
+)
+def test_a_number_that_the_input_spells_otherwise_stays(said, own, fee):
+    cities, fees = {"Porto": 0.9, "Lima": 0.1}, {own: 0.6, "7": 0.4, "|".join(f"{fee:.0f}"): 1e-3}
+    paths = {
+        f'{{"name":"|Ana|","city":"|{city}|","fee":|{written}|}}': cities[city] * fees[written]
+        for city, written in product(cities, fees)
+    }
+    schema = {"properties": {"name": STRING, "city": STRING, "fee": {"type": "number"}}}
+    assert after_text(paths, f"Ana of Porto paid {said}.").generate([0], schema).value["fee"] == fee
+
+
+def test_objects_that_one_token_closes_are_all_judged():
+    pet = {"properties": {"kind": STRING, "city": STRING, "born": STRING}}
+    schema = {"properties": {"name": STRING, "title": STRING, "pet": pet}}
+    start = '{"name":"|Ana|","title":"|%s|","pet":{"kind":"|bees|","city":"|Porto|","born":"|%s|"}}'
+    paths = {
+        start % ("Dr", "May"): 0.4,
+        start % ("Dr", "June"): 0.2,
+        start % ("Ms", "May"): 0.4 - 1e-3,
+    }
+    value = after_text(paths).generate([0], schema).value
+    assert value == {"name": "Ana", "pet": {"kind": "bees", "city": "Porto"}}
 
 
 def test_scripts_without_blanks_are_matched_too():

@@ -202,3 +202,5 @@ def test_an_unsure_value_that_the_input_lacks_is_left_out():
     assert result.value == {"to": "Ada", "age": 7}
     assert result.confidence == pytest.approx({"/to": 0.99, "/age": 0.99}, abs=0.01)
     assert "city" in model.generate(prompt, schema, max_tokens=40, keep_guesses=True).value
+    checked = model.generate(prompt, schema, max_tokens=40, check=lambda text: "X" in text)
+    assert checked.value["city"] == "X" and checked.passes <= result.passes

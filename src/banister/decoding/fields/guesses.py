@@ -19,6 +19,8 @@ SURE = 0.85
 # A record counts as extracted if so many of its values, and this share of its words, are quoted.
 _QUOTED_VALUES, _QUOTED_SHARE = 2, 0.25
 _TRUTHS = ["true"], ["false"], ["yes"], ["no"]
+_THOUSANDS = re.compile(r"(?<=\d),")
+_PADDING = re.compile(r"(?<=\d)(?:\.0+|(\.\d*[1-9])0+)\b")
 
 
 def may_omit(schema: Any) -> bool:
@@ -43,13 +45,23 @@ class Source:
         last = max((prompt.rfind(f'"{key}"') for key in keys or ()), default=-1)
         if last >= 0:
             prompt = prompt[prompt.find("}", last) + 1 :]
-        self.stems = Counter(stems(prompt)) | Counter(stems(re.sub(r"(?<=\d),", "", prompt)))
+        self.stems = Counter(stems(prompt)) | Counter(stems(_unpadded(_THOUSANDS.sub("", prompt))))
+
+    def add_spelling(self, words: str, spelling: str) -> None:
+        """If the input has `words`, such as `3pm`, it also mentions `spelling`, such as `15:00`."""
+        if all(stem in self.stems for stem in stems(words)):
+            self.stems |= Counter(stems(_unpadded(spelling)))
+
+
+def _unpadded(text: str) -> str:
+    """Without the zeros that end a fraction."""
+    return _PADDING.sub(r"\1", text)
 
 
 def guesses_in(record: bytes, confidence: dict[str, float], source: Source) -> list[str]:
     """The pointers of the members of a JSON object that are guesses."""
     values = {
-        span.pointer: stems(str(value))
+        span.pointer: stems(_unpadded(str(value)))
         for span in spans(record)
         if span.is_scalar
         and (value := json.loads(record[span.start : span.end], parse_int=str, parse_float=str))

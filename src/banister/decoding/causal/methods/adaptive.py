@@ -38,8 +38,8 @@ class AdaptiveWalk(RespellingWalk):
         )
         self._doubts: dict[Container, int] = {}
         """For some open objects, the depth before the first member that may be a guess."""
-        self._judged: set[int] = set()
-        """The contexts that close an object. If a rule sends the walk back, its guesses stay."""
+        self._judged: set[tuple[int, int]] = set()
+        """Each object's start and last context. If a rule sends the walk back, its guesses stay."""
 
     @cached_property
     def _source(self) -> Source:
@@ -50,14 +50,17 @@ class AdaptiveWalk(RespellingWalk):
 
     def _advance(self) -> Work[None]:
         yield from super()._advance()
-        if self._omits and len(self.path) > 1 and self._departure is None:
+        if not self._omits:
+            return
+        depth = len(self.path) - 1
+        self._doubts = {record: at for record, at in self._doubts.items() if at < depth}
+        if depth and self._departure is None:
             self._note_doubt()
             while self._doubts and self._has_closed(record := max(self._doubts)):
                 self._omit_guesses(record, self._doubts.pop(record))
 
     def _note_doubt(self) -> None:
         depth, (parent, node) = len(self.path) - 1, self.path[-2:]
-        self._doubts = {record: at for record, at in self._doubts.items() if at < depth}
         before, place = self.trail[depth - 1].place, self.trail[depth].place
         assert before and place
         if place.scalar > _LONG_TEXT:
@@ -76,9 +79,11 @@ class AdaptiveWalk(RespellingWalk):
 
     def _omit_guesses(self, record: Container, held: int) -> None:
         path, trail, last = self.path, self.trail, self.path[-1]
-        if last.context in self._judged or held < self.anchor:
+        if (record.start, last.context) in self._judged or held < self.anchor:
             return
-        self._judged.add(last.context)
+        self._judged.add((record.start, last.context))
+        if any(node.cramped for node in path[held:]):  # These nodes tell where the text was cut.
+            return
         # Offsets count from the object's brace. The held member may start in a token before it.
         first = min(held, trail.depth_at(record.start, len(path) - 1))
         starts = [spot.size - record.start for spot in trail[first : len(path)]]
@@ -91,8 +96,12 @@ class AdaptiveWalk(RespellingWalk):
 
         def takes(text: bytes) -> bool:
             whole = head + text + tail
-            return whole.startswith(fixed) and path[held].cursor.reads(whole[len(fixed) :])
+            if not (whole.startswith(fixed) and path[held].cursor.reads(whole[len(fixed) :])):
+                return False
+            return not last.cursor.done or self._accepts_with(record.start, own, text)
 
+        while self._respeller.respellings:
+            self._source.add_spelling(*self._respeller.respellings.pop())
         confidence = value_confidence(self.plan, path[first:], starts, own)
         guesses = guesses_in(own, confidence, self._source)
         if (text := without(own, guesses, takes)) == own:
@@ -106,6 +115,13 @@ class AdaptiveWalk(RespellingWalk):
                 nodes[-1].context, nodes[-1].cursor.done = last.context, last.cursor.done
                 nodes[-1].cursor.left = min(nodes[-1].cursor.left, last.cursor.left)
                 self.rewrite(held + 1, nodes)
+
+    def _accepts_with(self, start: int, own: bytes, text: bytes) -> bool:
+        """Whether a text that has ended with its last brace is valid with `text` for `own`."""
+        data = self.plan.data(self.path)
+        return self.plan.constraint.accepts(
+            (data[:start] + text + data[start + len(own) :]).decode()
+        )
 
 
 def _is_null(text: bytes, pointer: str) -> bool:

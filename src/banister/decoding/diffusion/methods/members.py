@@ -74,7 +74,8 @@ class DoubtfulMembers:
             return text.startswith(settled) and self._rewritten(text) is not None
 
         text = without(data, dict.fromkeys(pointers), takes)
-        if text == data or (trial := self._rewritten(text)) is None:
+        trial = None if text == data else self._rewritten(text)
+        if trial is None or self._problem.valid_text(trial) is None:  # A check may want them.
             return False
         draft.adopt(trial)
         return True

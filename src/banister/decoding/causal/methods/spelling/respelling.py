@@ -45,6 +45,8 @@ class Respeller:
         self._plan = tree.plan
         self._rng = rng
         self._left_out: set[tuple[object, str]] = set()
+        self.respellings: list[tuple[str, str]] = []
+        """Values as the model wrote them, each with its valid spelling."""
 
     @cached_property
     def prompt(self) -> str:
@@ -129,6 +131,7 @@ class Respeller:
             return self._writing(path, (opening.head + value)[len(opening.given) :], logprob)
 
         if (spelling := opening.spelling(scalar, self.prompt)) is not None:
+            self.respellings.append((scalar.text, spelling.decode()))
             # The model picks the token that ends the value, which may hold more than a quote.
             quote = b'"' if opening.is_json and spelling.startswith(b'"') else b""
             enders = quote or (b",}]" + BLANKS) * opening.is_json
