@@ -11,6 +11,7 @@ from banister.decoding.causal.course import Course
 from banister.decoding.causal.pricing import worthwhile
 from banister.decoding.causal.rows import DenseRow, Row
 from banister.decoding.sampling import Sampling
+from banister.engine.masks.token_sets import TokenSet
 from banister.errors import BanisterError
 
 EMPTY = 0
@@ -71,6 +72,8 @@ class Query(NamedTuple):
     """For a back end that writes ahead by drawing. None if the call is greedy."""
     reshaping: Sampling | None = None
     """If the call will take all the logits of these rows and shape them itself: by this."""
+    masks: Mapping[int, TokenSet | None] = {}
+    """By context, the mask that `top` will likely be given, for a back end that `takes_masks`."""
 
 
 class Backend(Protocol):
@@ -87,6 +90,8 @@ class Backend(Protocol):
     """The most rows that a query may want."""
     writes_ahead: bool = False
     """It follows a query's `course` by itself, and has no use for guessed contexts."""
+    takes_masks: bool = False
+    """It works on a pass's rows before they are asked about, so it wants `Query.masks`."""
 
     @abstractmethod
     def rows(self, queries: Sequence[Query]) -> list[list[Row]]:

@@ -14,6 +14,7 @@ from banister.decoding.causal.course import Course
 from banister.decoding.causal.rows import Row
 from banister.decoding.sampling import Sampling
 from banister.decoding.task import Task, Work
+from banister.engine.masks.token_sets import TokenSet
 from banister.engine.vocabulary import Vocabulary
 from banister.errors import LimitExceeded
 
@@ -49,7 +50,7 @@ class Reader:
         self.guesses = self.width > 1 and not backend.writes_ahead
         self.granted = self.width
         """How many rows the last pass gave."""
-        self._max_length = backend.max_length
+        self._max_length, self._sends_masks = backend.max_length, backend.takes_masks
         self.passes = 0
         self._last_wait = 0.0
         self.started = self.prompt_read_at = time.monotonic()
@@ -94,11 +95,16 @@ class Reader:
         self._expected.setdefault(context, []).extend(tokens)
 
     def row(
-        self, context: int, ahead: Callable[[], Iterable[int]] = tuple, course: Course | None = None
+        self,
+        context: int,
+        ahead: Callable[[], Iterable[int]] = tuple,
+        course: Course | None = None,
+        mask_of: Callable[[int], TokenSet | None] | None = None,
     ) -> Work[Row]:
         """The row of `context`. If that takes a pass, contexts from `ahead` may ride along.
 
-        They are sure to be needed, unless they come as a mapping to their chances.
+        They are sure to be needed, unless they come as a mapping to their chances. `mask_of`
+        gives the likely mask of each context, for a back end that takes masks.
         """
         if context not in self._rows:
             if self.limit is not None and self.passes >= self.limit:
@@ -119,6 +125,7 @@ class Reader:
                 self._expected,
                 self._seed,
                 Sampling.of(self._task.options) if self._shapes else None,
+                {each: mask_of(each) for each in wanted} if mask_of and self._sends_masks else {},
             )
             asked = time.monotonic()
             # A call gets no row while it reads a long prompt in parts, or waits for room.

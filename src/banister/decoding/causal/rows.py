@@ -19,7 +19,7 @@ from banister.engine.runtime import jit
 # Of many allowed tokens, none is listed that lies this many nats below the likeliest.
 LISTED_RANGE = 10.0
 # A smaller scale could round to zero in float32, which would turn minus infinity into NaN.
-_LEAST_SCALE = 1e-30
+LEAST_SCALE = 1e-30
 
 
 class Listing(NamedTuple):
@@ -173,7 +173,7 @@ class DenseRow(Row):
         if self._likeliest == logits.UNCLEAN:
             np.nan_to_num(scores, copy=False, nan=NEVER, posinf=1e30, neginf=NEVER)
             self._likeliest = logits.likeliest(self._words, blocks)
-        self._scale, self._log_total = max(1 / sampling.temperature, _LEAST_SCALE), 0.0
+        self._scale, self._log_total = max(1 / sampling.temperature, LEAST_SCALE), 0.0
         if self._scores[self._likeliest] > NEVER:
             if sampling.truncates:
                 self._truncate(scores)

@@ -6,7 +6,7 @@ Where to go next is the walk's business.
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,7 +67,7 @@ class Tree:
             course = self.plan.course(path, self._open(node))
         elif self.reader.will_wait_for(node.context):
             node.cursor.prepare()
-        row = yield from self.reader.row(node.context, ahead, course)
+        row = yield from self.reader.row(node.context, ahead, course, partial(self._mask, node))
         allowed = course.allowed if course else self._open(node)
         node.uniforms = self.reader.uniforms(node.context)
         node.width, node.shape = len(allowed), allowed.digest()
@@ -163,6 +163,9 @@ class Tree:
 
     def _open(self, node: Node) -> TokenSet:
         return self.plan.allowed(node) if node.open_tokens is None else node.open_tokens.copy()
+
+    def _mask(self, node: Node, context: int) -> TokenSet | None:
+        return self._open(node) if context == node.context else self.speculation.mask(context)
 
     def _doomed_with(self, node: Node, token: int, why: Refusal) -> NDArray[np.intp] | None:
         """Tokens to give up along with one that the cursor refused."""

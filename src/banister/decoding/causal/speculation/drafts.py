@@ -11,6 +11,7 @@ from banister.decoding.causal.plan import Plan
 from banister.decoding.causal.reader import Reader
 from banister.decoding.causal.speculation.predictor import Predictor
 from banister.decoding.sampling import NEVER, log_sum
+from banister.engine.masks.token_sets import TokenSet
 
 # No guess is offered whose chance of being used is less than this.
 _LEAST_CHANCE = 0.05
@@ -50,6 +51,11 @@ class Speculation:
             self._gather(predictor, floor, _TRIALS, wanted)
         wanted.pop(node.context, None)
         return dict(sorted(wanted.items(), key=lambda item: -item[1]))
+
+    def mask(self, context: int) -> TokenSet | None:
+        """The likely mask of one of the `contexts`."""
+        cursor = self._glanced.get(context)
+        return cursor.allowed() if cursor else None
 
     def _arrive(self, predictor: Predictor, node: Node) -> None:
         contexts = self._reader.contexts
