@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from banister.backends.transformers.kernels import without_cudnn
+from banister.backends.transformers.kernels import to_host, without_cudnn
 from banister.backends.transformers.network_backend import input_device
 from banister.decoding.diffusion.denoiser import MaskedInput
 from banister.decoding.diffusion.logits import FLOOR, Floats, SlotLogits
@@ -30,8 +30,8 @@ class TensorLogits(SlotLogits):
         values = values.astype(np.float32) if values.dtype == np.float64 else values
         return torch.from_numpy(values).to(self._logits.device)
 
-    def _to_host(self, values: torch.Tensor) -> Floats:
-        return values.cpu().numpy().astype(np.float64)
+    def _to_host(self, *values: torch.Tensor) -> list[Floats]:
+        return [each.numpy().astype(np.float64) for each in to_host(values)]
 
     def _line(self, values: torch.Tensor, row: int) -> NDArray[Any]:
         return values[row].cpu().numpy()

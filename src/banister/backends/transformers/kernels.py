@@ -1,5 +1,6 @@
 """Which of torch's kernels run the networks. This holds the one private part of torch in use."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from types import MethodType
 from typing import Any
@@ -13,6 +14,13 @@ _ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBac
 def without_cudnn(device: torch.device) -> AbstractContextManager[Any]:
     """cuDNN's attention builds a new plan for every length, and lengths change at each pass."""
     return sdpa_kernel(_ATTENTION) if device.type == "cuda" else nullcontext()
+
+
+def to_host(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """Small tensors in one transfer, as each waits for the device. float32 holds any token's id."""
+    flat = torch.cat([each.flatten().float() for each in tensors]).cpu()
+    parts = flat.split_with_sizes([each.numel() for each in tensors])
+    return [part.view(each.shape).to(each.dtype) for part, each in zip(parts, tensors, strict=True)]
 
 
 def use_onednn(network: torch.nn.Module) -> None:

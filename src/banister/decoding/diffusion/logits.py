@@ -48,19 +48,20 @@ class SlotLogits:
             tokens = self._likeliest(self._logits)
         else:
             tokens = self._invert(self._weights, self._from_host(random.random(count)))
-        priorities = probabilities = self._to_host(self._weights[index, tokens])
+        priorities = probabilities = self._weights[index, tokens]
         if order == "confidence" and self._sampling.temperature != 1:
-            priorities = self._to_host(self._softmax(self._logits, 1)[index, tokens])
+            priorities = self._softmax(self._logits, 1)[index, tokens]
         elif order == "margin" and self._weights.shape[1] > 1:
             best = self._largest(self._weights, 2)
-            priorities = self._to_host(best[:, 0] - best[:, 1])
+            priorities = best[:, 0] - best[:, 1]
         elif order == "entropy":
-            priorities = -self.entropies()
-        elif order == "random":
+            priorities = -self._entropies(self._weights)
+        tokens, probabilities, priorities = self._to_host(tokens, probabilities, priorities)
+        if order == "random":
             priorities = random.random(count)
         elif order == "left":
             priorities = -np.arange(count, dtype=np.float64)
-        return tokens.tolist(), probabilities.tolist(), priorities
+        return tokens.astype(np.intp).tolist(), probabilities.tolist(), priorities
 
     def bar(self, row: int, tokens: Ids) -> None:
         self._logits[row, self._from_host(tokens)] = -np.inf
@@ -88,7 +89,7 @@ class SlotLogits:
             self._weights /= self._weights.sum(-1)[:, None]
 
     def entropies(self) -> Floats:
-        return self._to_host(self._entropies(self._weights))
+        return self._to_host(self._entropies(self._weights))[0]
 
     def logs(self, rows: Sequence[int]) -> Floats:
         """Log-probabilities on the host, at the temperature."""
@@ -119,8 +120,8 @@ class SlotLogits:
     def _from_host(self, values: NDArray[Any]) -> Any:
         return values
 
-    def _to_host(self, values: Any) -> Floats:
-        return np.array(values, dtype=np.float64)
+    def _to_host(self, *values: Any) -> list[Floats]:
+        return [np.array(each, dtype=np.float64) for each in values]
 
     def _line(self, values: Any, row: int) -> NDArray[Any]:
         return np.asarray(values[row])
