@@ -302,6 +302,9 @@ class ModelOptions:
     trust_remote_code: Annotated[
         bool | None, _option(_MODEL, None, "Run the checkpoint's own code.", "--trust-remote-code")
     ] = None
+    paged: Annotated[
+        str | None, _option(_MODEL, "NAME", "A checkpoint's untried GPU path: eager or graphs.")
+    ] = None
     gpu_layers: Annotated[int | None, _option(_MODEL, "N", "GGUF: layers on the GPU.")] = None
     threads: Annotated[int | None, _option(_MODEL, "N", "GGUF: threads on the CPU.")] = None
     context_length: Annotated[int | None, _option(_MODEL, "N", "GGUF: tokens in the context.")] = (

@@ -1,6 +1,7 @@
 """Calls on left-to-right checkpoints: prompts, limits, and transformers' own generate."""
 
 import re
+from dataclasses import replace
 
 import pytest
 import torch
@@ -76,7 +77,10 @@ def test_lookahead_saves_passes_and_changes_no_draw(model, method):
 def test_a_batch_gives_what_single_calls_give(model):
     prompts, grammar = ["red", "the red fox", ""], Grammar.from_regex("[a-z]{3,9}")
     batch = model.generate_many(prompts, grammar, method="mask", raw=True)
-    assert batch == [model.generate(each, grammar, method="mask", raw=True) for each in prompts]
+    for prompt, together in zip(prompts, batch, strict=True):
+        alone = model.generate(prompt, grammar, method="mask", raw=True)
+        # What shares a pass changes its rounding.
+        assert together == replace(alone, confidence=pytest.approx(alone.confidence, rel=1e-3))
 
 
 def test_end_tokens_are_the_union_of_every_source(tokenizer):

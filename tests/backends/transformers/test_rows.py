@@ -10,7 +10,7 @@ from banister import Grammar
 from banister.backends.transformers import state_backend, tree_backend, tree_cache
 from banister.decoding.causal.backend import EMPTY, Contexts, Query
 from tests.backends.transformers import tiny_causal
-from tests.backends.transformers.tiny_causal import assert_fresh, count_tokens, rows_of
+from tests.backends.transformers.tiny_causal import assert_fresh, count_tokens, rows_of, walk
 
 LONG = random.Random(0).choices(range(3, 300), k=300)
 SHORT = LONG[:7]
@@ -20,24 +20,6 @@ TOKENIZER = tiny_causal.byte_level_tokenizer()
 
 def wrap(network):
     return banister.load(network, tokenizer=TOKENIZER)
-
-
-def walk(model, network, steps):
-    """Two calls fork, go back and settle at random."""
-    rng, backend = random.Random(0), model.decoder.backend
-    calls = [Contexts(), Contexts()]
-    known = [[call.extend(EMPTY, rng.choices(range(300), k=7))] for call in calls]
-    for _ in range(steps):
-        queries = []
-        for call, seen in zip(calls, known, strict=True):
-            for _ in range(count := rng.randint(1, min(4, backend.width))):
-                start = rng.choice([seen[-1], rng.choice(seen)])
-                seen.append(call.extend(start, rng.choices(range(3), k=rng.randint(0, 3))))
-            queries.append(Query(call, list(dict.fromkeys(seen[-count:])), settled=start))
-        for query, rows in zip(queries, backend.rows(queries), strict=True):
-            assert rows
-            for context, row in zip(query.wanted, rows, strict=False):
-                assert_fresh(row, network, query.contexts.tokens(context))
 
 
 def assert_right_and_reads_little(network, reference):

@@ -1,6 +1,7 @@
 """Tiny random networks and tokenizers with the layouts of real ones."""
 
 import copy
+import random
 
 import torch
 import transformers
@@ -130,6 +131,24 @@ def assert_fresh(row, network, tokens):
     logits = network(input_ids=torch.tensor([tokens]), use_cache=False).logits[0, -1, : row.size]
     found = torch.tensor(row.logprobs(range(row.size)))
     torch.testing.assert_close(found, logits.log_softmax(0), atol=5e-4, rtol=0)
+
+
+def walk(model, network, steps):
+    """Two calls fork, go back and settle at random."""
+    rng, backend = random.Random(0), model.decoder.backend
+    calls = [Contexts(), Contexts()]
+    known = [[call.extend(EMPTY, rng.choices(range(300), k=7))] for call in calls]
+    for _ in range(steps):
+        queries = []
+        for call, seen in zip(calls, known, strict=True):
+            for _ in range(count := rng.randint(1, min(4, backend.width))):
+                start = rng.choice([seen[-1], rng.choice(seen)])
+                seen.append(call.extend(start, rng.choices(range(3), k=rng.randint(0, 3))))
+            queries.append(Query(call, list(dict.fromkeys(seen[-count:])), settled=start))
+        for query, rows in zip(queries, backend.rows(queries), strict=True):
+            assert rows
+            for context, row in zip(query.wanted, rows, strict=False):
+                assert_fresh(row, network, query.contexts.tokens(context))
 
 
 def count_tokens(model):

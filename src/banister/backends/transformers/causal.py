@@ -1,12 +1,13 @@
 """From a left-to-right network to a `Model`, on the fastest back end that is right for it."""
 
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
 from banister.backends.transformers.network_backend import agree, input_device
 from banister.backends.transformers.network_copy import own_copy
+from banister.backends.transformers.paged.backend import PagedBackend
 from banister.backends.transformers.state_backend import StateBackend
 from banister.backends.transformers.tokenizer import wrap_tokenizer
 from banister.backends.transformers.tree_attention import UnsupportedAttention
@@ -16,8 +17,12 @@ from banister.decoding.model import Model
 from banister.engine.vocabulary import Vocabulary
 from banister.errors import BanisterError
 
+Paging = Literal["eager", "graphs"] | None
 
-def wrap_causal(network: Any, tokenizer: Any, name: str, *, watched: bool) -> Model:
+
+def wrap_causal(
+    network: Any, tokenizer: Any, name: str, *, watched: bool, paged: Paging = None
+) -> Model:
     """A model on `network`'s weights. It is `watched` if someone else may change it."""
     read = Vocabulary.from_tokenizer(tokenizer)
     ends: list[int] = []
@@ -29,7 +34,15 @@ def wrap_causal(network: Any, tokenizer: Any, name: str, *, watched: bool) -> Mo
     start = vocabulary.end_tokens[:1] or [0] if first is None else [first]
     backend: Backend | None = None
     with suppress(UnsupportedAttention):
-        backend = TreeBackend(network, start, len(vocabulary), watched)
+        if paged:
+            backend = PagedBackend(network, start, len(vocabulary), watched, paged == "graphs")
+        else:
+            backend = TreeBackend(network, start, len(vocabulary), watched)
+    if backend is None and paged:
+        raise BanisterError(
+            f"a {type(network).__name__} cannot run paged, which needs a network that mixes "
+            "tokens by plain attention alone"
+        )
     if backend is None:
         _require_left_to_right(own_copy(network), len(vocabulary))
         backend = StateBackend(network, start, len(vocabulary), watched)

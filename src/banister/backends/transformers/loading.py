@@ -9,7 +9,7 @@ from typing import Any
 import torch
 import transformers
 
-from banister.backends.transformers.causal import wrap_causal
+from banister.backends.transformers.causal import Paging, wrap_causal
 from banister.backends.transformers.checkpoint import Checkpoint
 from banister.backends.transformers.denoiser_families import MASKED_LM, OTHER, family_of, has_class
 from banister.backends.transformers.denoisers import load_denoiser, wrap_denoiser
@@ -27,19 +27,25 @@ def load_checkpoint(
     trust_remote_code: bool = False,
     revision: str | None = None,
     device_map: str | dict[str, Any] | None = None,
+    paged: Paging = None,
 ) -> Model:
     """A left-to-right or diffusion model, told apart by its config.
 
     By default it runs on a GPU where there is one, in the checkpoint's own precision, and otherwise
     on the CPU in float32. A transformers model that is already loaded is wrapped as it is, and
     needs its `tokenizer`. A checkpoint's own code runs only with `trust_remote_code`.
+
+    `paged="eager"` runs all the calls of a pass together, from attention to their top tokens, and
+    `paged="graphs"` also replays passes as CUDA graphs. Both are for a GPU, and are untried on one.
     """
+    if paged not in (None, "eager", "graphs"):
+        raise BanisterError(f"paged must be 'eager' or 'graphs', not {paged!r}")
     if not isinstance(name_or_folder, str | os.PathLike):
         if revision is not None or device_map is not None:
             raise BanisterError(
                 "revision and device_map are not for a model that is already loaded"
             )
-        return _wrap(name_or_folder, tokenizer)
+        return _wrap(name_or_folder, tokenizer, paged)
     name = os.path.expanduser(name_or_folder)
     if name.startswith((".", os.sep)) and not os.path.isdir(name):
         raise BanisterError(f"cannot load the model {name!r}: there is no such folder")
@@ -56,8 +62,9 @@ def load_checkpoint(
             tokenizer = checkpoint.tokenizer() if tokenizer is None else tokenizer
             network = _load_causal(checkpoint, config)
         else:
+            _refuse_paging(paged)
             return load_denoiser(checkpoint, config)
-        return wrap_causal(network, tokenizer, name, watched=False)
+        return wrap_causal(network, tokenizer, name, watched=False, paged=paged)
 
 
 def _load_causal(checkpoint: Checkpoint, config: dict[str, Any]) -> Any:
@@ -88,13 +95,19 @@ def _load_adapter(adapter: Checkpoint, tokenizer: Any) -> tuple[Any, Any]:
     return network, base.tokenizer() if tokenizer is None else tokenizer
 
 
-def _wrap(network: Any, tokenizer: Any) -> Model:
+def _wrap(network: Any, tokenizer: Any, paged: Paging) -> Model:
     if not hasattr(network, "config") or tokenizer is None:
         raise BanisterError("load takes a name, a folder, or a transformers model and tokenizer=")
     inner = unwrapped(network)
     if _is_causal({**inner.config.to_dict(), "architectures": [type(inner).__name__]}):
-        return wrap_causal(network, tokenizer, inner.name_or_path, watched=True)
+        return wrap_causal(network, tokenizer, inner.name_or_path, watched=True, paged=paged)
+    _refuse_paging(paged)
     return wrap_denoiser(inner, tokenizer)
+
+
+def _refuse_paging(paged: Paging) -> None:
+    if paged:
+        raise BanisterError("paged is for left-to-right models, not for diffusion")
 
 
 def _is_causal(config: dict[str, Any]) -> bool:

@@ -1,6 +1,5 @@
 """The back end for networks that mix tokens by attention alone: many calls and branches a pass."""
 
-from array import array
 from collections import defaultdict
 from collections.abc import Sequence
 from inspect import signature
@@ -9,23 +8,21 @@ from typing import Any
 
 import torch
 
-from banister.backends.transformers.kernels import without_cudnn
 from banister.backends.transformers.network_backend import (
     TOKENS_A_PASS,
     NetworkBackend,
     ReadPrompt,
-    RecentPrompts,
     agree,
     common_length,
     takes_positions,
 )
 from banister.backends.transformers.network_copy import unwrapped
 from banister.backends.transformers.tree_attention import (
-    Packing,
+    PackingByCall,
     UnsupportedAttention,
     use_tree_attention,
 )
-from banister.backends.transformers.tree_cache import Arena, Segment
+from banister.backends.transformers.tree_cache import Arena, Segment, TensorArena
 from banister.decoding.causal.backend import EMPTY, Contexts, Query
 from banister.decoding.causal.rows import Row
 
@@ -35,6 +32,8 @@ _PROMPT_PART = 512
 
 class TreeBackend(NetworkBackend):
     """Raises `UnsupportedAttention` for a network that cannot read a packed tree."""
+
+    _masks_every_pass = False
 
     def __init__(self, source: Any, start: Sequence[int], size: int, watched: bool = False) -> None:
         network = unwrapped(source)
@@ -76,13 +75,13 @@ class TreeBackend(NetworkBackend):
         for ends in [last], [last], [other, last]:
             call = Contexts()
             wanted = [call.extend(EMPTY, [start, end]) for end in ends]
-            segments.append(Segment(Query(call, wanted), Arena()))
+            segments.append(Segment(Query(call, wanted), TensorArena()))
 
         def poison(_: Any, __: Any, embedded: torch.Tensor) -> None:
             embedded[:, :2] = torch.nan
 
         with self.network.get_input_embeddings().register_forward_hook(poison):
-            _, alone, _, after_sibling = self._logits(segments)
+            _, alone, _, after_sibling = PackingByCall(segments, self._device).logits(self.network)
         return agree(alone, after_sibling, self.network.dtype) and not segments[2].looks_ahead()
 
     def _answer(self, queries: Sequence[Query]) -> list[list[Row]]:
@@ -116,7 +115,7 @@ class TreeBackend(NetworkBackend):
         unread = []
         for query in queries:
             if regime not in query.contexts.cache:
-                arena, prompt = _shared_start(query, self._recent, regime)
+                arena, prompt = self._shared_start(query, regime)
                 query.contexts.cache[regime] = arena
                 if len(arena.slots) < len(prompt) and self._regime(len(prompt)) == regime:
                     unread.append((query, arena, prompt))
@@ -127,57 +126,39 @@ class TreeBackend(NetworkBackend):
             self._logits([Segment(_before(query), arena) for query, arena, _ in unread])
         logits = self._logits([Segment(each, each.contexts.cache[regime]) for each in queries])
         for _, arena, prompt in unread:
-            size = sum(keys.nbytes + values.nbytes for keys, values in arena.layers)
-            self._recent.keep(ReadPrompt(prompt, regime, arena.layers.copy(), size))
+            self._recent.keep(ReadPrompt(prompt, regime, *arena.saved(len(prompt))))
         return logits
 
     def _read_in_parts(self, call: Contexts, arena: Arena, prompt: list[int], regime: int) -> None:
         """After a shared start, a pass needs a mask of its tokens by all, so it is kept short."""
-        if known := len(arena.slots):
+        if (known := len(arena.slots)) or self._masks_every_pass:
             for end in range(known + _PROMPT_PART, len(prompt), _PROMPT_PART):
                 if self._regime(end) == regime:
                     self._logits([Segment(Query(call, [call.extend(EMPTY, prompt[:end])]), arena)])
 
-    def _logits(self, segments: list[Segment]) -> torch.Tensor:
-        """One forward pass."""
-        tokens: list[int] = []
-        positions: list[int] = []
-        wanted: list[int] = []
-        for segment in segments:
-            wanted += [len(tokens) + index for index in segment.wanted]
-            tokens += segment.tokens
-            positions += segment.positions
-        numbers = torch.frombuffer(array("q", tokens + positions + wanted), dtype=torch.int64)
-        inputs = numbers.to(self._device).split_with_sizes([len(tokens), len(tokens), len(wanted)])
-        # With no mask, transformers would guess from the positions where texts begin. Its length
-        # also sets that of a rule's tables, such as where Gemma's images lie, which `Reach` reads
-        # by position. It never matches the pass, so that the first pass shows if that is allowed.
-        present = inputs[0].new_ones(1, len(tokens) + max(positions) + 1, dtype=torch.bool)
-        with without_cudnn(self._device):
-            logits: torch.Tensor = self.network(
-                input_ids=inputs[0][None],
-                position_ids=inputs[1][None],
-                attention_mask=present,
-                logits_to_keep=inputs[2],
-                use_cache=False,
-                packing=Packing(segments, inputs[1]),
-            ).logits[0]
+    def _shared_start(self, query: Query, regime: int) -> tuple[Arena, list[int]]:
+        """An arena with what is known of the tokens before the query's last, and those tokens."""
+        arena, call = self._new_arena(), query.contexts
+        tokens = call.tokens(query.wanted[0])[:-1]
+        for length, prompt in self._recent.matches(tokens, regime)[:1]:
+            if length:
+                self._recent.keep(prompt)
+                call.reused = length
+                arena.resume(prompt.cache, length)
+                arena.hold(list(accumulate(tokens[:length], call.child, initial=EMPTY))[1:])
+        return arena, tokens
+
+    def _logits(self, segments: list[Segment[Any]]) -> torch.Tensor:
+        logits = self._forward(segments)
         for segment in segments:
             segment.commit()
         return logits
 
+    def _new_arena(self) -> Arena:
+        return TensorArena()
 
-def _shared_start(query: Query, recent: RecentPrompts, regime: int) -> tuple[Arena, list[int]]:
-    """An arena with all that is known of the tokens before the query's last, and those tokens."""
-    arena, tokens = Arena(), query.contexts.tokens(query.wanted[0])[:-1]
-    for length, prompt in recent.matches(tokens, regime)[:1]:
-        if length:
-            recent.keep(prompt)
-            query.contexts.reused = length
-            # These views end with their slots, so the first write copies them.
-            arena.layers = [(k[:, :, :length], v[:, :, :length]) for k, v in prompt.cache]
-            arena.hold(list(accumulate(tokens[:length], query.contexts.child, initial=EMPTY))[1:])
-    return arena, tokens
+    def _forward(self, segments: list[Segment[Any]]) -> torch.Tensor:
+        return PackingByCall(segments, self._device).logits(self.network)
 
 
 def _before(query: Query) -> Query:

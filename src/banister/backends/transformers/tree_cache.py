@@ -5,9 +5,10 @@ the slots of its ancestors. So a backtrack recomputes nothing, one pass can exte
 and the calls of a pass are packed into one sequence with no padding.
 """
 
+from abc import ABC, abstractmethod
 from array import array
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
@@ -43,29 +44,29 @@ class Reach:
         return bool(self.allows([last], np.arange(last + 1)).all())
 
 
-class Arena:
+class Arena(ABC):
     """One call's keys and values. `trunk[p]` is the slot at position p of the latest branch."""
 
     def __init__(self) -> None:
         self.slots: dict[int, int] = {}
         self.positions, self.trunk = array("q"), array("q")
-        self.layers: Layers = []
 
-    def store(
-        self, layer: int, keys: torch.Tensor, values: torch.Tensor
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        """Writes after the slots in use; returns all keys and values, [1, heads, slots, width]."""
-        used = len(self.slots)
-        end = used + keys.shape[2]
-        if layer == len(self.layers):
-            self.layers.append((keys[:, :, :0], values[:, :, :0]))
-        all_keys, all_values = self.layers[layer]
-        if end > all_keys.shape[2]:
-            all_keys, all_values = _grown(all_keys, used, end), _grown(all_values, used, end)
-            self.layers[layer] = all_keys, all_values
-        all_keys[:, :, used:end] = keys
-        all_values[:, :, used:end] = values
-        return all_keys[:, :, :end], all_values[:, :, :end]
+    @property
+    @abstractmethod
+    def capacity(self) -> int:
+        """How many slots it has before it grows."""
+
+    @abstractmethod
+    def saved(self, length: int) -> tuple[Any, int]:
+        """What `resume` needs for up to the first `length` slots, and the bytes that it holds."""
+
+    @abstractmethod
+    def resume(self, saved: Any, length: int) -> None:
+        """Starts with another arena's first `length` slots, which it never changes."""
+
+    @abstractmethod
+    def _keep(self, slots: list[int]) -> None:
+        """These slots become the first, and the others are freed."""
 
     def make_room(self, count: int, contexts: Contexts, settled: int) -> bool:
         """Before the arena would grow, forgets the branches that part from `settled`.
@@ -73,7 +74,7 @@ class Arena:
         If too many others are left, only the trunk stays. What is wanted again is read again.
         Says whether it forgot any.
         """
-        if not self.layers or len(self.slots) + count <= self.layers[0][0].shape[2]:
+        if not self.slots or len(self.slots) + count <= self.capacity:
             return False
         parents, lengths = contexts.parents, contexts.lengths
         depth, live = lengths[settled], {settled}
@@ -88,8 +89,8 @@ class Arena:
         kept = sorted({*kept, *self.trunk})
         if len(kept) == len(self.slots):
             return False
-        index, owners = torch.tensor(kept, dtype=torch.int64), list(self.slots)
-        self.layers = [(keys[:, :, index], values[:, :, index]) for keys, values in self.layers]
+        self._keep(kept)
+        owners = list(self.slots)
         self.slots = {owners[old]: new for new, old in enumerate(kept)}
         self.positions = array("q", [self.positions[old] for old in kept])
         self.trunk = array("q", [self.slots[owners[old]] for old in self.trunk])
@@ -101,16 +102,59 @@ class Arena:
         self.positions, self.trunk = array("q", range(len(branch))), array("q", range(len(branch)))
 
 
+ArenaT = TypeVar("ArenaT", bound=Arena)
+
+
+class TensorArena(Arena):
+    """An arena with tensors of its own."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._layers: Layers = []
+
+    @property
+    def capacity(self) -> int:
+        return self._layers[0][0].shape[2]
+
+    def saved(self, length: int) -> tuple[Layers, int]:
+        size = sum(keys.nbytes + values.nbytes for keys, values in self._layers)
+        return self._layers.copy(), size
+
+    def resume(self, saved: Layers, length: int) -> None:
+        # These views end with their slots, so the first write copies them.
+        self._layers = [(keys[:, :, :length], values[:, :, :length]) for keys, values in saved]
+
+    def store(
+        self, layer: int, keys: torch.Tensor, values: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """Writes after the slots in use; returns all keys and values, [1, heads, slots, width]."""
+        used = len(self.slots)
+        end = used + keys.shape[2]
+        if layer == len(self._layers):
+            self._layers.append((keys[:, :, :0], values[:, :, :0]))
+        all_keys, all_values = self._layers[layer]
+        if end > all_keys.shape[2]:
+            all_keys, all_values = _grown(all_keys, used, end), _grown(all_values, used, end)
+            self._layers[layer] = all_keys, all_values
+        all_keys[:, :, used:end] = keys
+        all_values[:, :, used:end] = values
+        return all_keys[:, :, :end], all_values[:, :, :end]
+
+    def _keep(self, slots: list[int]) -> None:
+        index = torch.tensor(slots, dtype=torch.int64)
+        self._layers = [(keys[:, :, index], values[:, :, index]) for keys, values in self._layers]
+
+
 def _grown(stored: torch.Tensor, used: int, needed: int) -> torch.Tensor:
     larger = stored.new_empty(1, stored.shape[1], needed + needed // 2 + 64, stored.shape[3])
     larger[:, :, :used] = stored[:, :, :used]
     return larger
 
 
-class Segment:
+class Segment(Generic[ArenaT]):
     """One call's share of a pass: the contexts to read, parents first, and what each may see."""
 
-    def __init__(self, query: Query, arena: Arena) -> None:
+    def __init__(self, query: Query, arena: ArenaT) -> None:
         contexts, self.arena = query.contexts, arena
         self.fed = _unread(contexts, query, arena)
         if arena.make_room(len(self.fed), contexts, query.settled):
@@ -132,7 +176,7 @@ class Segment:
         """The additive mask, repeated for each query head that shares a key head."""
         key = reach, groups, like.device, like.dtype
         if key not in self._masks:
-            visible = self._visible()
+            visible = self.visible()
             if not self._covers(reach):
                 positions = np.array([*self.arena.positions, *self.positions])
                 visible &= reach.allows(self.positions, positions.clip(max=max(self.positions)))
@@ -160,7 +204,8 @@ class Segment:
         arena.positions.extend(self.positions)
         arena.trunk = self._ancestry(self._first)
 
-    def _visible(self) -> NDArray[np.bool_]:
+    def visible(self) -> NDArray[np.bool_]:
+        """By new token and slot, whether the slot is the token's own or an ancestor's."""
         used = len(self.arena.slots)
         visible = np.zeros((len(self.fed), used + len(self.fed)), np.bool_)
         for context, index in self.fed.items():
