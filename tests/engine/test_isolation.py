@@ -240,12 +240,12 @@ def test_states_keep_their_numbers_when_a_call_moves_and_grows(
 @pytest.mark.parametrize("length", [60_000, 400_000], ids=["finished", "failed"])
 def test_what_a_call_built_is_freed_when_it_ends(length, small_limit, fresh_arena):
     model = Model.from_causal(lambda _: np.zeros(len(BYTES)), BYTES)
-    grammar, errors = Grammar.from_regex(EXPLOSIVE), []
+    grammar, errors = Grammar.from_regex(EXPLOSIVE + "c{600}"), []
     gc.collect()
     before = set(progress.listeners)
     gc.disable()
     try:
-        model.generate([], grammar, prefix=noise(length), max_tokens=50)
+        model.generate([], grammar, prefix=noise(length), max_tokens=700)
     except LimitExceeded as error:
         errors.append(error)
     finally:

@@ -9,7 +9,7 @@ import pytest
 from banister import Grammar, LimitExceeded, Unsatisfiable, Vocabulary
 from banister.engine import regex as rx
 from banister.engine.parser import parser_for
-from banister.engine.rules import Chain, Rules
+from banister.engine.rules import Call, Chain, Rules
 from banister.engine.runtime.memory import MB
 from banister.engine.search.effort import Effort, Verdict
 from banister.engine.search.templates import SlotRun, refutes, search
@@ -166,6 +166,12 @@ def test_a_text_that_doubles_with_each_level_is_refused_by_its_length():
         schema = {"type": "array", "items": schema, "minItems": 2}
     with pytest.raises(LimitExceeded, match="2,000,000 bytes"):
         Grammar.from_json_schema(schema).matcher(BYTES).closing()
+
+
+def test_an_empty_text_with_a_vast_derivation_is_not_walked():
+    rules = {level: Chain([Call(level + 1)] * 2) for level in range(60)} | {60: Chain(())}
+    start = Chain([rx.Literal(b"a"), Call(0), rx.Literal(b"b")])
+    assert Grammar(Rules(start, rules)).complete(["", ""]) == ["ab"]
 
 
 def test_a_rationed_canvas_spends_less_and_less_on_refusals(monkeypatch):

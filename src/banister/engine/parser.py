@@ -38,7 +38,7 @@ class Parser:
         self.workspace = workspace
         self.grammar, self.start, self.has_bags, self.has_dead_ends, _, self.abridged = loaded
         self.check, self.watch, self.twins = rules.check, rules.watch, rules.twins
-        self.has_hints = rules.hints is not None
+        self.dooms, self.has_hints = rules.dooms, rules.hints is not None
         self._hints = rules.hints
         self.work_done = 0  # The chart entries that its searches have tried.
 

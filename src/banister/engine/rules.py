@@ -83,7 +83,8 @@ class Rules:
     returns what is wrong or None, and must be picklable. `hints` helps the search for a text that
     passes: it lists short texts that may mend one if written into a hole. It lists fewer as the
     faults get fewer, and none for a text that passes. `twins` lists each span of a text that must
-    differ from an earlier span and does not, with that one.
+    differ from an earlier span and does not, with that one. `dooms` is true of a start that no
+    ending can make pass, where that is plain to see.
 
     A terminal that looks beyond its end can rule out all that the rules allow after it, so exact
     masks need a search. `separable` promises that this never happens, for instance because a
@@ -97,6 +98,7 @@ class Rules:
     watch: Watch | None = None
     hints: Callable[[str], Sequence[str]] | None = None
     twins: Callable[[bytes], Sequence[tuple[range, range]]] | None = None
+    dooms: Callable[[bytes], bool] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # With each node pickled before its parent, no depth of nesting overflows the stack.

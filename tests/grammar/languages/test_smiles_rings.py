@@ -41,6 +41,13 @@ def test_an_ending_within_a_tight_budget(smiles):
     assert sorted(matcher.closing(3)) == sorted(b"127")
 
 
+@pytest.mark.parametrize("start", ["C11", "CC1C1C(", "C12CC12[N"])
+def test_a_ring_that_was_closed_wrongly_leaves_no_ending(smiles, start):
+    matcher = smiles.matcher(BYTES)
+    assert matcher.advance_bytes(start.encode())
+    assert matcher.closing() is None and smiles.complete([start, "C"]) is None
+
+
 def test_the_closing_of_a_hole(smiles):
     infiller = smiles.infiller(BYTES, ["C1CC2CCC", "O"], max_tokens=4)
     assert all(map(infiller.advance, infiller.closing()))

@@ -149,7 +149,7 @@ def checked_fillings(
     It yields nothing only if no filling exists, and raises LimitExceeded when it gives up.
     """
     short = fill_holes(parser, state, fragments, tidy=True)
-    if short is None:
+    if short is None or (parser.dooms and parser.dooms(head)):
         return
     rng, objection = random.Random(seed or 0), None
     attempts = max(_RANDOM_ATTEMPTS // max(len(fragments), 1), _FEW_ATTEMPTS)

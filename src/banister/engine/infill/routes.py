@@ -4,6 +4,7 @@ A decoder needs a closing after every token. Where 5,000 items are still owed, f
 would take quadratic time and memory, so only the way back to a known closing is searched for.
 """
 
+import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, islice
@@ -42,13 +43,19 @@ class Route(Sequence[int]):
 
 @dataclass(eq=False)
 class Routes:
-    """The closings of one text, by the states that they start from."""
+    """The closings of one text, by the states that they start from.
+
+    Routes and these point to each other, so they must not keep the parser's memory alive.
+    """
 
     parser: Parser
     vocabulary: Vocabulary
     # Whether they leave room for what a late rule asks, which a search by the rules would not.
     are_late: bool = False
     _known: dict[int, Route] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.parser = weakref.proxy(self.parser)
 
     def add(self, start: int, tokens: Sequence[int], rest: Route | None = None) -> Route:
         """`tokens`, which lead from `start` to where `rest` begins, or else to a valid end."""

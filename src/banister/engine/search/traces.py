@@ -3,6 +3,7 @@
 from banister.engine.earley.dotted_rules import Dotted
 from banister.engine.runtime.heap import STACK, Header, allocate, pop, push
 from banister.engine.runtime.jit import Words, kernel
+from banister.engine.runtime.progress import pause
 from banister.engine.search.agenda import step_of
 from banister.engine.search.layout import Label, Origin, Sort, Task
 
@@ -15,12 +16,21 @@ def _add_row(s: Words, trace: int, step: int, label: int, value: int) -> None:
 
 
 @kernel
+def _stands_still(s: Words, before: int, task: int) -> bool:
+    is_free = s[before + Task.SPENT] == s[task + Task.SPENT]
+    return is_free and s[before + Task.SITE] == s[task + Task.SITE]
+
+
+@kernel
 def _visit(m: Words, s: Words, trace: int, task: int) -> None:
     """Add the task's own rows, and put what lies before them on the stack."""
     label, value, before = s[task + Task.LABEL], s[task + Task.VALUE], s[task + Task.BEFORE]
     at = step_of(s, task if before == 0 else before)
     if before != 0:
         push(s, before)
+    # An empty symbol has no rows, but its derivation can be exponentially large.
+    if label == Label.SUBTASK and before != 0 and _stands_still(s, before, task):
+        return
     if label == Label.SUBTASK:
         last, is_item = s[value + Task.CORE], s[value + Task.SORT] == Sort.ITEM
         if is_item and m[last + Dotted.IN_BAG] and m[last + Dotted.PLACEHOLDERS]:
@@ -43,6 +53,7 @@ def trace_of(m: Words, s: Words, task: int) -> int:
         # The stack holds tasks, and minus the last dotted rule of each bag that has yet to open.
         while s[STACK] > s[Header.STACK_BASE]:
             top = pop(s)
+            pause(m, 2)
             if top < 0:
                 _add_row(s, trace, 0, Label.BAG_OPENS, -top)
             else:

@@ -15,7 +15,7 @@ from banister.engine.rules import Rules, Watch
 from banister.errors import GrammarError
 from banister.grammar.languages.loader import read_language
 from banister.grammar.languages.python import PythonWatch, check_python, indentation_rules
-from banister.grammar.languages.smiles import RingWatch, check_rings, ring_hints
+from banister.grammar.languages.smiles import RingWatch, check_rings, has_faulty_ring, ring_hints
 
 LANGUAGES = ("cpp", "python", "rust", "smiles", "sql", "typescript")
 
@@ -35,8 +35,8 @@ def load_language(name: str) -> Rules:
     source = _source(name)
     if name == "python":
         source += indentation_rules()
-    hints = ring_hints if name == "smiles" else None
-    return replace(read_language(source, _CHECKS.get(name)), watch=_WATCHES.get(name), hints=hints)
+    rules = replace(read_language(source, _CHECKS.get(name)), watch=_WATCHES.get(name))
+    return replace(rules, hints=ring_hints, dooms=has_faulty_ring) if name == "smiles" else rules
 
 
 def load_sql_query() -> Rules:

@@ -41,6 +41,11 @@ def ring_hints(text: str) -> list[str]:
     return [hint for label, _ in _faults(text) for hint in (label[0], "C", "CC", f"CC{label[0]}CC")]
 
 
+def has_faulty_ring(start: bytes) -> bool:
+    """Whether a ring has been closed wrongly, which nothing after it can mend."""
+    return not RingWatch().after(RingWatch.start, start)[1]
+
+
 class RingWatch:
     """Refuses nothing, but knows after each token whether the molecule may end."""
 
