@@ -51,12 +51,12 @@ def answers():
 
 def endless_mask():
     letter = rx.byte_range(*b"ab")
-    sides = [
-        rx.Concat((rx.Repeat(letter), rx.Literal(b), rx.Repeat(letter, 40, 40)))
-        for b in (b"a", b"b")
-    ]
-    # No text matches both, which takes a search of 2 ** 40 states to see.
-    after_x = rx.Union((rx.EMPTY, rx.Concat((rx.Literal(b"x"), rx.Intersection(sides)))))
+    start, half = (rx.Repeat(letter), rx.Literal(b"a")), rx.Repeat(letter, 20, 20)
+    # The two are one language, which takes a search of 2 ** 40 sets of states to see.
+    nothing = rx.without(
+        rx.Concat((*start, rx.Repeat(letter, 40, 40))), rx.Concat((*start, half, half))
+    )
+    after_x = rx.Union((rx.EMPTY, rx.Concat((rx.Literal(b"x"), nothing))))
     matcher = Grammar(Rules(rx.Concat((rx.Literal(b"s"), after_x)), {})).matcher(BYTES)
     assert matcher.advance(ord("s"))
     matcher.fill_mask(np.zeros(BYTES.mask_words, np.int32))
