@@ -86,7 +86,7 @@ class Result:
     reasoning_tokens: int = 0
     call_tokens: int = 0
     """The tokens of the calls' arguments."""
-    confidence: dict[str, float] = field(default_factory=dict)
+    confidence: dict[str, float] = field(default_factory=dict, compare=False)
     """How sure the model was of each JSON value, by pointer, or under "" of any other answer."""
     valid_mass: float | None = field(default=None, compare=False)
     """An estimate of the share of the model's probability that valid answers held."""
