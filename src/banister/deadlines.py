@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 # Past its timeout, a call may work this many seconds more to close its text. They are counted as
 # processor time, so that a slow forward pass or a busy machine does not use them up.
-GRACE = 0.75
+GRACE = 0.6
 
 
 class Stopped(BaseException):

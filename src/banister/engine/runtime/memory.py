@@ -10,12 +10,13 @@ from typing import Any, cast
 
 import numpy as np
 
+from banister.deadlines import check_deadline
 from banister.engine.runtime.heap import HEADER_WORDS, STACK, Header
 from banister.errors import LimitExceeded
 
 MB = 1 << 18  # In words.
 ADDRESSABLE = 4096 * MB
-_PAGE = 1024
+_PAGE, _STRETCH = 1024, 16 * MB
 _DEFAULT_LIMIT_MB = 512
 _SCRATCH = 64 * MB
 
@@ -50,7 +51,9 @@ class Heap:
 
     def touch(self, end: int) -> None:
         """Take the page faults of the unused words before `end` now."""
-        np.asarray(self.words)[max(self.used, self.touched) : end : _PAGE] = 0
+        for start in range(max(self.used, self.touched), end, _STRETCH):
+            check_deadline()
+            np.asarray(self.words)[start : min(start + _STRETCH, end) : _PAGE] = 0
         self.touched = end
 
     def copy_from(self, words: Any) -> None:

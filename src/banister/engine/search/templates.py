@@ -201,6 +201,7 @@ def _placeholder_texts(parser: Parser, dotted: int, placeholders: int) -> list[b
 
 
 def _shortest_text(parser: Parser, symbol: int) -> bytes:
+    check_deadline()
     key = (_shortest_text, symbol)
     if key not in parser.cache:
         parser.cache[key] = shortest_ending(parser, parser.workspace.call(reading.begin, symbol))
