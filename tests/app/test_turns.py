@@ -176,6 +176,36 @@ def test_reasoning_is_switched_and_bounded(chat, fields, thought):
     )
 
 
+@pytest.mark.parametrize(
+    ("start", "rest"),
+    [
+        ("<think></think>", "It is fine."),
+        ("<think></think>It is", " fine."),
+        ("<think>Ea", "It is fine."),
+    ],
+)
+def test_a_start_with_reasoning_takes_nothing_from_the_answer(chat, start, rest):
+    messages = [*QUESTION, {"role": "assistant", "content": start}]
+    fields = {"continue_final_message": True}
+    assert chat(messages, extra_body=fields).choices[0].message.content == rest
+
+
+@pytest.mark.parametrize("field", ["prefix", "partial"])
+def test_another_server_s_prefill_is_not_ignored(chat, field):
+    with pytest.raises(openai.BadRequestError, match=f"{field}.*continue_final_message"):
+        chat([*QUESTION, {"role": "assistant", "content": "It", field: True}])
+
+
+def test_a_completion_streams_the_log_probabilities_of_text_that_it_holds_back(client):
+    ask = {"model": "test", "prompt": "<|im_start|>assistant\n</think>", "logprobs": 0}
+    ask["stop"] = ["is not", "e."]
+    whole = client.completions.create(**ask).choices[0].logprobs
+    parts = [each.choices[0].logprobs for each in client.completions.create(**ask, stream=True)]
+    for column in "tokens", "text_offset":
+        streamed = [each for part in parts if part for each in getattr(part, column)]
+        assert streamed == getattr(whole, column)
+
+
 def test_log_probabilities(chat, respond):
     in_chat = chat(logprobs=True, top_logprobs=2).choices[0].logprobs.content
     in_response = respond(top_logprobs=2).output[-1].content[0].logprobs

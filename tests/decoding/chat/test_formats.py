@@ -14,7 +14,17 @@ pytest.importorskip("jinja2")
 if not (TRL := importlib.util.find_spec("trl")):
     pytest.skip("needs trl for its chat templates", allow_module_level=True)
 
-from banister import Added, Called, Done, Grammar, Result, Settled, ToolCall, Withdrawn
+from banister import (
+    Added,
+    Called,
+    Done,
+    Grammar,
+    Result,
+    Settled,
+    ToolCall,
+    Unsatisfiable,
+    Withdrawn,
+)
 from benchmarks.common.chatters import Chatter
 
 # For each template: whether it shows reasoning, text before calls, and several calls at once.
@@ -214,6 +224,34 @@ def test_a_grammar_that_names_the_channels_lays_out_the_turn_itself():
     speaker.scripts = ["assistant<|channel|>final<|message|>yes<|return|>"]
     grammar = Grammar.from_lark('start: <|channel|> "final" <|message|> ("yes" | "no")')
     assert speaker.model.generate(QUESTION, grammar).text == "<|channel|>final<|message|>yes"
+
+
+def test_a_grammar_that_starts_with_reasoning_holds_the_model_s_own():
+    model = reciting("qwen3", turn_of("yes", "So.")).model
+    grammar = Grammar.from_regex(r"<think>[^<]*</think>\s*(yes|no)")
+    result = model.generate(QUESTION, grammar, max_tokens=40)
+    assert (result.reasoning, result.text) == ("", "<think>\nSo.\n</think>\n\nyes")
+    with pytest.raises(Unsatisfiable):
+        model.generate(QUESTION, Grammar.from_regex(r"[^\s\S]"), max_tokens=40)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_instruction_is_shown(family):
+    speaker = chatter(family)
+    speaker.read.clear()
+    words = "Be brief.", "Rhyme.", "Weather?", "Sunny.", "Shout.", "Really?"
+    roles = "system", "developer", "user", "assistant", "developer", "user"
+    messages = [{"role": role, "content": text} for role, text in zip(roles, words, strict=True)]
+    speaker.model.generate(messages, max_tokens=1)
+    shown = speaker.tokenizer.decode(speaker.read[0]).decode()
+    assert [shown.count(text) for text in words] == [1] * len(words)
+
+
+def test_gpt_oss_takes_a_choice_of_numbers_with_a_default():
+    speaker = chatter("gptoss")
+    schema = {"type": "object", "properties": {"days": {"enum": [1, 7], "default": 7}}}
+    speaker.model.generate(QUESTION, tools=[{"name": "get", "parameters": schema}], max_tokens=2)
+    assert b"default: 7" in speaker.tokenizer.decode(speaker.read[-1])
 
 
 def test_reasoning_leaves_room_for_a_required_call():

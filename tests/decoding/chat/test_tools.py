@@ -7,7 +7,17 @@ import numpy as np
 import pytest
 from pydantic import BaseModel, field_validator
 
-from banister import BadArgument, CutShort, Grammar, GrammarError, Model, Tool, Unsatisfiable
+from banister import (
+    BadArgument,
+    CutShort,
+    Grammar,
+    GrammarError,
+    LimitExceeded,
+    Model,
+    Settled,
+    Tool,
+    Unsatisfiable,
+)
 from banister.decoding.causal.backend import FunctionBackend
 from benchmarks.common.chatters import Chatter, TemplateTokenizer
 
@@ -80,9 +90,22 @@ def test_a_class_s_validators_hold_for_its_arguments():
     assert call.arguments.count % 2 == 0
 
 
-def test_a_partial_function_keeps_its_name():
-    [call] = native(OSLO).model.generate("Go.", tools=[partial(weather, days=2)]).tool_calls
-    assert (call.name, call.arguments["city"]) == ("weather", "Oslo")
+def test_a_partial_function_keeps_its_name_and_hides_what_is_bound():
+    def weather(city: str, key: str, client: Chatter) -> str: ...
+
+    speaker = native(OSLO)
+    tool = partial(weather, key="s3cret", client=speaker)
+    [call] = speaker.model.generate("Go.", tools=[tool]).tool_calls
+    assert (call.name, call.arguments) == ("weather", {"city": "Oslo"})
+    assert "s3cret" not in last_read(speaker)
+
+
+@pytest.mark.parametrize("parameters", [{"additionalProperties": False}, {"description": "None."}])
+def test_arguments_are_an_object_though_the_schema_has_no_type(parameters):
+    model = native('{"name": "now", "arguments": 7}').model
+    tools = [{"name": "now", "parameters": parameters}]
+    [call] = model.generate("Go.", tools=tools, max_tokens=8).tool_calls
+    assert isinstance(json.loads(call.text), dict)
 
 
 @pytest.mark.parametrize(
@@ -138,6 +161,43 @@ def test_a_cut_call_is_not_passed_off_as_the_model_s():
         _ = call.arguments
     with pytest.raises(Unsatisfiable, match="the tool 'weather'"):
         native(OSLO).model.generate("Go.", tools=[weather], tool_choice="required", max_tokens=2)
+
+
+def test_a_tool_that_the_model_had_no_time_to_choose_is_cut():
+    tools = [{"name": "delete_all"}, weather]
+    result = native(OSLO).model.generate("Go.", tools=tools, tool_choice="required", timeout=0)
+    assert result.shortened
+    with pytest.raises(CutShort):
+        _ = result.tool_calls[0].arguments
+
+
+def with_context(speaker, tokens):
+    speaker.model.decoder.backend.max_length = tokens
+    return speaker.model
+
+
+def test_tools_that_do_not_fit_the_context_are_not_dropped():
+    with pytest.raises(LimitExceeded, match="tools"):
+        with_context(falling_back(OSLO), 100).generate("Weather?", tools=[weather])
+
+
+@pytest.mark.parametrize("spare", [2, 12])
+def test_a_turn_that_fills_the_context_keeps_its_whole_calls(spare):
+    for speaker in native(OSLO, ROME), falling_back(f"{OSLO}, {ROME}"):
+        speaker.model.generate("Weather?", tools=[weather], parallel_tool_calls=False)
+        model = with_context(speaker, len(speaker.read[-1]) + spare)
+        result = model.generate("Weather?", tools=[weather])
+        assert [call.arguments["city"] for call in result.tool_calls] == ["Oslo"]
+        assert result.shortened
+
+
+def test_log_probabilities_hold_no_markup():
+    model = Chatter(NATIVE, f"{TURN}So\nnow.\n<tool_call>\n{OSLO}\n</tool_call>").model
+    *events, done = model.stream("Go.", tools=[weather], logprobs=0)
+    streamed = [each for event in events if isinstance(event, Settled) for each in event.logprobs]
+    assert b"".join(each.data for each in streamed) == b"So\nnow."
+    assert streamed == model.generate("Go.", tools=[weather], logprobs=0).logprobs
+    assert streamed == done.result.logprobs
 
 
 def test_where_no_call_fits_the_answer_is_still_valid():
@@ -223,6 +283,17 @@ def test_template_keywords_reach_the_template():
     assert last_read(speaker).endswith("assistant\ncalm")
 
 
+def test_a_template_without_reasoning_shows_an_earlier_turn_as_it_is():
+    speaker, example = Chatter(PLAIN), {"role": "assistant", "content": "<think>2+2</think>4"}
+    speaker.model.generate([example, {"role": "user", "content": "Again."}])
+    assert example["content"] in last_read(speaker)
+
+
+def test_a_template_that_fails_is_named():
+    with pytest.raises(BadArgument, match="chat template"):
+        Chatter("{{ mood | dictsort }}").model.generate("Hi", template_keywords={"mood": True})
+
+
 def test_stop_strings_end_the_answer_but_no_reasoning_or_call():
     speaker = Chatter(NATIVE + "{# <think></think> #}", f"{TURN}<think>a.b</think>\n\nc.d")
     result = speaker.model.generate("Go.", tools=[weather], stop=".", logprobs=0)
@@ -262,3 +333,5 @@ def test_a_tool_that_does_not_compile_is_named():
         Chatter(PLAIN).model.stream("Hi", tools=[weather, broken])
     with pytest.raises(BadArgument, match="custom=True"):
         Tool("find", grammar=Grammar.from_regex("a"))
+    with pytest.raises(BadArgument, match=r"'count'.*an object"):
+        Tool("count", grammar=Grammar.from_json_schema(int))

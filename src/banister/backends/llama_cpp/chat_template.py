@@ -21,7 +21,7 @@ def render(source: str, messages: Sequence[Mapping[str, Any]], keywords: Mapping
     defaults = {"add_generation_prompt": True, "tools": None, "documents": None}
     try:
         return _compile(source).render({**defaults, **keywords, "messages": messages})
-    except (TemplateError, TypeError) as error:
+    except Exception as error:  # A template is a program, and may fail in any way.
         raise BadArgument(f"the model's chat template refuses the messages: {error}") from None
 
 

@@ -57,7 +57,7 @@ class TransformersTokenizer(Tokenizer):
     def render_chat(self, messages: Sequence[Mapping[str, Any]], **keywords: Any) -> str:
         try:
             return self._render(_in_parts(messages) if self._wants_parts else messages, **keywords)
-        except (TemplateError, TypeError) as error:
+        except Exception as error:  # A template is a program, and may fail in any way.
             raise BadArgument(f"the model's chat template refuses the messages: {error}") from None
 
     @cached_property

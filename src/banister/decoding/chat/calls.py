@@ -75,6 +75,8 @@ class Caller:
         """Writes the arguments after a head, and says whether the call stands."""
         page, notation, spent = self._page, self._format.notation, self._page.spent
         try:
+            if page.overflows:
+                raise Unsatisfiable("the context has no room for its call")
             if notation:
                 arguments = yield from self._in_notation(tool, notation)
             else:
@@ -102,13 +104,18 @@ class Caller:
             return False
         if not form.next_item:
             page.add(form.tail)
-            return (yield from page.peek(form.markers)) is not None
+            found = yield from page.peek(form.markers)
+            self.shortened |= page.is_cut_off
+            return found is not None
         between, marker, _ = self._overrun.partition("{")
         if "]" in between:
             return False
         page.add(between)
         if marker:
             return True
+        if not page.room:
+            self.shortened = True
+            return False
         spent, most = page.spent, min(page.room, _BETWEEN_ITEMS)
         _, found = yield from page.text(["]", "{"], most, "markup")
         page.spent = spent

@@ -7,9 +7,9 @@ from typing import Any
 
 from banister.decoding.chat import fallback
 from banister.decoding.chat.formats import FALLBACK, THINK, Thinking
-from banister.decoding.chat.messages import Message, fitted, normalised
+from banister.decoding.chat.messages import Message, Prefill, fitted, normalised, with_one_system
 from banister.decoding.chat.template import Template
-from banister.decoding.chat.tools import Offer, Tool
+from banister.decoding.chat.tools import Offer, Tool, with_text_defaults
 from banister.decoding.constraint import AllOf
 from banister.decoding.options import BadArgument, Options
 from banister.decoding.prompts import Prompt, has_messages, listed
@@ -31,13 +31,17 @@ class Conversation:
         self._is_templated = chats and has_messages(self._given)
         self.thinking = self._thinking(options)
         given: Any = self._given if has_messages(self._given) else ()
-        self.messages = normalised(given, self.thinking)
-        # The reasoning of a prefilled turn, and whether it is finished.
-        self._thought: tuple[str, bool] | None = None
-        self.options = self._with_prefill(options)
+        self.options, self._prefill = options, Prefill()
+        if options.continue_final_message:
+            given, self._prefill = given[:-1], self._last_turn(given)
+            self.options = replace(options, prefix=self._prefill.text)
+        # A template that knows no reasoning would drop what is set apart.
+        self.messages = normalised(given, template.thinking and self.thinking)
+        if self._is_templated and not template.has_later_system:
+            self.messages = with_one_system(self.messages)
         if self.offer.open and not self.messages:
             raise BadArgument("tools go with text or chat messages, not with token ids")
-        if self.options.prefix or self._thought:
+        if self.options.prefix or self._prefill.reasons:
             if self.offer.required:
                 raise BadArgument(
                     "a turn that has begun ends in text, but tool_choice needs a call"
@@ -54,17 +58,14 @@ class Conversation:
             return options.reasoning
         switch = (options.template_keywords or {}).get("enable_thinking")
         is_off = switch is False or options.reasoning_effort == "none"
-        return False if is_off or (options.continue_final_message and not self._thought) else None
+        is_past = options.continue_final_message and not self._prefill.reasons
+        return False if is_off or is_past else None
 
     @cached_property
     def may_open(self) -> bool:
         """Whether the model may start its turn with the opening of reasoning."""
         has_format = self.template.thinking or self.thinking is not THINK
-        if not (self._is_templated and has_format) or self.is_open:
-            return False
-        # A grammar that names these markers lays out the turn itself.
-        named = self._constraint.vocabulary_for(self.template.prompter.vocabulary).reserved
-        if named.intersection(self.template.encode(self.thinking.start)):
+        if not (self._is_templated and has_format) or self.is_open or self._is_laid_out:
             return False
         return bool(self.thinking.answers) or not self._ends_with(self.prompt, self.thinking.end)
 
@@ -94,15 +95,18 @@ class Conversation:
         if self.calls is FALLBACK:
             tokens = self._encode(fallback.for_answer(self.messages), self._shown)
         else:
-            tools = {"tools": [tool.shown for tool in self.offer.shown]} if self.offer.shown else {}
-            tokens = self._encode(fitted(self.messages, self.calls), self._shown, **tools)
-        if self._thought is None:
+            tools = [
+                with_text_defaults(tool) if self.calls.text_defaults else tool.shown
+                for tool in self.offer.shown
+            ]
+            own = {"tools": tools} if tools else {}
+            tokens = self._encode(fitted(self.messages, self.calls), self._shown, **own)
+        if not self._prefill.reasons:
             return tokens
-        (text, is_finished), thinking, encode = self._thought, self.thinking, self.template.encode
-        if not self._ends_with(tokens, thinking.start):
-            tokens += encode(thinking.start)
-        tokens += self.template.prompter.encode_text(text)
-        return tokens + encode(self._closing * is_finished)
+        if not self._ends_with(tokens, self.thinking.start):
+            tokens += self.template.encode(self.thinking.start)
+        tokens += self.template.prompter.encode_text(self._prefill.thought)
+        return tokens if self._prefill.is_open else tokens + self.template.encode(self._closing)
 
     def for_mending(self, tool: Tool, draft: str, constraint: AllOf) -> list[int]:
         messages = fallback.for_mending(self.messages, tool, draft)
@@ -118,9 +122,20 @@ class Conversation:
     @cached_property
     def is_open(self) -> bool:
         """Whether the prompt ends within reasoning."""
-        if self._thought:
-            return not self._thought[1]
+        if self._prefill.reasons:
+            return self._prefill.is_open
         return self._ends_with(self.prompt, self.thinking.start)
+
+    @property
+    def _is_laid_out(self) -> bool:
+        """Whether the constraint holds the reasoning: it names its opening, or starts with it."""
+        start, vocabulary = self.thinking.start, self.template.prompter.vocabulary
+        named = self._constraint.vocabulary_for(vocabulary).reserved
+        return bool(named.intersection(self.template.encode(start))) or any(
+            grammar.schema is None
+            and grammar.matcher(vocabulary).forced().startswith(start.encode())
+            for grammar in self._constraint.grammars
+        )
 
     @property
     def _closing(self) -> str:
@@ -136,22 +151,14 @@ class Conversation:
         end = options.reasoning_end or THINK.end
         return Thinking(options.reasoning_start or end.replace("/", "", 1), end)
 
-    def _with_prefill(self, options: Options) -> Options:
-        """Moves an assistant's turn that is to be continued from the messages to `prefix`."""
-        if not options.continue_final_message:
-            return options
-        last = self.messages.pop() if len(self.messages) > 1 else {}
-        if last.get("role") != "assistant" or "tool_calls" in last or options.prefix:
+    def _last_turn(self, messages: Sequence[Mapping[str, Any]]) -> Prefill:
+        last = messages[-1] if len(messages) > 1 else {}
+        if last.get("role") != "assistant" or last.get("tool_calls") or self.options.prefix:
             raise BadArgument(
                 "continue_final_message needs the assistant's text as the last of several "
                 "messages, and no prefix"
             )
-        text: str = last["content"]
-        if thought := last.get(self.thinking.key):
-            self._thought = thought, True
-        elif text.startswith(self.thinking.start):
-            self._thought, text = (text.removeprefix(self.thinking.start), False), ""
-        return replace(options, prefix=text)
+        return Prefill.of(last, self.thinking)
 
     def _encode(self, messages: list[Message], shown: AllOf, **own: Any) -> list[int]:
         return self.template.prompter.encode(

@@ -8,7 +8,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from banister.decoding.chat.messages import Message
+from banister.decoding.chat.messages import Message, append
 from banister.decoding.chat.tools import Tool
 from banister.decoding.result import Result, ToolCall
 
@@ -33,11 +33,11 @@ def for_calls(messages: Sequence[Message], tools: Sequence[Tool], system: bool) 
     for message in messages:
         if calls := message.get("tool_calls"):
             text = f"<tool_call>{_json([call['function'] for call in calls])}</tool_call>"
-            _add(shown, "assistant", text)
+            append(shown, "assistant", text)
         elif message["role"] == "tool":
-            _add(shown, "user", f"<tool_response>{message['content']}</tool_response>")
+            append(shown, "user", f"<tool_response>{message['content']}</tool_response>")
         else:
-            _add(
+            append(
                 shown, role if message["role"] == "system" else message["role"], message["content"]
             )
     return shown
@@ -56,9 +56,11 @@ def for_answer(messages: Sequence[Message]) -> list[Message]:
             own = [call for call in waiting if call["id"] == message["tool_call_id"]] or waiting
             arguments = waiting.pop(waiting.index(own[0]))["function"]["arguments"] if own else {}
             about = ", ".join(f"{key}: {_json(value)}" for key, value in arguments.items())
-            _add(shown, "user", f"The result of {message['name']} ({about}): {message['content']}")
+            append(
+                shown, "user", f"The result of {message['name']} ({about}): {message['content']}"
+            )
         else:
-            _add(shown, message["role"], message["content"])
+            append(shown, message["role"], message["content"])
     return shown
 
 
@@ -67,7 +69,7 @@ def for_mending(messages: Sequence[Message], tool: Tool, draft: str) -> list[Mes
     what = "input" if tool.custom else "arguments"
     request = f"Write only the {what} for {tool.name}. {tool.description}\nA draft:\n{draft}"
     shown = for_answer(messages)
-    _add(shown, "user", request)
+    append(shown, "user", request)
     return shown
 
 
@@ -104,13 +106,6 @@ def essence(call: ToolCall) -> Message:
     """A new call in the form of `answered`."""
     arguments = {"input": call.text} if call.custom else json.loads(call.text)
     return {"name": call.name, "arguments": arguments}
-
-
-def _add(messages: list[Message], role: str, text: str) -> None:
-    """Some templates refuse two messages of one role in a row."""
-    if messages and messages[-1]["role"] == role:
-        text = f"{messages.pop()['content']}\n\n{text}"
-    messages.append({"role": role, "content": text})
 
 
 def _json(value: Any) -> str:

@@ -49,6 +49,8 @@ class Calls:
     notation: Notation | None = None
     short_ids: bool = False
     """The template takes only ids of nine letters and digits."""
+    text_defaults: bool = False
+    """The template fails on a choice whose default is no text."""
 
 
 THINK = Thinking("<think>", "</think>")
@@ -120,6 +122,7 @@ CALLS = (
             for kind in (" <|constrain|>json", "<|constrain|>json", " json", "")
         ),
         parallel=False,
+        text_defaults=True,
     ),
     # Gemma 4 and DiffusionGemma
     Calls(

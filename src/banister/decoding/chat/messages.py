@@ -6,13 +6,35 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import islice, takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
-from banister.decoding.chat.formats import Calls, Thinking
+from banister.decoding.chat.formats import THINK, Calls, Thinking
 from banister.decoding.options import BadArgument
 from banister.decoding.prompts import content_of
 
 Message = dict[str, Any]
+
+
+class Prefill(NamedTuple):
+    """An assistant's turn that the model is to continue."""
+
+    text: str = ""
+    thought: str = ""
+    is_open: bool = False
+    """It ends within its reasoning."""
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any], thinking: Thinking | None) -> "Prefill":
+        thinking = thinking or THINK
+        [message] = normalised([given], thinking)
+        text, thought = message["content"], message.get(thinking.key, "")
+        if not thought and text.startswith(thinking.start):
+            return cls(thought=text.removeprefix(thinking.start), is_open=True)
+        return cls(text, thought)
+
+    @property
+    def reasons(self) -> bool:
+        return self.is_open or bool(self.thought)
 
 
 def normalised(given: Iterable[Mapping[str, Any]], thinking: Thinking | None) -> list[Message]:
@@ -36,6 +58,28 @@ def normalised(given: Iterable[Mapping[str, Any]], thinking: Thinking | None) ->
             _set_reasoning_apart(message, thinking)
         messages.append(message)
     return messages
+
+
+def append(messages: list[Message], role: str, text: str) -> None:
+    """Some templates refuse two messages of one role in a row."""
+    if messages and messages[-1]["role"] == role:
+        text = f"{messages.pop()['content']}\n\n{text}"
+    messages.append({"role": role, "content": text})
+
+
+def with_one_system(messages: list[Message]) -> list[Message]:
+    """The opening system messages become one, and later ones join the user's words."""
+    shown: list[Message] = []
+    has_begun = follows_system = False
+    for message in messages:
+        is_system = message["role"] == "system"
+        has_begun |= not is_system
+        if is_system or (follows_system and message["role"] == "user"):
+            append(shown, "user" if has_begun else "system", message["content"])
+        else:
+            shown.append(message)
+        follows_system = is_system and has_begun
+    return shown
 
 
 def fitted(messages: list[Message], calls: Calls) -> list[Message]:

@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -36,6 +37,8 @@ class Page:
         self.passes = 0
         self.chance = 1.0
         """The model's probability of the markup that it has picked since the last `peek` began."""
+        self.is_cut_off = False
+        """The time or the context ran out before the model could pick some markup."""
         self.pieces: list[Result] = []
         self._task = task
         self._template = template
@@ -49,6 +52,11 @@ class Page:
     def room(self) -> int:
         """How many more tokens the model's context holds."""
         return max(0, self._writer.room(len(self.tokens)))
+
+    @property
+    def overflows(self) -> bool:
+        """Whether the model cannot read all of the page."""
+        return self._writer.room(len(self.tokens)) < 0
 
     @property
     def left(self) -> int:
@@ -159,13 +167,12 @@ class Page:
         task = replace(task, options=replace(task.options, stop=stop), spelled=spelled)
         trimmer = _Trimmer(kind == "reasoning")
         told = self._task.streams and kind != "markup"
-        result = yield from self._write(task, trimmer.changed if told else lambda event: ())
+        result = yield from self._write(task, lambda event: trimmer.changed(event) * told)
         marker = result.stop if result.stop in markers else None
         text, tokens = result.text, result.tokens
         if marker:
             tokens = self._template.encode(text) if within else self._spelling(text, tokens)
-            logprobs = result.logprobs[: len(tokens)]
-            result = replace(result, tokens=tokens, logprobs=logprobs, stop=None)
+            result = replace(result, tokens=tokens, logprobs=trimmer.logprobs, stop=None)
         self.tokens += tokens
         self.spent += min(len(tokens), budget)
         if kind == "reasoning":
@@ -207,6 +214,7 @@ class Page:
         self, context: list[int], allowed: TokenSet, ahead: Sequence[int] = ()
     ) -> Work[int | None]:
         if self._task.out_of_time() or self._writer.room(len(context) + len(ahead)) < 0:
+            self.is_cut_off = True
             return None
         uniform = self._rng.random() if self._task.options.temperature else None
         token, logprob, passes = yield from self._writer.draw(context, allowed, uniform, ahead)
@@ -246,12 +254,20 @@ def unspaced(data: bytes) -> bytes:
 
 
 class _Trimmer:
-    """Holds back line breaks until more text follows. Free text is told only once it is settled."""
+    """Holds back line breaks until more text follows. Free text is told only once it is settled.
+
+    A token's log-probability waits for the token's first byte, since it may be that of markup.
+    """
 
     def __init__(self, is_reasoning: bool) -> None:
+        self.logprobs: list[TokenLogprob] = []
+        """Those that were told."""
         self._is_reasoning = is_reasoning
         self._begun = not is_reasoning
         self._held = ""
+        self._waiting: deque[TokenLogprob] = deque()
+        # How many of the bytes that were told lie beyond the tokens of `logprobs`.
+        self._unscored = 0
 
     def changed(self, event: Event) -> list[Event]:
         if not isinstance(event, Settled):
@@ -259,12 +275,18 @@ class _Trimmer:
         text = self._held + event.text if self._begun else event.text.lstrip("\n")
         firm = text.rstrip("\n")
         self._held, self._begun = text[len(firm) :], self._begun or bool(firm)
-        return self._told(firm, () if self._is_reasoning else event.logprobs)
+        self._waiting += () if self._is_reasoning else event.logprobs
+        self._unscored += len(firm.encode())
+        start = len(self.logprobs)
+        while self._waiting and self._unscored > 0:
+            self.logprobs.append(self._waiting.popleft())
+            self._unscored -= len(self.logprobs[-1].data)
+        return self._told(firm, self.logprobs[start:])
 
     def rest(self) -> list[Event]:
-        return self._told(self._held)
+        return self._told(self._held, self._waiting)
 
-    def _told(self, text: str, logprobs: tuple[TokenLogprob, ...] = ()) -> list[Event]:
+    def _told(self, text: str, logprobs: Collection[TokenLogprob]) -> list[Event]:
         added: list[Event] = [Added(text, reasoning=self._is_reasoning)] if text else []
-        settled = Settled(text, reasoning=self._is_reasoning, logprobs=logprobs)
+        settled = Settled(text, reasoning=self._is_reasoning, logprobs=tuple(logprobs))
         return [*added, settled] if text or logprobs else []

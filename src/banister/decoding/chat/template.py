@@ -50,6 +50,13 @@ class Template:
         return _SAID in self._sample([{"role": "system", "content": _SAID}, _QUESTION])
 
     @cached_property
+    def has_later_system(self) -> bool:
+        """Many templates refuse a system message that is not the first message, or drop it."""
+        answer = {"role": "assistant", "content": "So."}
+        system = {"role": "system", "content": _SAID}
+        return _SAID in self._sample([_QUESTION, answer, system, _QUESTION])
+
+    @cached_property
     def markers(self) -> frozenset[str]:
         """The tokens that give a chat its structure. Tokenizers call only some of them special."""
         thinking = self.thinking.start + self.thinking.end if self.thinking else ""

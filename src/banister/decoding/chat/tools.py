@@ -4,6 +4,7 @@ import inspect
 import json
 import re
 from collections.abc import Callable, Collection, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial, wraps
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from banister.decoding.options import BadArgument, Options, require_text
 from banister.errors import BanisterError
 from banister.grammar.grammar import Grammar
+from banister.grammar.schema.drafts import ANNOTATIONS, KEYWORDS, LATEST
 
 # A name stands in markup and in JSON strings as it is.
 _NAME = re.compile(r"[\w.:/-]+( [\w.:/-]+)*")
@@ -35,8 +37,11 @@ class Tool:
         if not (isinstance(self.name, str) and _NAME.fullmatch(self.name)):
             raise BadArgument(f"a tool's name takes letters, digits and _.:/-, not {self.name!r}")
         require_text(f"the description of the tool {self.name!r}", self.description)
-        if not (self.custom or isinstance(self.arguments.schema, dict)):
-            raise BadArgument(f"the tool {self.name!r} needs a schema's grammar, or custom=True")
+        schema = self.arguments.schema
+        if not (isinstance(schema, dict) and schema.get("type", "object") == "object"):
+            raise BadArgument(
+                f"the tool {self.name!r} needs the JSON Schema of an object, or custom=True"
+            )
 
     @property
     def arguments(self) -> Grammar:
@@ -82,6 +87,16 @@ class Offer:
         return cls(tuple(tools.values()), chosen, mode != "auto", parallel)
 
 
+def with_text_defaults(tool: Tool) -> dict[str, Any]:
+    """`tool.shown`, with the default of each choice among its parameters as text."""
+    shown = deepcopy(tool.shown)
+    for schema in shown["function"]["parameters"]["properties"].values():
+        is_choice = isinstance(schema, dict) and schema.keys() & {"enum", "oneOf"}
+        if is_choice and not isinstance(default := schema.get("default", ""), str):
+            schema["default"] = json.dumps(default)
+    return shown
+
+
 def as_tool(given: Any) -> Tool:
     if isinstance(given, Tool):
         return given
@@ -114,7 +129,7 @@ def arguments_schema(parameters: Any) -> dict[str, Any]:
     if schema.get("properties") == {} and schema.keys() <= _PLAIN:
         return schema | _NO_PARAMETERS
     # With a type, any dict would pass for a schema. Without, the compiler says what is wrong.
-    is_schema = schema.keys() & {"properties", "$ref", "anyOf", "oneOf", "allOf", "required"}
+    is_schema = schema.keys() & KEYWORDS[LATEST].keys() or schema.keys() <= ANNOTATIONS
     return {"type": "object", **schema} if is_schema else schema
 
 
@@ -157,7 +172,13 @@ def _from_python(given: Callable[..., Any]) -> tuple[str, Grammar | None, bool]:
     @wraps(function := getattr(given, "func", given))
     def signature() -> None: ...
 
-    signature.__signature__ = inspect.signature(given).replace(return_annotation=object)  # type: ignore[attr-defined]
+    # What a partial function binds is the program's own, such as a key or a connection.
+    bound = given.keywords if isinstance(given, partial) else {}
+    free = [each for each in inspect.signature(given).parameters.values() if each.name not in bound]
+    signature.__signature__ = inspect.Signature(free, return_annotation=object)  # type: ignore[attr-defined]
+    signature.__annotations__ = {
+        each.name: each.annotation for each in free if each.annotation is not each.empty
+    }
     return inspect.getdoc(function) or "", Grammar.from_json_schema(signature), False
 
 

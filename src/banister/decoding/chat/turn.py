@@ -14,6 +14,7 @@ from banister.decoding.constraint import AllOf
 from banister.decoding.result import Done, Result
 from banister.decoding.task import Decoder, Steps, Task, Work
 from banister.engine.masks.token_sets import TokenSet
+from banister.errors import LimitExceeded
 
 # Reasoning leaves the answer half of the budget, or this many tokens if that is less.
 _KEPT_FOR_ANSWER = 1024
@@ -48,6 +49,11 @@ class _Turn:
 
     def write(self) -> Work[Result]:
         page, thinking = self._page, self._thinking
+        if self._offer.open and page.overflows:
+            raise LimitExceeded(
+                f"with its tools, the prompt takes {len(page.tokens)} tokens, which is more than "
+                "the model reads; shorten it, or offer fewer tools"
+            )
         if self._conversation.is_open:
             yield from self._reason()
         elif self._conversation.reasons:

@@ -65,6 +65,8 @@ class Message(Part):
     @classmethod
     def _in_one_form(cls, data: Any) -> Any:
         match data:
+            case {"prefix": True} | {"partial": True}:
+                raise ValueError('for "prefix" or "partial", send continue_final_message')
             case {"role": "function"}:
                 return data | {"role": "tool"}
             case {"function_call": dict(called)} if not data.get("tool_calls"):

@@ -11,6 +11,7 @@ from banister.app.server.routes import logprobs
 from banister.app.server.routes.replies import Json, Reply, finish_reason
 from banister.app.server.routes.turns import next_turn
 from banister.app.server.service.calls import admit
+from banister.decoding.chat.messages import Prefill
 from banister.decoding.result import Called, Done, Event, Result, Settled, TokenLogprob
 
 
@@ -19,7 +20,8 @@ async def chat_completions(request: Request) -> Response:
     body = call.body
     events = await next_turn(call, body.messages)
     if body.continue_final_message:
-        events = _without_start(events, len(body.messages[-1].content))
+        start = Prefill.of(body.messages[-1].plain(), call.service.model.template.thinking)
+        events = _without_start(events, len(start.text))
     reply = Reply(call, "chatcmpl-", "chat.completion", "chat.completion.chunk")
     return await reply.send((_deltas if body.stream else _choices)(events, body, reply))
 

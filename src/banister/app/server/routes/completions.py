@@ -41,7 +41,7 @@ async def completions(request: Request) -> Response:
         for event in events:
             if body.stream and is_answer(event):
                 yield reply.part(text=event.text, logprobs=scores(event.logprobs, sent))
-                sent += len(event.text)
+                sent += sum(map(logprobs.characters, event.logprobs))
             elif isinstance(event, Done):
                 result, sent = event.result, 0
                 text = result.text if body.suffix is None else result.fills[0]

@@ -15,7 +15,8 @@ from banister.grammar.grammar import Grammar
 
 
 def is_answer(event: Event) -> TypeGuard[Settled]:
-    return isinstance(event, Settled) and bool(event.text) and not event.reasoning
+    """A token's log-probability may come before its text, which a stop string holds back."""
+    return isinstance(event, Settled) and bool(event.text or event.logprobs) and not event.reasoning
 
 
 def fill(

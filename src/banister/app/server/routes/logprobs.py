@@ -22,7 +22,7 @@ def in_columns(tokens: Sequence[TokenLogprob], offset: int) -> Json:
         "tokens": texts,
         "token_logprobs": [_value(each) for each in tokens],
         "top_logprobs": [{_text(top): _value(top) for top in (*each.top, each)} for each in tokens],
-        "text_offset": [*accumulate(map(_characters, tokens), initial=offset)][:-1],
+        "text_offset": [*accumulate(map(characters, tokens), initial=offset)][:-1],
     }
 
 
@@ -38,6 +38,6 @@ def _value(token: TokenLogprob) -> float:
     return max(token.logprob, _LEAST)
 
 
-def _characters(token: TokenLogprob) -> int:
+def characters(token: TokenLogprob) -> int:
     """How many start in the token."""
     return sum(byte & 0xC0 != 0x80 for byte in token.data)

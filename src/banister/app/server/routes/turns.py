@@ -37,7 +37,7 @@ def _final(events: Iterator[Event]) -> Iterator[Event]:
     held: Settled | None = Settled("")
     for event in events:
         if isinstance(event, Called | Done):
-            if held and held.text:
+            if held and (held.text or held.logprobs):
                 yield held
             yield event
             held = Settled("")
