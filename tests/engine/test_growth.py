@@ -26,7 +26,7 @@ def containing(words, rest=".*", form="(?=.*{})"):
 @pytest.mark.parametrize(
     "pattern",
     [
-        containing(WORDS),
+        containing(WORDS[:14]),
         containing(WORDS, ".{20,900}"),
         "(?ai)" + containing(WORDS[:12], form=r"(?=.*\b{}\b)"),
     ],

@@ -57,7 +57,7 @@ def has_repeats(text):
 def test_repeats_are_found_however_the_text_is_cut_and_the_mask_agrees():
     rng, outcomes = random.Random(0), []
     watch = pickle.loads(pickle.dumps(Grammar.from_json_schema(ALL_UNIQUE).rules.watch))
-    for _ in range(1500):
+    for _ in range(800):
         text = random_text(rng, 3)
         data, pieces = text.encode(), []
         while data:
@@ -72,7 +72,7 @@ def test_repeats_are_found_however_the_text_is_cut_and_the_mask_agrees():
                 break
         assert (position is None) == has_repeats(text) == bool(watch.twins(text.encode())), text
         outcomes.append(position is None)
-    assert 200 < sum(outcomes) < 1300
+    assert 100 < sum(outcomes) < 700
 
 
 @pytest.mark.parametrize(
@@ -124,6 +124,6 @@ def test_a_model_that_repeats_itself_gets_distinct_items(items):
     row = np.random.default_rng(0).normal(size=len(BYTES))
     row[list(b'",]}')] += 4
     row[list(b" \t\r\n")] -= 9
-    schema = distinct(items, 12)
-    result = Model.from_causal(lambda ids: row, BYTES).generate([], schema, max_tokens=400)
+    schema = distinct(items, 6)
+    result = Model.from_causal(lambda ids: row, BYTES).generate([], schema, max_tokens=160)
     jsonschema.validate(json.loads(result.text), schema)

@@ -19,7 +19,7 @@ _RANDOM_ATTEMPTS, _FEW_ATTEMPTS = 200, 20
 _REFILLED = 3
 _VARYING_WORK = 60_000
 _NONSENSE = b" * , / ; = , "
-_NARROW_BEAM, _WIDE_BEAM = 2, 16
+_NARROW_BEAM, _WIDER_BEAMS = 2, (16, 256)
 
 
 def tidily(work: int) -> Effort:
@@ -54,8 +54,9 @@ def fill_holes(
         found = search_abridged(parser, state, template, tidily(4 * work))
     if found is Verdict.UNDECIDED:
         found = search_abridged(parser, state, template, hastily(work))
-    if found is Verdict.UNDECIDED and parser.has_bags:
-        found = search_abridged(parser, state, template, Effort(4 * work, beam=_WIDE_BEAM))
+    for beam in _WIDER_BEAMS if parser.has_bags else ():
+        if found is Verdict.UNDECIDED:
+            found = search_abridged(parser, state, template, Effort(2 * work, beam=beam))
     if found is Verdict.UNDECIDED:
         if any(refutes(parser, state, part, work_limit() // 8) for part in _looser(template)):
             return None
@@ -155,7 +156,7 @@ def checked_fillings(
     attempts = max(_RANDOM_ATTEMPTS // max(len(fragments), 1), _FEW_ATTEMPTS)
     if parser.twins:
         short = _without_repeats(parser, head, state, fragments, short)
-        # Chance seldom mends a repeat that all that has left.
+        # Chance seldom mends a repeat that is still left.
         attempts = _FEW_ATTEMPTS if parser.twins(head + joined(short, fragments)) else attempts
     for attempt in range(attempts):
         fills = short
@@ -184,16 +185,12 @@ def _without_repeats(
     assert parser.twins
     template = [head, *with_holes(fragments)]
     work = quick_work(template)
-    for effort in tidily(4 * work), Effort(4 * work, beam=_WIDE_BEAM), None:
-        fills = without_twins(parser, head, state, fragments, fills)
-        if (
-            effort is None
-            or not any(fragments)
-            or not parser.twins(head + joined(fills, fragments))
-        ):
-            break
-        found = search(parser, parser.start, template, effort)
-        fills = fills if isinstance(found, Verdict) else [bytes(fill) for fill in found]
+    efforts = [tidily(2 * work), *(Effort(2 * work, beam=beam) for beam in _WIDER_BEAMS)]
+    fills = without_twins(parser, head, state, fragments, fills)
+    while efforts and any(fragments) and parser.twins(head + joined(fills, fragments)):
+        found = search(parser, parser.start, template, efforts.pop(0))
+        if not isinstance(found, Verdict):
+            fills = without_twins(parser, head, state, fragments, list(map(bytes, found)))
     return fills
 
 

@@ -48,24 +48,13 @@ def without_twins(
         wasted += len(twins)
         if not all(choices) or wasted > _PATIENCE + 2 * len(twins):
             break
+        spots = sorted(map(varier.rng.choice, choices))
         pieces: list[list[bytes]] = [[] for _ in fills]
-        copied, at, reached = list(starts), len(head), state
-        for start, stop, hole, beyond in sorted(map(varier.rng.choice, choices)):
-            if start >= at:
-                before, old, rest = (
-                    parser.read(reached, text[at:start]),
-                    text[start:stop],
-                    text[stop:beyond],
-                )
-                at, reached = beyond, parser.read(before, old + rest)
-                options = varier.variants(before, old, len(str(len(twins))))
-                new = next((x for x in options if parser.read(before, x + rest) == reached), old)
-                pieces[hole] += text[copied[hole] : start], new
-                copied[hole] = stop
-        varied = [
-            b"".join(own) + text[a:b] for own, a, b in zip(pieces, copied, stops, strict=True)
-        ]
-        fills, wasted = varied, wasted + _FUTILE * (varied == fills)
+        for spot, new in varier.changes(text, len(head), state, spots):
+            pieces[spot.hole] += text[starts[spot.hole] : spot.start], new
+            starts[spot.hole] = spot.stop
+        wasted += 0 if any(pieces) else _FUTILE
+        fills = [b"".join(own) + text[a:b] for own, a, b in zip(pieces, starts, stops, strict=True)]
     return fills
 
 
@@ -83,7 +72,22 @@ class _Varier:
         # Repeats tend to be alike, so what was last tried is tried first: where, and with what.
         self._last = 0, _ALPHABETS[0]
 
-    def variants(self, state: int, old: bytes, longest: int) -> Iterator[bytes]:
+    def changes(
+        self, text: bytes, at: int, state: int, spots: list[_Spot]
+    ) -> Iterator[tuple[_Spot, bytes]]:
+        """New text for those spots that do not overlap. The parser is in `state` at `at`."""
+        read, longest = self.parser.read, len(str(len(spots)))
+        for spot in spots:
+            if spot.start >= at:
+                before = read(state, text[at : spot.start])
+                old, rest = text[spot.start : spot.stop], text[spot.stop : spot.beyond]
+                at, state = spot.beyond, read(before, old + rest)
+                for new in self._variants(before, old, longest):
+                    if read(before, new + rest) == state:
+                        yield spot, new
+                        break
+
+    def _variants(self, state: int, old: bytes, longest: int) -> Iterator[bytes]:
         """Texts that may stand for `old`: with letters or digits put in, then with detours."""
         rng = self.rng
         for attempt in range(_SPLICES):

@@ -133,15 +133,18 @@ class Lowering:
         check_deadline()
         shape = node.shape()
         body = self._case(shape[0], level) if len(shape) == 1 else self._choice(shape, level)
-        rules = []
-        if isinstance(body, Call):
-            choice = self.bodies[body.rule]
-            parts = (
-                choice.parts if body.rule not in self.outlines and type(choice) is Choice else ()
-            )
-            rules = [part.rule for part in (body, *parts) if isinstance(part, Call)]
-        self._outline.add(names, [rule for rule in rules if rule in self.outlines])
+        self._outline.add(names, self._containers(body))
         return body
+
+    def _containers(self, value: Body) -> list[Hashable]:
+        """The rules for the arrays and objects among a value's cases."""
+        if not isinstance(value, Call):
+            return []
+        if value.rule in self.outlines:
+            return [value.rule]
+        body = self.bodies[value.rule]
+        cases = body.parts if isinstance(body, Choice) else ()
+        return [rule for case in cases for rule in self._containers(case)]
 
     def _choice(self, shape: Shape, level: _Level) -> Body:
         if (id(shape), level) not in self._written:
