@@ -3,15 +3,18 @@
 python -m benchmarks.speed.growth [--case NAME ...] [--way NAME ...] [--scale 0.2]
 
 Each figure comes from a process of its own, which has first done a small job of the same kind.
+It needs Linux.
 """
 
 import argparse
+import gc
 import json
 import multiprocessing
 import re
 import resource
 import time
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 
@@ -145,8 +148,10 @@ def peak_mb():
 def measure(case, way, size):
     """Seconds, and megabytes added to the peak."""
     full, make = CASES[case]
-    WAYS[way](*make(max(full // 1000, 50)))()
+    WAYS[way](*make(full // 400))()
     job = WAYS[way](*make(size))
+    gc.freeze()  # One full collection would else be charged with all that has been imported.
+    Path("/proc/self/clear_refs").write_text("5")  # The peak starts again from here.
     before, started = peak_mb(), time.process_time()
     assert job(), f"{case}: the text did not come through {way}"
     return time.process_time() - started, peak_mb() - before

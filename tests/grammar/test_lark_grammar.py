@@ -179,6 +179,12 @@ def test_errors_point_at_the_fault(grammar, place, words):
     assert str(caught.value).endswith("^")
 
 
+@pytest.mark.parametrize("grammar", ["start: &&", "start: ~()"])
+def test_operators_need_operands(grammar):
+    with pytest.raises(GrammarError, match="expected a terminal"):
+        lark_rules(grammar)
+
+
 DOUBLING = "".join(f"T{n}: T{n + 1} T{n + 1}\n" for n in range(40))
 
 

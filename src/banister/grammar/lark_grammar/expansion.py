@@ -111,7 +111,9 @@ class _Expander:
             rounds = bounds(node, scope.text) if repeats else (1, 1)
             return self.stand_in(token_reference(scope.text, token, rounds), (), not rounds[0])
         if not isinstance(node, Token) and node.data in ("both", "negation"):
-            return self.terminal(node, next(node.scan_values(bool)), scope)
+            if (where := next(node.scan_values(bool), None)) is None:
+                raise GrammarError("expected a terminal beside '&' or after '~'")
+            return self.terminal(node, where, scope)
         if isinstance(node, Token) or node.data in ("range", "template"):
             if isinstance(value := self.value(node, scope, arguments), Call):
                 self.wanted.append((value, first_token(node), scope))

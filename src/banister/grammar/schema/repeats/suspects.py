@@ -1,9 +1,11 @@
 """The few tokens that can end a key or an item, grouped by the part of them that decides."""
 
+import json
 import re
 from weakref import WeakKeyDictionary
 
 from banister.engine.vocabulary import Vocabulary
+from banister.grammar.schema.repeats.places import encoded
 
 # Tokens that `RepeatWatch` refuses if it refuses this text.
 Groups = dict[bytes, list[int]]
@@ -42,11 +44,19 @@ class Suspects:
             groups = self.ending.setdefault(head, {})
             groups.setdefault(head + b'"' + _deciding(parts[end]), []).append(token)
             for start in range(1, end):
-                groups = self.enclosing.setdefault(b'"'.join(parts[start:end]), {})
+                groups = self.enclosing.setdefault(content_of(b'"'.join(parts[start:end])), {})
                 groups.setdefault(data, []).append(token)
         for groups, pattern in (self.next_item, _NEXT_ITEM), (self.both_twins, _BOTH_TWINS):
             if b"," in data and pattern.search(data):
                 groups.setdefault(data, []).append(token)
+
+
+def content_of(text: bytes) -> bytes:
+    """What stands between a string's quotes, without its escapes."""
+    try:
+        return encoded(json.loads(f'"{text.decode()}"')) if b"\\" in text else text
+    except ValueError:  # Tokens that the grammar refuses are tried too.
+        return text
 
 
 def _deciding(bare: bytes) -> bytes:

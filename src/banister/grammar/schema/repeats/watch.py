@@ -4,7 +4,6 @@ Values are compared by digests, so neither spelling nor the order of keys hides 
 costs no more in a long text than in a short one.
 """
 
-import json
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from fractions import Fraction
@@ -16,8 +15,8 @@ from rpds import HashTrieMap, HashTrieSet
 
 from banister.deadlines import check_deadline
 from banister.engine.vocabulary import Vocabulary
-from banister.grammar.schema.repeats.places import Outline, Place, encoded
-from banister.grammar.schema.repeats.suspects import Groups, Suspects, suspects_in
+from banister.grammar.schema.repeats.places import Outline, Place
+from banister.grammar.schema.repeats.suspects import Groups, Suspects, content_of, suspects_in
 
 _LEXEME = re.compile(rb'[][{},"]|[^][{},":\s]+|[:\s]+')
 _CONTENT = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
@@ -123,18 +122,21 @@ def _doubtful(position: Position, suspects: Suspects) -> Iterator[Groups]:
     """No key or item with a new string in it is a repeat, which clears nearly every token."""
     container, part, text, _, _, strings = position
     yield suspects.both_twins
-    yield from (each for name, each in suspects.enclosing.items() if _content(name) in strings)
+    yield from (each for name, each in suspects.enclosing.items() if name in strings)
     if container.compares_values:
         yield suspects.next_item
     if part < _IN_KEY:
         yield suspects.bare if container.compares_values else {}
     elif strings and (part == _IN_KEY or container.compares_values):
         heads: Iterable[bytes] = suspects.ending
-        is_plain = _BACKSLASH not in text and len(text) + suspects.longest_ending < _LONGEST_KEPT
-        if is_plain and len(strings) < len(suspects.ending):
-            heads = [each[len(text) :] for each in strings if each.startswith(text)]
-            heads = [*filter(suspects.ending.__contains__, heads), *suspects.escaped_endings]
-        yield from (suspects.ending[h] for h in heads if _content(_joined(text, h)) in strings)
+        if _BACKSLASH not in text and len(text) + suspects.longest_ending < _LONGEST_KEPT:
+            # Whichever are fewer are gone through: the strings, or the ways to end one.
+            if len(strings) < len(suspects.ending):
+                known = [each[len(text) :] for each in strings if each.startswith(text)]
+            else:
+                known = [head for head in heads if text + head in strings]
+            heads = [*filter(suspects.ending.__contains__, known), *suspects.escaped_endings]
+        yield from (suspects.ending[h] for h in heads if content_of(_joined(text, h)) in strings)
 
 
 def _read(position: Position, data: bytes, twins: Twins) -> Position:
@@ -173,7 +175,7 @@ def _read(position: Position, data: bytes, twins: Twins) -> Position:
             text = _joined(text, data[at : end + escaped])
         if escaped or end == len(data):
             break
-        at, content, text = end + 1, _content(text), b""
+        at, content, text = end + 1, content_of(text), b""
         is_free_key = part == _IN_KEY and content not in container.place.declared
         if is_free_key or container.compares_values:
             strings = strings if content in strings else strings.insert(content)
@@ -223,13 +225,6 @@ def _joined(text: bytes, more: bytes) -> bytes:
         end = at + _LONGEST_KEPT - len(text)
         text, at = b"\xff" + _digest(text + more[at:end]), end
     return text + more[at:]
-
-
-def _content(text: bytes) -> bytes:
-    try:
-        return encoded(json.loads(f'"{text.decode()}"')) if _BACKSLASH in text else text
-    except ValueError:  # Tokens that the grammar refuses are tried too.
-        return text
 
 
 def _bare_identity(text: bytes) -> bytes:
