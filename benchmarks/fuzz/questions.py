@@ -10,6 +10,7 @@ from banister.deadlines import Deadline
 _PIECES = [*map(str.encode, ["ab", "a b", "10", '",', '":', "é", "]}"])]
 VOCABULARY = Vocabulary([*(bytes([byte]) for byte in range(256)), *_PIECES, None], [256 + 7])
 _WALK = 12
+_SECONDS = 0.25  # Of processor time, for one grammar.
 
 # Whether a text is valid; None where it cannot tell.
 Oracle = Callable[[str], bool | None]
@@ -20,7 +21,7 @@ def examine(
 ) -> None:
     """A loop that never looks at the deadline shows up as a hang."""
     with suppress(BanisterError):
-        Deadline(0).run(lambda: _ask(build(), texts, oracle))
+        Deadline(0, grace=_SECONDS).run(lambda: _ask(build(), texts, oracle))
 
 
 def _ask(grammar: Grammar, texts: Iterable[str], oracle: Oracle) -> None:

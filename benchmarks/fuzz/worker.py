@@ -10,7 +10,7 @@ from pathlib import Path
 
 import atheris
 
-_HANG_SECONDS = 30
+_HANG_SECONDS = 60
 _MOST_BYTES = 600
 _GUIDING = ("banister.grammar", "banister.app.server", "banister.decoding.chat")
 
@@ -24,6 +24,8 @@ def load(target: str):
     modules = [".".join(path.parts).removesuffix(".__init__") for path in paths]
     others = [name for name in modules if not name.startswith(guiding)]
     with atheris.instrument_imports(include=["banister"], exclude=others):
+        if checked:  # Kernels are then far slower, so they must look at the deadline more often.
+            importlib.import_module("banister.engine.runtime.progress").CREDIT //= 200
         return importlib.import_module(f"benchmarks.fuzz.{target}")
 
 

@@ -8,7 +8,6 @@ from banister.engine.earley.states import least_distance
 from banister.engine.parser import Parser
 from banister.engine.runtime.jit import entry
 
-_MOST_STATES = 400
 # The last of these that leads to a state stands for all that do.
 _PLEASANT_LAST = [*range(255, 122, -1), *range(32), *range(96, 31, -1), *range(122, 96, -1)]
 
@@ -30,10 +29,12 @@ def wander(parser: Parser, state: int, rng: random.Random, length: int) -> bytes
     return bytes(text)
 
 
-def rejoin(parser: Parser, start: int, known: Container[int]) -> tuple[bytes, int] | None:
-    """A text that heads for the end until it meets a `known` state, and that state; if found."""
+def rejoin(
+    parser: Parser, start: int, known: Container[int], most: int
+) -> tuple[bytes, int] | None:
+    """A text that heads for the end up to a `known` state, and that state; within `most` visits."""
     queue, seen = [(0, 0, b"", start)], {start}
-    for _ in range(_MOST_STATES):
+    for _ in range(most):
         if not queue:
             break
         *_, text, state = heapq.heappop(queue)

@@ -14,6 +14,8 @@ from banister.engine.infill.bytewise import rejoin
 from banister.engine.parser import Parser
 from banister.engine.vocabulary import Vocabulary
 
+_MOST_VISITS = 400
+
 
 class Route(Sequence[int]):
     """A closing as a linked list. Its length, its start and its `rest` take constant time."""
@@ -73,7 +75,7 @@ class Routes:
         """None if no short way leads to a known closing."""
         if state in self._known:
             return self._known[state]
-        if (found := rejoin(self.parser, state, self._known)) is None:
+        if (found := rejoin(self.parser, state, self._known, _MOST_VISITS)) is None:
             return None
         tokens = self.parser.tokenise(self.parser.trie(self.vocabulary), found[0])
         return None if tokens is None else self.add(state, tokens, self._known[found[1]])

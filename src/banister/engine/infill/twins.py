@@ -17,6 +17,7 @@ from banister.engine.parser import Parser
 
 _ALPHABETS = (b"abcdefghijklmnopqrstuvwxyz", b"0123456789", b"ABCDEFGHIJKLMNOPQRSTUVWXYZ")
 _SPLICES, _DETOURS = 24, 8  # Tried for one repeat in one round.
+_VISITS = 24  # For a detour's way back.
 # It gives up after this many changes, and two for each repeat, that do not mend a tenth of them.
 _PATIENCE = 100
 _FUTILE = 20  # What a round counts for that changes nothing.
@@ -104,5 +105,5 @@ class _Varier:
             opening = wander(self.parser, states[offset], rng, rng.randint(1, 3))
             ahead = {state: at for at, state in enumerate(states) if at > offset}
             after = self.parser.read(states[offset], opening)
-            if after != NO_STATE and (way := rejoin(self.parser, after, ahead)):
+            if after != NO_STATE and (way := rejoin(self.parser, after, ahead, _VISITS)):
                 yield old[:offset] + opening + way[0] + old[ahead[way[1]] :]
