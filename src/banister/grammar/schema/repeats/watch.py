@@ -19,6 +19,7 @@ from banister.grammar.schema.repeats.places import Outline, Place
 from banister.grammar.schema.repeats.suspects import Groups, Suspects, content_of, suspects_in
 
 _LEXEME = re.compile(rb'[][{},"]|[^][{},":\s]+|[:\s]+')
+_MARK = re.compile(rb'[][{},"\\]')
 _CONTENT = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
 _NUMBER = re.compile(rb"-?\d+(?:\.\d+)?(?:[eE][-+]?\d{1,3})?")
 _QUOTE, _BACKSLASH = b'"\\'
@@ -76,10 +77,12 @@ class RepeatWatch:
 
     def after(self, position: Position, data: bytes) -> Position | None:
         """The position after `data`; None if that repeats a key or an item."""
-        container, part, _, escaped, _, _ = position
-        is_plain = not (escaped or _QUOTE in data or _BACKSLASH in data)
-        if part == _IN_STRING and is_plain and not container.compares_values:
-            return position
+        container, part, text, escaped, key, strings = position
+        if not (escaped or _MARK.search(data)):
+            if part == _IN_KEY or (container.compares_values and part == _IN_STRING):
+                return container, part, _joined(text, data), False, key, strings
+            if not container.compares_values:
+                return position
         twins: Twins = []
         position = _read(position, data, twins)
         return None if twins else position
@@ -104,25 +107,47 @@ class RepeatWatch:
         """A function from a position to the tokens for which `after` gives None."""
         suspects = suspects_in(vocabulary)
 
+        # Without unique items, only a token with two keys' quotes can hold both twins.
+        has_items = any(outline.unique for outline in self._outlines.values())
+        twins = {
+            data: tokens
+            for data, tokens in suspects.both_twins.items()
+            if has_items or data.count(_QUOTE) > 2
+        }
+        # The strings change seldom, so the tokens that enclose one are kept for the last of them.
+        last: tuple[object, list[Groups]] = None, []
+
         def barred(position: Position) -> Iterable[int]:
-            if not (position[-1] or position[0].compares_values or suspects.both_twins):
+            nonlocal last
+            container, part, _, _, _, strings = position
+            seen, doubtful = last
+            if seen is not strings:
+                doubtful = [*filter(None, [twins]), *_enclosing(strings, suspects)]
+                last = strings, doubtful
+            if container.compares_values or (part == _IN_KEY and container.seen):
+                doubtful = [*doubtful, *_doubtful(position, suspects)]
+            if not doubtful:
                 return ()
             return [
                 token
-                for groups in _doubtful(position, suspects)
+                for groups in doubtful
                 for data, tokens in groups.items()
-                if self.after(position, data) is None
+                if (part < _IN_KEY or _QUOTE in data) and self.after(position, data) is None
                 for token in tokens
             ]
 
         return barred
 
 
+def _enclosing(strings: "HashTrieSet[bytes]", suspects: Suspects) -> list[Groups]:
+    enclosing = suspects.enclosing
+    fewer, more = sorted((strings, enclosing), key=len)
+    return [enclosing[name] for name in fewer if name in more]
+
+
 def _doubtful(position: Position, suspects: Suspects) -> Iterator[Groups]:
     """No key or item with a new string in it is a repeat, which clears nearly every token."""
     container, part, text, _, _, strings = position
-    yield suspects.both_twins
-    yield from (each for name, each in suspects.enclosing.items() if name in strings)
     if container.compares_values:
         yield suspects.next_item
     if part < _IN_KEY:
@@ -133,6 +158,8 @@ def _doubtful(position: Position, suspects: Suspects) -> Iterator[Groups]:
             # Whichever are fewer are gone through: the strings, or the ways to end one.
             if len(strings) < len(suspects.ending):
                 known = [each[len(text) :] for each in strings if each.startswith(text)]
+                if not known:
+                    return
             else:
                 known = [head for head in heads if text + head in strings]
             heads = [*filter(suspects.ending.__contains__, known), *suspects.escaped_endings]
