@@ -2,8 +2,10 @@
 
 import importlib
 import importlib.util
+import itertools
 import os
 import sys
+import time
 import traceback
 import warnings
 from pathlib import Path
@@ -29,7 +31,7 @@ def load(target: str):
         return importlib.import_module(f"benchmarks.fuzz.{target}")
 
 
-def fuzz(target: str, folder: Path, seconds: str) -> None:
+def fuzz(target: str, folder: Path, seconds: int) -> None:
     module = load(target)
     for number, seed in enumerate(module.SEEDS):
         (folder / "corpus" / f"seed-{number}").write_text(seed, "utf-8")
@@ -38,6 +40,10 @@ def fuzz(target: str, folder: Path, seconds: str) -> None:
 
     def run(data: bytes) -> None:
         """Goes on after a fault, and keeps the shortest input for each place that fails."""
+        # libFuzzer's own limit would wait until the whole corpus had been replayed.
+        if (count := next(counter)) and time.monotonic() > stop:
+            print(f"number_of_executed_units: {count}", flush=True)
+            os._exit(0)
         try:
             module.run(data)
         except Exception as error:
@@ -49,8 +55,8 @@ def fuzz(target: str, folder: Path, seconds: str) -> None:
                 traceback.print_exc(limit=-6)
 
     module.run(module.SEEDS[0].encode())  # Compiling the engine is no hang.
+    counter, stop = itertools.count(), time.monotonic() + seconds
     options = {
-        "max_total_time": seconds,
         "timeout": _HANG_SECONDS,
         "max_len": _MOST_BYTES,
         "len_control": 10,
@@ -67,7 +73,7 @@ def fuzz(target: str, folder: Path, seconds: str) -> None:
 warnings.simplefilter("ignore")
 match sys.argv[1:]:
     case [target, folder, seconds]:
-        fuzz(target, Path(folder), seconds)
+        fuzz(target, Path(folder), int(seconds))
     case [target, file]:
         importlib.import_module(f"benchmarks.fuzz.{target}").run(Path(file).read_bytes())
     case _:
