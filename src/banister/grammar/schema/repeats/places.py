@@ -16,7 +16,8 @@ class Outline:
     inner: dict[bytes | None, Sequence[Hashable]] = field(default_factory=dict)
 
     def add(self, names: Sequence[str], rules: Sequence[Hashable]) -> None:
-        for key in map(encoded, names) if names else [None]:
+        keys: list[bytes | None] = [*map(encoded, names)]
+        for key in keys or [None]:
             self.inner[key] = (*{*self.inner[key], *rules},) if key in self.inner else rules
 
 
