@@ -3,6 +3,7 @@
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import groupby, islice
 from typing import NamedTuple
 
@@ -52,8 +53,11 @@ class SlotList(list[Slot]):
         return stop
 
     def _next_stop(self, start: int) -> int:
-        stops = (at for at in range(start, len(self)) if self[at] in self._stops)
-        return next(stops, len(self))
+        first = len(self)
+        for stop in self._stops:
+            with suppress(ValueError):
+                first = self.ids.index(stop, start, first)
+        return first
 
 
 def _id(token: int | None) -> int:

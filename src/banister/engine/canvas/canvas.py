@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from banister.deadlines import check_deadline
 from banister.engine.canvas.board import Board, Slot, Witness
 from banister.engine.canvas.patience import Patience
 from banister.engine.canvas.repair import afresh, hinted, repair, solve, without_comments
@@ -152,6 +153,7 @@ class Canvas:
         for position in changed:
             proved.put(position, None)
         for position in changed:
+            check_deadline()
             proved.put(position, slots.ids[position])
             found = repair(board, proved, witness, position, work)
             if isinstance(found, Verdict):
