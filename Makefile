@@ -31,7 +31,7 @@ test-clients: .venv/.has-dev .venv/clients/.installed
 
 # The plug-ins in real servers on the CPU, each in an environment of its own.
 test-servers: .venv/.has-dev .venv/sglang/.has-server .venv/vllm/.has-server
-	$(BIN)/python -m pytest tests/servers --environments .venv --data $(DATA) --capture no
+	$(BIN)/python -m pytest tests/servers --environments=.venv --data=$(DATA) --capture no
 
 # Every test on the lowest versions that pyproject.toml allows, and the core's on the newest Python.
 test-versions: test-lowest test-newest

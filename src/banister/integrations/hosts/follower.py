@@ -23,7 +23,7 @@ STEP_TIMEOUT = 5.0
 _ROOMY, _ROOMY_IN_CODE = 256, 32
 # With fewer to spare, what a late rule makes of each token matters to the budget.
 _TIGHT = 16
-# A late rule reads the whole text, so a step puts only this many tokens to it.
+# A late rule reads the whole text, so it is asked about only this many more tokens a step.
 _VETTED = 32
 
 
@@ -139,22 +139,21 @@ class Follower:
         return mask
 
     def _vetted(self, prefix: Prefix, left: int) -> NDArray[np.bool_]:
-        """Some tokens after which a closing passes the late rule, from each next state in turn.
+        """The tokens after which a closing passes the late rule, as far as a few checks tell.
 
-        The lowest come first, since tokenizers number by frequency. Where many tokens lead to one
-        state and finish no string, the first stands for all.
+        The first token to each next state stands for the others, until they get a turn. The lowest
+        come first, since tokenizers number by frequency.
         """
         successors = prefix.matcher.successors()
         tokens = np.flatnonzero(successors)
         tokens = tokens[np.argsort(successors[tokens], kind="stable")]
         groups = np.split(tokens, np.flatnonzero(np.diff(successors[tokens])) + 1)
         kept, turns = np.zeros(len(successors), np.bool_), list[tuple[int, int]]()
-        for group in groups:
-            if len(group) > _VETTED and b'"' not in self._vocabulary.spell(group[:1]):
-                kept[group] = prefix.after(int(group[0]), left - 1) is not None
-            else:
-                turns += enumerate(group[:_VETTED].tolist())
-        for _, token in sorted(turns)[: max(_VETTED, len(groups))]:
+        for group in filter(len, groups):
+            kept[group] = prefix.after(int(group[0]), left - 1) is not None
+            if len(group) <= _VETTED or not kept[group[0]]:
+                turns += enumerate(group[1:_VETTED].tolist())
+        for _, token in sorted(turns)[:_VETTED]:
             kept[token] = prefix.after(token, left - 1) is not None
         return kept
 
