@@ -39,7 +39,7 @@ def random_sdar(checkpoint, tmp_path_factory):
     sizes = {"hidden_size": 32, "intermediate_size": 64, "head_dim": 16, "num_hidden_layers": 1}
     heads = {"num_attention_heads": 2, "num_key_value_heads": 2}
     config = transformers.Qwen3Config(
-        vocab_size=151680, initializer_range=1, eos_token_id=2, **sizes, **heads
+        vocab_size=151680, initializer_range=1.0, eos_token_id=2, **sizes, **heads
     )
     torch.manual_seed(0)
     transformers.Qwen3ForCausalLM(config).save_pretrained(folder)

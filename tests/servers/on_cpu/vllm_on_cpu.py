@@ -11,6 +11,7 @@ import torch
 def register():
     from vllm import _cpu_ops
     from vllm.v1.worker.cpu.structured_outputs import CPUStructuredOutputsWorker
+    from vllm.v1.worker.gpu.sample import sampler
     from vllm.v1.worker.gpu.structured_outputs import StructuredOutputsWorker
 
     torch.ops._C.init_cpu_memory_env = ignore
@@ -19,6 +20,13 @@ def register():
     _cpu_ops.cpu_attention_with_kv_cache = attend
     # Triton's interpreter cannot run the kernel that applies masks.
     StructuredOutputsWorker.apply_grammar_bitmask = CPUStructuredOutputsWorker.apply_grammar_bitmask
+    sampler.gumbel_sample = draw
+
+
+def draw(logits, slots, temperatures, *others, **keywords):
+    """Triton's interpreter takes longer for this than the model does."""
+    noise = -torch.empty_like(logits).exponential_().log()
+    return torch.where(temperatures[slots.long(), None] > 0, logits + noise, logits).argmax(-1)
 
 
 def ignore(*arguments, **keywords):

@@ -21,6 +21,8 @@ def register() -> None:
         "v1.structured_output.backend_xgrammar.validate_xgrammar_grammar",
         "v1.worker.gpu.sample.logits_processor.interface.LogitsContext",
         "v1.engine.core_client.AsyncMPClient.call_utility_all_async",
+        "inputs.tokens_input",
+        "renderers.chat_utils.load_chat_template",
         "plugins.endpoint_plugins.interface.EndpointPlugin",
     )
     from banister.integrations.vllm import structured

@@ -6,8 +6,8 @@ from contextlib import aclosing
 from functools import cache
 from typing import Any
 
-from vllm.entrypoints.chat_utils import load_chat_template
 from vllm.inputs import tokens_input
+from vllm.renderers.chat_utils import load_chat_template
 from vllm.sampling_params import RequestOutputKind, SamplingParams
 
 from banister.errors import BanisterError
