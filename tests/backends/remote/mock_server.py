@@ -25,7 +25,7 @@ class MockServer:
         self.keys = []
         self.refusals = []
         """Responses that the next requests get instead."""
-        self.steps = self.writing = self.dense_runs = 0
+        self.writing = self.dense_runs = 0
         self.pause = 0
 
     async def __call__(self, scope, receive, send):
@@ -37,6 +37,9 @@ class MockServer:
         self.refusals += [Response("no", status, headers) for status in statuses]
 
     def serve(self, next_logprobs, vocabulary, tokenizer=None, max_length=4096):
+        """A run of the model before may still be going, and counts in nothing from here on."""
+        steps = self.steps = []
+
         async def write(prompt, assignment):
             guide = Guide(assignment, vocabulary)
             self.writing += 1
@@ -45,14 +48,14 @@ class MockServer:
                 while not set(guide.tokens[-1:]) & set(vocabulary.end_tokens):
                     logits = np.array(next_logprobs(prompt + guide.tokens), np.float32)
                     guide.pick(len(guide.tokens), logits)
-                    self.steps += 1
+                    steps.append(guide.tokens[-1])
                     yield guide.lines[-1]
                     await asyncio.sleep(self.pause)
             finally:
                 self.writing -= 1
 
         self.served = Served("toy", tokenizer, vocabulary, max_length, write)
-        self.keys, self.refusals, self.pause, self.steps, self.dense_runs = [], [], 0, 0, 0
+        self.keys, self.refusals, self.pause, self.dense_runs = [], [], 0, 0
 
     def model(self, next_logprobs, vocabulary):
         """A client of a model that has no tokenizer. An empty prompt is the token 0."""

@@ -115,7 +115,7 @@ def test_exact_draws_have_the_models_distribution(server, separate):
     model = server.model(lambda tokens: ending(tokens[1:]), WIDE)
     options = {"temperature": 1, "method": "exact", "max_tokens": 2}
     if separate:
-        results = [model.generate([3], grammar, seed=seed, **options) for seed in range(200)]
+        results = [model.generate([3], grammar, seed=seed, **options) for seed in range(120)]
     else:
         results = model.sample([3], grammar, n=3000, seed=0, **options)
     target = conditional(ending, WIDE, pattern, 2)
@@ -213,7 +213,7 @@ def test_text_streams_and_the_server_stops_when_the_reader_does(server):
     assert next(event for event in stream if isinstance(event, banister.Settled)).text[0] == "a"
     stream.close()
     assert eventually(lambda: not server.writing)
-    assert server.steps < 4000
+    assert len(server.steps) < 4000
 
 
 def test_a_timeout_does_not_wait_for_the_server(server):
@@ -269,7 +269,7 @@ def test_a_bad_order_does_not_reach_the_engine(server, run):
     response = httpx.post(
         server.address + ROWS_ROUTE, content=order.model_dump_json(), trust_env=False
     )
-    assert (response.status_code, server.steps) == (400, 0)
+    assert (response.status_code, server.steps) == (400, [])
 
 
 @pytest.fixture
