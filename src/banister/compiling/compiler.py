@@ -49,6 +49,10 @@ class _Process:
             raise LimitExceeded("the constraint is too large or deep to compile") from None
         return answer
 
+    @property
+    def is_alive(self) -> bool:
+        return self._popen.poll() is None
+
     def kill(self) -> None:
         with suppress(BrokenPipeError), self._popen:
             self._popen.kill()
@@ -85,6 +89,9 @@ class Compiler:
         return len(self._recent) > _REMEMBERED or text > _REMEMBERED_TEXT
 
     async def _compile_apart(self, order: Order) -> Compiled:
+        # One that died while idle would have its death blamed on this constraint.
+        while self._idle and not self._idle[-1].is_alive:
+            self._idle.pop().kill()
         process = self._idle.pop() if self._idle else _Process()
         with ExitStack() as unless_answered:
             unless_answered.callback(process.kill)

@@ -57,8 +57,8 @@ class MockServer:
         self.served = Served("toy", tokenizer, vocabulary, max_length, write)
         self.keys, self.refusals, self.pause, self.dense_runs = [], [], 0, 0
 
-    def model(self, next_logprobs, vocabulary):
-        """A client of a model that has no tokenizer. An empty prompt is the token 0."""
+    def model(self, next_logprobs, vocabulary, tokenizer=None):
+        """A client whose `tokenizer` does not come from the server. An empty prompt is token 0."""
         self.serve(next_logprobs, vocabulary)
         description = Description(
             version=VERSION,
@@ -70,7 +70,7 @@ class MockServer:
             tokenizer_settings={},
         )
         backend = RemoteBackend(Connection(self.address), description, vocabulary, [0])
-        return Model.from_backend(backend, vocabulary)
+        return Model.from_backend(backend, vocabulary, tokenizer)
 
 
 @contextmanager

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import tokenizers
 import transformers
+from fastapi import Response
 
 import banister
 from banister import Grammar, Model, TokenSet, Unavailable, Vocabulary
@@ -30,7 +31,10 @@ from benchmarks.common.toy_models import (
     random_rows,
     vocabulary_of,
 )
+from tests.app.agent import agent
 from tests.backends.remote.mock_server import listening
+from tests.decoding.test_guesses import PERSON, TEXT, hesitant
+from tests.decoding.test_values import record
 
 # More tokens than a report lists, so that much of each row is left in its rest.
 WIDE = vocabulary_of([*"abcdefghijklmnopqrstuvwxyz0123456789", "ab", "a1", "12"])
@@ -60,6 +64,12 @@ def reciting(text, skip=1):
         return row
 
     return next_logprobs
+
+
+def served(server, model):
+    """A client of a model that runs a function."""
+    next_logprobs, tokenizer = model.decoder.backend._next_logprobs, model.prompter.tokenizer
+    return server.model(next_logprobs, model.vocabulary, tokenizer)
 
 
 def eventually(condition):
@@ -187,6 +197,58 @@ def test_biases_and_logprobs_come_with_whole_rows(server):
     assert len(server.keys) == 2
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"temperature": 0.2, "seed": 0, "top_k": 5, "min_p": 0.1},
+        {"logprobs": 2, "frequency_penalty": 0.1, "stop": "look"},
+        {"tool_choice": "none", "constraint": RECORD, "max_tokens": 60},
+    ],
+)
+def test_a_turn_with_reasoning_and_tools_equals_that_in_process(server, options):
+    def get_weather(city: str):
+        """The weather in a city."""
+
+    near = agent()
+    far = served(server, near)
+    messages = [{"role": "user", "content": "Oslo or Lima?"}]
+    turns = [each.generate(messages, tools=[get_weather], **options) for each in (far, near)]
+    first, second = ((t.reasoning, t.text, [c.text for c in t.tool_calls]) for t in turns)
+    assert first == second
+    assert turns[0].reasoning
+
+
+def test_a_guessed_field_is_left_out(server):
+    far = served(server, hesitant('{"name":"Ana","born":"?Lima","city":"Porto"}', TEXT))
+    assert far.generate(TEXT, PERSON).value == {"name": "Ana", "city": "Porto"}
+
+
+def test_the_value_and_the_choice_that_were_meant_are_found(server):
+    far = server.model(reciting('{"n":"twenty-one"}'), BYTES)
+    assert far.generate([0], record(n={"type": "integer"})).value == {"n": 21}
+    choices = Grammar.from_choices(["bill_due", *(f"other_{n}" for n in range(12))])
+    far = server.model(reciting("a due bill"), BYTES)
+    assert far.generate([0], choices).text == "bill_due"
+
+
+@pytest.mark.parametrize("middle", [4, 3])
+def test_a_grammar_may_name_special_and_end_tokens(server, middle):
+    vocabulary = Vocabulary([b"a", b"b", b"c", None, None, None], [3, 5])
+    rows = random_rows(len(vocabulary), 7)
+    grammar = Grammar.from_lark(f"start: /[ab]/ <[{middle}]> /[bc]{{2}}/")
+    far, near = server.model(rows, vocabulary), Model.from_causal(rows, vocabulary)
+    tokens = far.generate([0], grammar).tokens
+    assert tokens == near.generate([0], grammar).tokens
+    assert tokens[1] == middle
+
+
+def test_more_grammars_than_a_run_takes_all_hold(server):
+    grammars = [Grammar.from_regex(f"[^{letter}]{{2}}") for letter in "abcdefghi"]
+    model = server.model(reciting("yz"), BYTES)
+    assert model.generate([0], banister.all_of(*grammars), max_tokens=4).text == "yz"
+
+
 def test_tokens_that_only_the_client_allows_are_learned_once(server):
     rows, grammar = random_rows(len(WIDE), 6), Grammar.from_regex("[a-m]{2,12}")
 
@@ -272,6 +334,16 @@ def test_a_bad_order_does_not_reach_the_engine(server, run):
     assert (response.status_code, server.steps) == (400, [])
 
 
+@pytest.mark.parametrize("bulk", [{"dense": True}, {"expected": [0] * 2000}])
+def test_a_bulky_run_is_short_even_if_it_did_not_come_by_the_route(bulk):
+    fields = {"key": "", "index": 0, "prompt_length": 1, "prompt_digest": ""}
+    text = json.dumps({**fields, "run": {"length": 10**6, **bulk}})
+    guide = Guide(Assignment.model_validate_json(text), WIDE)
+    for step in range(40):
+        guide.pick(step, -np.arange(len(WIDE), dtype=np.float32))
+    assert len(guide.lines) == 16
+
+
 @pytest.fixture
 def chat_server(server):
     """Serves a tokenizer too. The model answers "yes" to a prompt with a "!", and else "no"."""
@@ -309,6 +381,27 @@ def test_load_takes_the_tokenizer_and_sends_the_key_only_there(chat_server, monk
             banister.load(chat_server.address, api_key="other")
     assert chat_server.keys == ["Bearer sesame", "Bearer sesame", "Bearer other"]
     assert other.keys == []
+
+
+def test_an_empty_key_withholds_the_variable(chat_server, monkeypatch):
+    monkeypatch.setenv("BANISTER_SERVER_KEY", "sesame")
+    banister.load(chat_server.address, api_key="")
+    assert chat_server.keys == [None]
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        Response("bad header: Bearer sesame", 400),
+        Response('{"error": "no such key: sesame"}', 400),
+        Response(status_code=302, headers={"location": "/login?token=sesame"}),
+    ],
+)
+def test_an_error_does_not_repeat_the_key(server, refusal):
+    server.refusals = [refusal]
+    with pytest.raises(banister.BanisterError, match=r"\[key\]") as failure:
+        banister.load(server.address, api_key="sesame\n")
+    assert "sesame" not in str(failure.value)
 
 
 @pytest.mark.parametrize(

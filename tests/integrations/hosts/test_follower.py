@@ -84,6 +84,23 @@ def test_a_hosts_stop_tokens_wait_for_a_valid_text(compiled):
     assert (follower.ended, follower.problem) == (True, None)
 
 
+@pytest.mark.parametrize(("after", "is_valid"), [('"b"', False), ('"b"?', True)])
+def test_a_stop_token_ends_the_text_though_the_grammar_goes_on(compiled, after, is_valid):
+    grammar = compiled("lark", f'start: "a" <[{STOP}]> {after}')
+    follower = Follower(grammar, VOCABULARY, lambda: 9, [END, STOP])
+    assert follower.accept(PIECES.index(b"a"))
+    assert follower.accept(STOP)
+    assert (follower.ended, follower.problem is None) == (True, is_valid)
+
+
+def test_a_compiling_process_that_died_idle_fails_no_request(compiled):
+    compiled("regex", "before")
+    for process in compiled.__self__._compiler._idle:
+        process._popen.kill()
+        process._popen.wait()
+    assert compiled("regex", "after").accepts("after")
+
+
 def test_a_fault_ends_the_text_and_is_reported(compiled, monkeypatch):
     follower = Follower(compiled("grammar", "json"), VOCABULARY, lambda: 9)
     assert not follower.accept(PIECES.index(b"]"))

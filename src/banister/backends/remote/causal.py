@@ -15,6 +15,7 @@ from banister.backends.remote.connection import Connection
 from banister.backends.remote.continuations import Continuation, Request
 from banister.backends.remote.packed_rules import MAX_PACKED_LENGTH, pack_rules
 from banister.backends.remote.protocol import (
+    MOST_GRAMMARS,
     MOST_RUNS,
     Description,
     Order,
@@ -187,7 +188,7 @@ class _Call:
             return run
         run.mask, run.seed = pack_mask(course.allowed), query.seed
         packed = list(map(self.backend.packed, course.rules))
-        if sum(map(len, packed)) <= MAX_PACKED_LENGTH:
+        if len(packed) <= MOST_GRAMMARS and sum(map(len, packed)) <= MAX_PACKED_LENGTH:
             run.grammars, run.length = packed, course.left + len(course.pending) + 1
             run.text, run.pending, run.reserved = course.text(), course.pending, [*course.reserved]
         return run

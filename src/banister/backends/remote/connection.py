@@ -40,13 +40,14 @@ class Connection:
                 "a server's address is http://HOST:PORT, with no password or query; "
                 f"give its key as api_key= or in {KEY_VARIABLE}"
             )
-        if api_key and not (api_key.isascii() and api_key.isprintable()):
+        self._key = key = (api_key or "").strip()
+        if not (key.isascii() and key.isprintable()):
             raise BadArgument("the server's key must be printable ASCII")
         self.address = address.rstrip("/").removesuffix("/v1")
         self.requests = 0
         # The key goes to this address alone: through no proxy, and after no redirect.
         self._client = httpx.Client(
-            headers={"Authorization": f"Bearer {api_key.strip()}"} if api_key else {},
+            headers={"Authorization": f"Bearer {key}"} if key else {},
             timeout=_TIMEOUT,
             limits=httpx.Limits(max_connections=None, keepalive_expiry=2),
             verify=ssl.create_default_context() if url.scheme == "https" else True,
@@ -102,13 +103,17 @@ class Connection:
                 "SGLang with --grammar-backend banister, or vLLM with VLLM_PLUGINS=banister and "
                 "--logits-processors banister.integrations.vllm.rows:Rows"
             )
-        if response.is_redirect:
-            place = response.headers.get("location")
+        if response.has_redirect_location:
+            place = self._without_key(response.headers["location"])
             return BanisterError(f"{server} redirects to {place}; give the final address")
         response.read()
         try:
-            reason = Failure.model_validate_json(response.content).error
+            reason = self._without_key(Failure.model_validate_json(response.content).error)
         except ValidationError:
-            reason = response.text[:300]
+            reason = self._without_key(response.text)[:300]
         kind = Unavailable if status >= 500 or status in (409, *_BUSY) else BanisterError
         return kind(f"{server} answered {status}: {reason}")
+
+    def _without_key(self, text: str) -> str:
+        """A gateway may quote the request that it refuses, and errors reach logs and clients."""
+        return text.replace(self._key, "[key]") if self._key else text

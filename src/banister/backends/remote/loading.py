@@ -20,7 +20,7 @@ _SETTINGS = "chat_template", "bos_token", "eos_token", "unk_token", "sep_token",
 
 def load_server(address: str, *, api_key: str | None = None, tokenizer: Any = None) -> Model:
     """The model that a server runs. `tokenizer` is for one that cannot send its own."""
-    connection = Connection(address, api_key or os.environ.get(KEY_VARIABLE))
+    connection = Connection(address, os.environ.get(KEY_VARIABLE) if api_key is None else api_key)
     description = connection.description()
     tokenizer = _sent_tokenizer(description) if tokenizer is None else tokenizer
     vocabulary = Vocabulary.from_tokenizer(tokenizer, description.end_tokens)

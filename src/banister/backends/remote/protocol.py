@@ -6,9 +6,9 @@ and streams one `Report` a token, each on a line. A line may be a `Failure` inst
 
 import hashlib
 import zlib
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from banister.engine.masks.token_sets import TokenSet
 from banister.engine.vocabulary import Vocabulary
@@ -18,8 +18,11 @@ VERSION = 1
 MODEL_ROUTE = "/v1/banister/model"
 ROWS_ROUTE = "/v1/banister/rows"
 MOST_RUNS = 64
-# A report with all the logits takes up to a megabyte, and a server holds a run's until it ends.
-LONGEST_DENSE_RUN = 16
+MOST_GRAMMARS = 8
+# A report with all the logits, or with more tokens than `_FEW_EXPECTED`, may take megabytes, and a
+# server holds a run's until it ends.
+_LONGEST_BULKY_RUN = 16
+_FEW_EXPECTED = 1024
 
 Token = Annotated[int, Field(ge=0)]
 
@@ -65,13 +68,20 @@ class Run(Message):
     """Whether to report all the logits."""
     mask: bytes | None = None
     """The first step's. With none, and with no grammars, every token is allowed."""
-    grammars: list[str] = Field(default=[], max_length=8)
+    grammars: list[str] = Field(default=[], max_length=MOST_GRAMMARS)
     """Packed rules, which give the later steps' masks after they have read `text`."""
     reserved: list[Token] = []
     """The tokens that the rules name."""
     text: bytes = b""
     pending: bytes = b""
     """Bytes that the first token repeats, and that the grammars do not read."""
+
+    @model_validator(mode="after")
+    def _shorten_if_bulky(self) -> Self:
+        """Not left to the route, since a host's own API can hand a run to its engine too."""
+        if self.dense or len(self.expected) > _FEW_EXPECTED:
+            self.length = min(self.length, _LONGEST_BULKY_RUN)
+        return self
 
 
 class Order(Message):

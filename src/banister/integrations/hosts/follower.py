@@ -114,6 +114,10 @@ class Follower:
         if not matcher.advance(token):
             ends = token in self._stops and matcher.is_valid()
             return _Step(matcher, [], True) if ends else None
+        # The grammar may go on after a special token that it names, but the host does not.
+        if token in self._stops:
+            is_valid = last.matcher.is_valid() or matcher.is_valid()
+            return _Step(matcher, [] if is_valid else None, True)
         left = self._budget - len(self) - 1
         closing = closing_after(matcher, token, last.closing or (), left, self._late)
         return _Step(matcher, None if isinstance(closing, Refusal) else closing)

@@ -13,7 +13,6 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
 from banister.backends.remote.protocol import (
-    LONGEST_DENSE_RUN,
     MODEL_ROUTE,
     ROWS_ROUTE,
     VERSION,
@@ -76,8 +75,7 @@ class Served:
                 unpack_mask(run.mask, size)
             for packed in run.grammars:
                 rules_of(packed)
-            longest = LONGEST_DENSE_RUN if run.dense else run.length
-            run.tail, run.length = [], min(run.length, longest, self.max_length + 1 - len(prompt))
+            run.tail, run.length = [], min(run.length, self.max_length + 1 - len(prompt))
             assigned.append((prompt, Assignment.of(uuid.uuid4().hex, index, prompt, run)))
         return assigned
 
