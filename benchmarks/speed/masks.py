@@ -18,6 +18,8 @@ from benchmarks.speed.inputs import (
 )
 
 BATCH = 256
+# Some of the work on a vocabulary is left to its first schema, and is not that schema's cost.
+_WARM_UP = {"type": "object"}
 
 
 class Banister:
@@ -26,7 +28,7 @@ class Banister:
     def __init__(self, vocabulary, _):
         self.vocabulary = vocabulary
         self.mask = np.zeros(vocabulary.mask_words, np.int32)
-        Grammar.from_regex("").matcher(vocabulary)
+        self.start(self.compile(_WARM_UP))
 
     def compile(self, schema):
         try:
@@ -80,7 +82,7 @@ class GLRMask:
         tokens = {index: token for index, token in enumerate(vocabulary.tokens) if token}
         self.vocabulary = glrmask.Vocab.from_id_to_bytes(tokens)
         self.mask = np.zeros(vocabulary.mask_words, np.int32)
-        self.compile({"type": "string"})
+        self.compile(_WARM_UP)
 
     def compile(self, schema):
         try:
