@@ -44,6 +44,14 @@ def for_calls(messages: Sequence[Message], tools: Sequence[Tool], system: bool) 
 
 
 def for_answer(messages: Sequence[Message]) -> list[Message]:
+    shown = _with_results(messages)
+    if messages and messages[-1]["role"] == "tool":
+        # Without this, a small model mostly answers that it cannot look anything up.
+        append(shown, "user", "Answer briefly from this result.")
+    return shown
+
+
+def _with_results(messages: Sequence[Message]) -> list[Message]:
     """Each result joins the user's words. A model would copy calls from turns of its own."""
     if not any(each["role"] == "tool" or "tool_calls" in each for each in messages):
         return list(messages)
@@ -68,7 +76,7 @@ def for_mending(messages: Sequence[Message], tool: Tool, draft: str) -> list[Mes
     """Asks again for what the model wrote freely for `tool`, and got wrong."""
     what = "input" if tool.custom else "arguments"
     request = f"Write only the {what} for {tool.name}. {tool.description}\nA draft:\n{draft}"
-    shown = for_answer(messages)
+    shown = _with_results(messages)
     append(shown, "user", request)
     return shown
 
