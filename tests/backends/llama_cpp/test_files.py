@@ -220,7 +220,8 @@ def test_a_template_runs_in_a_sandbox_and_may_refuse(tmp_path, template, message
 
 
 SCRIPT = """
-import sys, threading, banister
+import signal, sys, threading, banister
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits "ignore".
 model, grammar = banister.load(sys.argv[1]), banister.Grammar.from_regex("[a-d]{200}")
 def answer():
     return len(model.generate("a", grammar, max_tokens=200, method="mask").text)
