@@ -9,6 +9,8 @@ from hypothesis import HealthCheck, settings
 
 # Tests run on several workers at once; a thread pool in each would only make them fight for cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Ray lowers its workers' priority, and beside other tests they would hardly run.
+os.environ.setdefault("RAY_worker_niceness", "0")
 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
 
 # Property tests draw the same cases on every run, and none is timed: a first call may compile.

@@ -139,7 +139,7 @@ def dumped(adapter: pydantic.TypeAdapter, value: Any, rng: Random) -> str:
     return adapter.dump_json(value, round_trip=True, **options).decode()
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")  # Other tests' garbage.
 @pytest.mark.parametrize("depth", [0, 1, 2])
 def test_what_pydantic_dumps_is_accepted_and_can_be_written(depth: int) -> None:
     rng = Random(depth)

@@ -2,6 +2,7 @@
 
 import ssl
 import time
+import weakref
 from collections.abc import Generator
 from contextlib import closing, suppress
 
@@ -54,6 +55,7 @@ class Connection:
             follow_redirects=False,
             trust_env=False,
         )
+        weakref.finalize(self, self._client.close)
 
     def description(self) -> Description:
         text = "".join(self._lines("GET", MODEL_ROUTE))
