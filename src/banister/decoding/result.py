@@ -49,9 +49,7 @@ class ToolCall:
 
         Raises `CutShort` if some values are `cut`, unless the call had `allow_cut=True`.
         """
-        if self.parsed is Withheld.VALUE:
-            raise cut_short(self.cut)
-        return self.parsed
+        return _unless_withheld(self.parsed, self.cut)
 
     def as_dict(self) -> dict[str, Any]:
         """The call as it stands in one of OpenAI's chat messages."""
@@ -106,9 +104,7 @@ class Result:
 
         Raises `CutShort` if some values are `cut`, unless the call had `allow_cut=True`.
         """
-        if self.parsed is Withheld.VALUE:
-            raise cut_short(self.cut)
-        return self.parsed
+        return _unless_withheld(self.parsed, self.cut)
 
     @property
     def completion_tokens(self) -> int:
@@ -122,6 +118,12 @@ class Result:
         others = {"reasoning_content": self.reasoning, "tool_calls": calls}
         present = {key: value for key, value in others.items() if value}
         return {"role": "assistant", "content": self.text, **present}
+
+
+def _unless_withheld(parsed: Any, cut: Sequence[str]) -> Any:
+    if parsed is Withheld.VALUE:
+        raise cut_short(cut)
+    return parsed
 
 
 def cut_short(fields: Sequence[str]) -> CutShort:
