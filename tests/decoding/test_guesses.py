@@ -88,7 +88,7 @@ def test_a_required_guess_becomes_null_where_it_may():
     schema = {"properties": properties, "required": ["name", "age", "city"]}
     result = answer('{"name":"Ana","age":?34,"city":"?Lima"}', schema)
     assert result.value == {"name": "Ana", "age": 34, "city": None}
-    assert result.confidence == pytest.approx({"/name": 1, "/age": 0.6, "/city": 0.4}, abs=1e-3)
+    assert result.confidence == pytest.approx({"/name": 1, "/age": 0.9, "/city": 0.4}, abs=1e-3)
 
 
 def test_each_record_of_a_list_is_judged_as_it_closes():
@@ -203,3 +203,35 @@ def test_a_choice_has_a_confidence_and_a_valid_mass():
     result = model.generate([], Grammar.from_choices(["panel", "bear"]))
     assert result.text == "bear"
     assert (result.confidence[""], result.valid_mass) == pytest.approx((2 / 3, 0.3))
+
+
+def test_confidence_counts_what_the_input_mentions():
+    script = '{"name":"Ana","age":?34,"city":"?Lima","keepsBees":?true}'
+    found = answer(script, keep_guesses=True).confidence
+    wanted = {"/name": 1, "/age": 0.9, "/city": 0.2, "/keepsBees": 0.6}
+    assert found == pytest.approx(wanted, abs=1e-3)
+    assert answer(script, method="mask").confidence["/city"] == pytest.approx(0.6, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("rivals", "wanted"),
+    [
+        ({'"|Por|to|"}': 0.3}, "Porto"),
+        ({" |3|4|}": 0.3}, 34),
+        pytest.param({'"|Por|to|"}': 0.1}, None, id="too unlikely"),
+        pytest.param({'"|Por|to|"}': 0.1, '"|Por|k|"}': 0.09}, None, id="unsure"),
+        pytest.param({'"|Lima|"}': 0.4}, None, id="not in the input"),
+        pytest.param({'"|Ana|"}': 0.4}, None, id="taken by another field"),
+        pytest.param({'"|"}': 0.4}, None, id="empty"),
+        pytest.param({"true|}": 0.4}, None, id="no quotation"),
+        pytest.param({'[|"|Porto|"|]|}': 0.4}, None, id="no scalar"),
+    ],
+)
+def test_an_unsure_null_gives_way_to_a_value_that_the_input_has(rivals, wanted):
+    paths = rivals | {"null|}": 1 - sum(rivals.values())}
+    model = after_text({f'{{"name":"|Ana|","x":|{path}': p for path, p in paths.items()})
+    schema = {"properties": {"name": STRING, "x": {"default": None}}}
+    *events, done = model.stream([0], schema)
+    assert done.result.value == {"name": "Ana", "x": wanted}
+    assert "".join(each.text for each in events if isinstance(each, Settled)) == done.result.text
+    assert model.generate([0], schema, method="mask").value["x"] is None

@@ -19,11 +19,18 @@ def test_keys_types_descriptions_and_definitions_are_shown():
     [note] = show_schema(Grammar.from_json_schema(Order).schema)
     assert note.splitlines() == [
         "Answer in JSON with the keys name, count, part, quote.",
+        "name is a string",
         "count is an integer (in boxes; minimum: 1)",
         "part is a Part | null",
+        "quote is a string",
         "Leave out keys that have no value.",
         'Part = {"parts": [Part, ...]}',
     ]
+
+
+def test_keys_that_are_all_strings_are_only_named():
+    schema = {"properties": dict.fromkeys("ab", {"type": "string"}), "required": ["a", "b"]}
+    assert show_schema(schema) == ["Answer in JSON with the keys a, b."]
 
 
 def test_other_schemas_are_shown_as_types():

@@ -39,12 +39,13 @@ def show_schema(schema: Any) -> list[str]:
 
 
 def _keys(schema: Mapping[str, Any], names: dict[str, str]) -> list[str]:
-    """An object's keys, and a line for each that is more than a string."""
+    """An object's keys and, unless all are strings, a line for each: one with none gets skipped."""
     properties = schema["properties"]
     lines = [f"Answer in JSON with the keys {', '.join(map(str, properties))}."]
     lines += _remarks(schema)
-    for key, value in properties.items():
-        if (shown := _type(value, names)) != "string":
+    types = {key: _type(value, names) for key, value in properties.items()}
+    if set(types.values()) != {"string"}:
+        for key, shown in types.items():
             if re.fullmatch(r'"[^",\\]+"( \| "[^",\\]+")*', shown):
                 shown = "one of: " + shown[1:-1].replace('" | "', ", ")
             else:

@@ -25,7 +25,7 @@ from banister.decoding.causal.methods.adaptrack import AdapTrackWalk
 from banister.decoding.causal.methods.exact import ExactWalk
 from banister.decoding.causal.methods.mask import PASSES_PER_TOKEN, USUAL_TOKENS, Walk
 from banister.decoding.causal.methods.mending import UNDER_RULES
-from banister.decoding.causal.outcome import confidence, cut_at, valid_mass
+from banister.decoding.causal.outcome import cut_at, valid_mass
 from banister.decoding.causal.pieces import CausalWriter, EmbeddedPlan, MarkupPlan
 from banister.decoding.causal.plan import AnswerPlan
 from banister.decoding.causal.reader import OutOfPasses, Reader
@@ -367,7 +367,7 @@ def _result(walk: Walk, task: Task[CausalOptions], passes: int) -> Result:
         shortened=shortened,
         cut=cut,
         fills=fills,
-        confidence=confidence(plan, path),
+        confidence=walk.confidence(),
         valid_mass=valid_mass(path) if walk.valid_mass is None else walk.valid_mass,
         logprobs=[each for node in path for each in node.reported or ()],
         prompt_tokens=plan.contexts.lengths[plan.root.context]

@@ -15,13 +15,14 @@ from banister.decoding.diffusion.methods.adaptive import AdaptiveUnmasker
 from banister.decoding.diffusion.methods.backtracking import Backtracker, Branch
 from banister.decoding.diffusion.methods.guided import GuidedUnmasker
 from banister.decoding.diffusion.methods.joint import JointSolver
-from banister.decoding.diffusion.methods.members import DoubtfulMembers, confidence_of
+from banister.decoding.diffusion.methods.members import DoubtfulMembers, confidence_of, source_of
 from banister.decoding.diffusion.methods.published import (
     MAX_REFUSALS,
     ProposeAndReject,
     UnboundedCanvas,
 )
 from banister.decoding.diffusion.problem import Problem
+from banister.decoding.fields.guesses import weighed
 from banister.decoding.result import Result, cut_short
 from banister.decoding.shortening import shorten
 from banister.decoding.task import Work
@@ -298,6 +299,9 @@ class Run:
         fills, cut = layout.fills(self.draft.slots), self._cut()
         fields = cut.fields if cut else []
         confidence = confidence_of(self.draft) if problem.is_json else {}
+        confidence = {at: self._confidence.get(at, own) for at, own in confidence.items()}
+        if len(confidence) > 1 and isinstance(unmasker, GuidedUnmasker):
+            confidence = weighed(text.encode(), confidence, source_of(problem))
         return DiffusionResult(
             text=text,
             tokens=[token for fill in fills for token in fill],
@@ -307,7 +311,7 @@ class Run:
             exact=self._is_exact() and not (cut and cut.made_up),
             shortened=cut is not None,
             cut=fields,
-            confidence={at: self._confidence.get(at, own) for at, own in confidence.items()},
+            confidence=confidence,
             fills=layout.texts(fills, final=True) if layout.infilling else [],
             prompt_tokens=len(problem.task.prompt),
             refusals=len(unmasker.refused) + self._published_refusals,

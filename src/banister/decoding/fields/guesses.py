@@ -1,4 +1,4 @@
-"""Leaves out the fields of an extracted record that the model only guessed.
+"""Weighs the values of an extracted record against the input, and leaves out the guesses.
 
 A model writes a key before it finds that it has no value for it, and then makes one up. Such a
 value has two marks: the model is unsure of it, and the input mentions neither it nor its key.
@@ -14,10 +14,12 @@ from banister.decoding.fields.places import spans
 from banister.decoding.fields.words import stems
 from banister.decoding.showing import show_schema
 
-# From this confidence up, a value stands though the input words it in another way.
-SURE = 0.85
+# A value's odds rise by this factor if the input has it, and fall by it if the input is silent.
+MENTION = 6
+# From this confidence up, a value stays the likelier though the input is silent.
+SURE = MENTION / (1 + MENTION)
 # A record counts as extracted if so many of its values, and this share of its words, are quoted.
-_QUOTED_VALUES, _QUOTED_SHARE = 2, 0.25
+_QUOTED_VALUES, _QUOTED_SHARE = 2, 0.2
 _TRUTHS = ["true"], ["false"], ["yes"], ["no"]
 _THOUSANDS = re.compile(r"(?<=\d),")
 _PADDING = re.compile(r"(?<=\d)(?:\.0+|(\.\d*[1-9])0+)\b")
@@ -52,35 +54,65 @@ class Source:
         if all(stem in self.stems for stem in stems(words)):
             self.stems |= Counter(stems(_unpadded(spelling)))
 
+    def has_spare(self, value: str, record: bytes) -> bool:
+        """Whether the input has all of `value`, besides what the start of `record` has taken."""
+        words = stems(_unpadded(value))
+        taken = Counter(stem for own in _words_of_values(record).values() for stem in own)
+        return bool(words) and all(taken[stem] < self.stems[stem] for stem in words)
+
 
 def _unpadded(text: str) -> str:
     """Without the zeros that end a fraction."""
     return _PADDING.sub(r"\1", text)
 
 
-def guesses_in(record: bytes, confidence: dict[str, float], source: Source) -> list[str]:
-    """The pointers of the members of a JSON object that are guesses."""
-    values = {
+def _words_of_values(record: bytes) -> dict[str, list[str]]:
+    return {
         span.pointer: stems(_unpadded(str(value)))
         for span in spans(record)
         if span.is_scalar
         and (value := json.loads(record[span.start : span.end], parse_int=str, parse_float=str))
         is not None
     }
-    used: Counter[str] = Counter()
-    quoted, guesses = [], []
-    # A mention speaks for one value only: the one that the model is surest of.
+
+
+def weighed(record: bytes, confidence: dict[str, float], source: Source) -> dict[str, float]:
+    """The model's `confidence` in the values of a JSON text, given what the input mentions."""
+    factors = odds_factors(record, confidence, source)
+    return confidence | {
+        pointer: factors[pointer] * share / (factors[pointer] * share + 1 - share)
+        for pointer, share in confidence.items()
+        if pointer in factors
+    }
+
+
+def guesses_in(record: bytes, confidence: dict[str, float], source: Source) -> list[str]:
+    """The pointers of the members of a JSON object that are guesses."""
+    return [
+        pointer
+        for pointer, factor in odds_factors(record, confidence, source).items()
+        if factor < 1 and confidence.get(pointer, 1) < SURE and pointer.count("/") == 1
+    ]
+
+
+def odds_factors(record: bytes, confidence: dict[str, float], source: Source) -> dict[str, float]:
+    """None for a value of which only the key is mentioned, or in a text that is no extraction."""
+    values = _words_of_values(record)
+    used: Counter[tuple[str, str]] = Counter()
+    quoted, factors = [], dict[str, float]()
+    # Within an object or array, a mention speaks for one value: the one the model is surest of.
     for pointer in sorted(values, key=lambda each: -confidence.get(each, 1)):
-        words = values[pointer]
-        found = [stem for stem in words if used[stem] < source.stems[stem]]
+        words, (parent, _, key) = values[pointer], pointer.rpartition("/")
+        found = [(parent, stem) for stem in words if used[parent, stem] < source.stems[stem]]
         if 2 * len(found) > len(words) and words not in _TRUTHS:
             used.update(found)
             quoted.append(len(found))
-        elif confidence.get(pointer, 1) < SURE and pointer.count("/") == 1:
-            guesses += [pointer] * source.stems.keys().isdisjoint(stems(pointer))
+            factors[pointer] = MENTION
+        elif key.isdigit() or source.stems.keys().isdisjoint(stems(key)):
+            factors[pointer] = 1 / MENTION
     total = sum(map(len, values.values()))
     is_extracted = len(quoted) >= _QUOTED_VALUES and sum(quoted) >= _QUOTED_SHARE * total
-    return guesses if is_extracted else []
+    return factors if is_extracted else {}
 
 
 def without(data: bytes, pointers: Iterable[str], takes: Callable[[bytes], bool]) -> bytes:

@@ -1,7 +1,7 @@
-"""The default method: `LocalWalk`'s search, with respelling, and without guessed fields.
+"""The default method: `LocalWalk`'s search, with respelling, and an eye on the input.
 
-Guesses are known only when their object closes. The path is then rewritten without them, while the
-model goes on from the text that it wrote itself.
+An unsure null gives way to a value that the input has. Guesses are known only when their object
+closes. The path is then rewritten without them, while the model goes on from its own text.
 """
 
 import math
@@ -11,12 +11,13 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
+from banister.decoding.causal.methods.nulls import value_for_null
 from banister.decoding.causal.methods.spelling.respelling import NoRoom, spelling_nodes
 from banister.decoding.causal.methods.spelling.walk import RespellingWalk
 from banister.decoding.causal.node import Node
 from banister.decoding.causal.outcome import value_confidence
 from banister.decoding.causal.plan import AnswerPlan
-from banister.decoding.fields.guesses import Source, guesses_in, may_omit, without
+from banister.decoding.fields.guesses import Source, guesses_in, may_omit, weighed, without
 from banister.decoding.fields.places import Container, spans
 from banister.decoding.task import Work
 
@@ -42,8 +43,29 @@ class AdaptiveWalk(RespellingWalk):
         """Each object's start and last context. If a rule sends the walk back, its guesses stay."""
 
     @cached_property
-    def _source(self) -> Source:
+    def _input(self) -> Source:
         return Source(self.task.source or self._respeller.prompt, self.plan.constraint.schema)
+
+    def _source(self) -> Source:
+        """The input, which also mentions the valid spellings of what the model has copied."""
+        while self._respeller.respellings:
+            self._input.add_spelling(*self._respeller.respellings.pop())
+        return self._input
+
+    def confidence(self) -> dict[str, float]:
+        own = super().confidence()
+        is_record = len(own) > 1 and isinstance(self.plan, AnswerPlan)
+        return weighed(self.plan.data(self.path), own, self._source()) if is_record else own
+
+    def choose(self, node: Node) -> Work[int | None]:
+        index = yield from super().choose(node)
+        depth = len(self.path) - 1
+        if self._omits and index is not None:
+            nodes = yield from value_for_null(self.tree, self.path, self.trail, index, self._source)
+            if nodes:
+                self.rewrite(depth + 1, nodes)
+                return None
+        return index
 
     def unsettled_from(self) -> int:
         return min([super().unsettled_from(), *self._doubts.values()])
@@ -100,10 +122,8 @@ class AdaptiveWalk(RespellingWalk):
                 return False
             return not last.cursor.done or self._accepts_with(record.start, own, text)
 
-        while self._respeller.respellings:
-            self._source.add_spelling(*self._respeller.respellings.pop())
         confidence = value_confidence(self.plan, path[first:], starts, own)
-        guesses = guesses_in(own, confidence, self._source)
+        guesses = guesses_in(own, confidence, self._source())
         if (text := without(own, guesses, takes)) == own:
             return
         # Where null stands for a guess, it has the rest of the probability.

@@ -7,7 +7,7 @@ from typing import Any
 
 from banister.decoding.budget import Refusal
 from banister.decoding.causal.node import Node, draw_index
-from banister.decoding.causal.outcome import note_logprobs
+from banister.decoding.causal.outcome import confidence, note_logprobs
 from banister.decoding.causal.reader import OutOfPasses, OutOfTime
 from banister.decoding.causal.transcript import Transcript
 from banister.decoding.causal.tree import Tree
@@ -176,6 +176,9 @@ class Walk:
 
     def refused(self, node: Node, index: int) -> None:
         """An edge of `node`, the path's last, turned out to be invalid."""
+
+    def confidence(self) -> dict[str, float]:
+        return confidence(self.plan, self.path)
 
     def out_of_passes(self) -> None:
         self.close(f"within max_passes={self.max_passes}")

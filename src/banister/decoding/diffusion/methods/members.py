@@ -1,7 +1,8 @@
 """Takes optional members out of a JSON answer where the model had no value for them.
 
 A key is written before the model finds that out. The member stays while the answer is written, so
-that its key is not chosen again, and goes at the end if the text is valid without it.
+that its key is not chosen again. It goes at the end, unless the input has its value or the text
+needs it.
 """
 
 from bisect import bisect_left, bisect_right
@@ -11,7 +12,14 @@ from itertools import accumulate
 from banister.decoding.diffusion.draft import Draft
 from banister.decoding.diffusion.logits import Draw
 from banister.decoding.diffusion.problem import Problem
-from banister.decoding.fields.guesses import SURE, Source, guesses_in, may_omit, without
+from banister.decoding.fields.guesses import (
+    SURE,
+    Source,
+    guesses_in,
+    may_omit,
+    odds_factors,
+    without,
+)
 from banister.decoding.fields.places import Place, spans
 from banister.decoding.options import BadArgument
 
@@ -26,6 +34,12 @@ def confidence_of(draft: Draft) -> dict[str, float]:
         if is_scalar and (draws := [draft.draws[at] for at in slots if at in draft.draws]):
             found[pointer] = min(0.0 if each.made_up else each.probability for each in draws)
     return found
+
+
+def source_of(problem: Problem) -> Source:
+    task = problem.task
+    prompt = problem.layout.kinds.vocabulary.spell(task.prompt).decode(errors="ignore")
+    return Source(task.source or prompt, task.constraint.schema)
 
 
 class DoubtfulMembers:
@@ -56,19 +70,21 @@ class DoubtfulMembers:
 
     def leave_out(self) -> bool:
         """Removes those that the full draft can do without. Returns whether there were any."""
-        draft, task = self._draft, self._problem.task
+        draft = self._draft
         data, settled = draft.known_bytes(), draft.known_bytes(draft.settled)
         values = sorted(spans(data), key=lambda span: span.start)
-        pointers = [
+        doubted = [
             next(span.pointer for span in values if span.start > start)
             for start, (_, lead) in self._members.items()
             if data.startswith(lead)
         ]
+        if not (doubted or self._omits_guesses):
+            return False
+        evidence = data, confidence_of(draft), source_of(self._problem)
+        factors = odds_factors(*evidence)
+        pointers = [each for each in doubted if factors.get(each, 1) <= 1]
         if self._omits_guesses and data.lstrip().startswith(b"{"):
-            prompt = draft.layout.kinds.vocabulary.spell(task.prompt).decode(errors="ignore")
-            pointers += guesses_in(
-                data, confidence_of(draft), Source(prompt, task.constraint.schema)
-            )
+            pointers += guesses_in(*evidence)
 
         def takes(text: bytes) -> bool:
             return text.startswith(settled) and self._rewritten(text) is not None
