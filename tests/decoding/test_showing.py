@@ -29,7 +29,7 @@ def test_keys_types_descriptions_and_definitions_are_shown():
 
 
 def test_keys_that_are_all_strings_are_only_named():
-    schema = {"properties": dict.fromkeys("ab", {"type": "string"}), "required": ["a", "b"]}
+    schema = {"properties": {key: {"type": "string"} for key in "ab"}, "required": ["a", "b"]}
     assert show_schema(schema) == ["Answer in JSON with the keys a, b."]
 
 
