@@ -35,10 +35,11 @@ GAP: / */
     # A greedy NEWLINE would take the next indentation for a blank line, so the two are one token.
     "python": r"""
 start: LEADING (top_statement (LINE_START top_statement)*)? TRAILING
-top_statement: statement{LINE_START, any_block, any_cases}
+top_statement: statement{NEWLINE, LINE_START, any_block, any_cases}
 LINE_START: LINE_END BLANK_LINES
 indented{blanks}: LINE_START blanks
 NEWLINE: EMPTY
+INNER_NEWLINE: EMPTY
 TRAILING: (LINE_START /[ \t\f]*/)? COMMENT?
 GAP: EMPTY
 BRACKET_GAP: (LINE_END /[ \t\f]*/)*

@@ -1,5 +1,6 @@
 """The server over real sockets, with scripted models."""
 
+import gc
 import json
 import os
 import re
@@ -7,7 +8,9 @@ import socket
 import subprocess
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 from urllib.parse import urlsplit
 
 import anyio
@@ -15,6 +18,7 @@ import httpx
 import openai
 import pytest
 
+from banister.app.server.service import pauses
 from banister.compiling.compiler import Compiler
 from banister.compiling.sources import Source
 from benchmarks.common.reciter import reciter
@@ -144,6 +148,45 @@ def test_requests_for_one_costly_constraint_leave_room_for_others():
 
     anyio.run(ask)
     assert started == [costly, cheap]
+
+
+def test_a_long_constraint_is_kept_once_it_has_come_twice():
+    started = []
+
+    async def compile_apart(order):
+        started.append(order[0].text[0])
+
+    async def ask():
+        compiler = Compiler(timeout=1)
+        compiler._compile_apart = compile_apart
+        for letter in "aabcdbeabd":
+            await compiler.compile(Source("regex", letter * 100_000), None)
+
+    anyio.run(ask)
+    assert "".join(started) == "abcdbed"
+
+
+def test_what_a_long_collection_kept_is_set_aside_and_later_collected(monkeypatch):
+    class Cycle:
+        def __init__(self):
+            self.own = self
+
+    monkeypatch.setattr(pauses, "_LONG_COLLECTION", -1)
+    monkeypatch.setattr(pauses, "time", clock := Mock(thread_time=float, monotonic=float))
+    cycle = Cycle()
+    is_alive = weakref.ref(cycle)
+    gc.callbacks.append(freezer := pauses.Freezer())
+    try:
+        gc.collect()
+        del cycle
+        gc.collect()
+        assert is_alive()
+        clock.monotonic = lambda: 3600
+        gc.collect()
+        assert not is_alive()
+    finally:
+        gc.callbacks.remove(freezer)
+        gc.unfreeze()
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import os
 import pickle
 import subprocess
 import sys
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from contextlib import ExitStack, suppress
 from weakref import WeakValueDictionary
 
@@ -22,6 +22,8 @@ from banister.grammar.schema.options import Layout
 # An agent sends the same tools, up to 128, with every turn.
 _REMEMBERED = 256
 _REMEMBERED_TEXT = 1 << 22
+# A longer constraint takes many megabytes once loaded. Of those sent only once, one is kept.
+_LONG_TEXT = 1 << 16
 _PROCESSES = 4
 
 Order = tuple[Source, Layout]
@@ -63,6 +65,8 @@ class Compiler:
         self._timeout = timeout
         self._setting = setting
         self._recent: OrderedDict[Order, Compiled] = OrderedDict()
+        self._sent_once: Order | None = None
+        self._forgotten: deque[int] = deque(maxlen=_REMEMBERED)  # The hashes of such orders.
         # Requests for one costly constraint must not take every process.
         self._under_way: WeakValueDictionary[Order, anyio.Lock] = WeakValueDictionary()
         # Waiting for a turn does not count towards the timeout.
@@ -72,9 +76,13 @@ class Compiler:
     async def compile(self, source: Source, layout: Layout) -> Compiled:
         order = source, layout
         async with self._under_way.setdefault(order, anyio.Lock()):
+            if order == self._sent_once:
+                self._sent_once = None
             if order not in self._recent:
                 async with self._turns:
                     self._recent[order] = await self._compile_apart(order)
+                if len(source.text) > _LONG_TEXT and hash(order) not in self._forgotten:
+                    self._replace_sent_once(order)
                 while len(self._recent) > 1 and self._remembers_too_much():
                     self._recent.popitem(last=False)
             self._recent.move_to_end(order)
@@ -83,6 +91,12 @@ class Compiler:
     def close(self) -> None:
         while self._idle:
             self._idle.pop().kill()
+
+    def _replace_sent_once(self, order: Order) -> None:
+        if self._sent_once is not None:
+            self._recent.pop(self._sent_once, None)
+            self._forgotten.append(hash(self._sent_once))
+        self._sent_once = order
 
     def _remembers_too_much(self) -> bool:
         text = sum(len(source.text) for source, _ in self._recent)

@@ -156,6 +156,9 @@ def _resume(job: Job, answer: Any) -> Any:
     steps, deadline = job
     try:
         return deadline.run(steps.throw if isinstance(answer, Exception) else steps.send, answer)
+    except StopIteration:
+        # Its traceback would lead back to the caller's frame, and keep the call in a cycle.
+        return StopIteration()
     except Exception as error:
         steps.close()
         return error

@@ -1,7 +1,6 @@
 """The routes, and running them on Uvicorn."""
 
 import asyncio
-import gc
 import socket
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -24,6 +23,7 @@ from banister.app.server.routes.rank import rank
 from banister.app.server.routes.responses import responses
 from banister.app.server.service.calls import Service
 from banister.app.server.service.guard import Guard
+from banister.app.server.service.pauses import shorten_pauses
 from banister.app.server.settings import Settings
 from banister.compiling.sources import Source
 from banister.decoding.model import Model
@@ -142,7 +142,5 @@ def create_server(model: Model, settings: Settings) -> uvicorn.Server:
 def serve_on(listener: socket.socket, model: Model, settings: Settings) -> None:
     """Gives this process to the server, until it is told to stop."""
     server = create_server(model, settings)
-    # A full garbage collection pauses every request, and would mostly rescan the libraries.
-    gc.collect()
-    gc.freeze()
+    shorten_pauses()
     server.run([listener])

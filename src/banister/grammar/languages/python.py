@@ -24,7 +24,8 @@ def indentation_rules() -> str:
         for depth, indent in enumerate(indents):
             blocks, cases = f"{kind}_{depth + 1}", f"{kind}_cases_{depth + 1}"
             rules += [
-                f'{kind}_{depth}: block{{"{indent}", {blocks}, {cases}}} | {blocks}',
+                f'{kind}_{depth}: block{{INNER_NEWLINE, "{indent}", {blocks}, {cases}}}',
+                f"    | {blocks}",
                 f'{kind}_cases_{depth}: case_block{{"{indent}", {blocks}}} | {cases}',
             ]
         rules += [f"{kind}_{len(indents)}: NOTHING", f"{kind}_cases_{len(indents)}: NOTHING"]

@@ -1,5 +1,6 @@
 """What is certain about the array or object at a place in a text, whichever rule derives it."""
 
+import weakref
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -25,17 +26,23 @@ def encoded(text: str) -> bytes:
     return text.encode(errors="surrogatepass")
 
 
-class Place:
-    """What a set of outlines has in common. Places are made as texts reach them."""
+class Places(dict[frozenset[Hashable], "Place"]):
+    """The place for each set of rules, made when a text first reaches it."""
 
-    def __init__(
-        self,
-        rules: Iterable[Hashable],
-        outlines: Mapping[Hashable, Outline],
-        known: dict[frozenset[Hashable], "Place"],
-    ) -> None:
-        self._outlines, self._known = outlines, known
-        self._own = own = [outlines[rule] for rule in rules] or [Outline(is_object=False)]
+    def __init__(self, outlines: Mapping[Hashable, Outline]) -> None:
+        self.outlines = outlines
+
+    def __missing__(self, rules: frozenset[Hashable]) -> "Place":
+        # The proxy avoids a cycle, which would keep all of a grammar until a full collection.
+        return self.setdefault(rules, Place(rules, weakref.proxy(self)))
+
+
+class Place:
+    """What a set of outlines has in common."""
+
+    def __init__(self, rules: Iterable[Hashable], places: Places) -> None:
+        self._places = places
+        self._own = own = [places.outlines[rule] for rule in rules] or [Outline(is_object=False)]
         self._children: dict[tuple[bytes | None, bool], Place] = {}
         self._named = {key for each in own for key in each.inner}
         # The grammar itself lets each of these keys stand only once.
@@ -54,9 +61,7 @@ class Place:
                 rule
                 for each in self._own
                 for rule in each.inner.get(key, each.inner.get(None, ()))
-                if self._outlines[rule].is_object == is_object
+                if self._places.outlines[rule].is_object == is_object
             )
-            if rules not in self._known:
-                self._known[rules] = Place(rules, self._outlines, self._known)
-            self._children[key, is_object] = self._known[rules]
+            self._children[key, is_object] = self._places[rules]
         return self._children[key, is_object]

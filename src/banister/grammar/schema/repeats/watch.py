@@ -15,7 +15,7 @@ from rpds import HashTrieMap, HashTrieSet
 
 from banister.deadlines import check_deadline
 from banister.engine.vocabulary import Vocabulary
-from banister.grammar.schema.repeats.places import Outline, Place
+from banister.grammar.schema.repeats.places import Outline, Place, Places
 from banister.grammar.schema.repeats.suspects import Groups, Suspects, content_of, suspects_in
 
 _LEXEME = re.compile(rb'[][{},"]|[^][{},":\s]+|[:\s]+')
@@ -68,12 +68,12 @@ class RepeatWatch:
     """Follows a text that the grammar allows. Positions are immutable, so forks share them."""
 
     def __init__(self, outlines: Mapping[Hashable, Outline]) -> None:
-        self._outlines = outlines
-        whole_text = _Container(Place([None], outlines, {}), is_object=False)
+        self._places = Places(outlines)
+        whole_text = _Container(self._places[frozenset([None])], is_object=False)
         self.start: Position = (whole_text, _ELSEWHERE, b"", False, None, HashTrieSet())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RepeatWatch, (self._outlines,)
+        return RepeatWatch, (self._places.outlines,)
 
     def after(self, position: Position, data: bytes) -> Position | None:
         """The position after `data`; None if that repeats a key or an item."""
