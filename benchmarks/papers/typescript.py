@@ -1,17 +1,19 @@
 """MultiPL-E's HumanEval and MBPP in TypeScript: compile rate, pass@1 (greedy) and pass@k."""
 
 import argparse
-import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import banister
+from banister.decoding.causal.decoder import CausalDecoder
 from benchmarks.common.harness import Experiment, attempt, read_lines
 from benchmarks.common.running import TYPESCRIPT, typescript_passes
+from benchmarks.common.shared_rows import SharedRows
 from benchmarks.common.tables import Scores
 from benchmarks.papers.samplers import add_sampling_options, method_options
 
-_STOP = re.compile(r"\n(function |/\*|//|class)")
+# MultiPL-E's stop words, and the call with which a model shows its function at work.
+_STOPS = "\nfunction ", "\n/*", "\n//", "\nclass", "\nconsole"
 
 
 class Problem(NamedTuple):
@@ -21,10 +23,6 @@ class Problem(NamedTuple):
     @property
     def size(self) -> int:
         return len(self.prompt)
-
-    def programs(self, text: str) -> list[str]:
-        """`text` cut at each of MultiPL-E's stop words, and then whole."""
-        return [text[: stop.start()] for stop in _STOP.finditer(text, len(self.prompt))] + [text]
 
 
 def cases(setting: str, options: argparse.Namespace) -> dict[str, Problem]:
@@ -41,9 +39,11 @@ def measure(
     options: argparse.Namespace,
 ) -> Iterator[Scores]:
     compiler = banister.code.typescript(package=TYPESCRIPT)
+    rows = SharedRows(model.decoder.backend, len(model.vocabulary))
+    model = banister.Model(CausalDecoder(rows, model.prompter))
 
     def compiled(result: banister.Result | None) -> str | None:
-        return result and next(filter(compiler.accepts, problem.programs(result.text)), None)
+        return result.text if result and compiler.accepts(result.text) else None
 
     def passes(result: banister.Result | None) -> bool:
         program = compiled(result)
@@ -51,7 +51,7 @@ def measure(
 
     for method in methods:
         constraint = None if method == "free" else compiler
-        keywords = {"prefix": problem.prompt, "max_tokens": options.max_tokens}
+        keywords = {"prefix": problem.prompt, "max_tokens": options.max_tokens, "stop": _STOPS}
         keywords |= method_options(method, options)
         greedy = attempt(model.generate, [], constraint, **keywords)
         scores: Scores = {"compiles": compiled(greedy) is not None, "pass@1": passes(greedy)}
