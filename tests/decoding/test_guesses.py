@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from banister import Grammar, Model, Settled
+from banister import Grammar, Model, Settled, all_of
 from benchmarks.common import toy_models as toys
 
 TEXT = "Ana Silva is 34 and keeps bees in Porto."
@@ -235,3 +235,55 @@ def test_an_unsure_null_gives_way_to_a_value_that_the_input_has(rivals, wanted):
     assert done.result.value == {"name": "Ana", "x": wanted}
     assert "".join(each.text for each in events if isinstance(each, Settled)) == done.result.text
     assert model.generate([0], schema, method="mask").value["x"] is None
+
+
+NULLABLE = {"properties": {"name": STRING, "x": {"type": ["string", "null"]}, "y": STRING}}
+
+
+def null_or_porto(tails=("}",)):
+    values = {"null": 0.7, '"|Por|to|"': 0.3 - 1e-4, '"|Por|to|x|"': 1e-4}
+    paths = {
+        f'{{"name":"|Ana|","x":|{value}|{tail}': p / len(tails)
+        for (value, p), tail in product(values.items(), tails)
+    }
+    return after_text(paths)
+
+
+def test_a_null_is_not_cut_because_its_rival_has_no_room():
+    result = null_or_porto().generate([0], NULLABLE, max_tokens=5)
+    assert result.value == {"name": "Ana", "x": None} and not result.shortened
+
+
+def test_the_last_passes_go_to_the_answer_and_not_to_a_rival():
+    model = null_or_porto([',"y":"|bees|"}'])
+    result = model.generate([0], NULLABLE, max_passes=8, lookahead=False)
+    assert result.value == {"name": "Ana", "x": None, "y": "bees"} and not result.shortened
+
+
+def test_a_null_stays_if_a_rule_refuses_the_end_of_its_rival():
+    class NotPorto:
+        def can_continue(self, text):
+            return '"Porto"' not in text
+
+        accepts = can_continue
+
+    assert null_or_porto().generate([0], all_of(NULLABLE, NotPorto())).value["x"] is None
+
+
+def test_a_check_that_wants_the_null_gets_it_at_the_second_try():
+    seen = []
+
+    def has_null(text):
+        seen.append(text)
+        return "null" in text
+
+    model = null_or_porto([f',"y":"|{a}|{b}|"}}' for a, b in product("abcd", repeat=2)])
+    assert model.generate([0], NULLABLE, check=has_null).value["x"] is None
+    assert len(seen) == 2
+
+
+def test_a_prefix_is_no_part_of_the_input():
+    prefix = '{"name":"Eve","age":41,'
+    model = after_text({f'{prefix}|"born":"May","city":"|{city}|"}}': 0.5 for city in "AB"})
+    result = model.generate([0], PERSON, prefix=prefix)
+    assert result.confidence == pytest.approx({"/born": 1, "/city": 0.5}, abs=1e-3)

@@ -44,7 +44,10 @@ class AdaptiveWalk(RespellingWalk):
 
     @cached_property
     def _input(self) -> Source:
-        return Source(self.task.source or self._respeller.prompt, self.plan.constraint.schema)
+        prompt = self.task.source or self._respeller.prompt
+        if self.plan.given[0]:  # The model has read the prefix too, which is part of the answer.
+            prompt = self.task.source or self._spell(self.task.prompt).decode(errors="ignore")
+        return Source(prompt, self.plan.constraint.schema)
 
     def _source(self) -> Source:
         """The input, which also mentions the valid spellings of what the model has copied."""
@@ -60,12 +63,16 @@ class AdaptiveWalk(RespellingWalk):
     def choose(self, node: Node) -> Work[int | None]:
         index = yield from super().choose(node)
         depth = len(self.path) - 1
-        if self._omits and index is not None:
+        if index is not None and self._doubts_nulls():
             nodes = yield from value_for_null(self.tree, self.path, self.trail, index, self._source)
             if nodes:
                 self.rewrite(depth + 1, nodes)
                 return None
         return index
+
+    def _doubts_nulls(self) -> bool:
+        """Not late in the allowance, nor after a rule has refused a text: it may want the null."""
+        return self._omits and 2 * self.passes < self.max_passes and self.tree.last_refused is None
 
     def unsettled_from(self) -> int:
         return min([super().unsettled_from(), *self._doubts.values()])

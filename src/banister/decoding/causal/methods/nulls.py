@@ -56,16 +56,24 @@ def _second_choice(tree: Tree, path: list[Node], place: Place, null: float) -> W
             for index, piece in enumerate(pieces)
         ]
         best = shares.index(share := max(shares))
+        has_ended = False
         for byte in pieces[best]:
             before, place = place, place.after(bytes([byte]))
-            if before.scalar > 0 >= place.scalar:
-                return written
+            if has_ended := before.scalar > 0 >= place.scalar:
+                break
             written += bytes([byte])
-        if share < needed or place.container != container:
+        if share == NEVER or (not has_ended and (share < needed or place.container != container)):
             break
+        # The tree would note a lack of room on the null's own node, as if the text were cut there.
+        if isinstance(tree.plan.step_along(path, node.tokens[best]), Refusal):
+            break
+        if isinstance(child := (yield from tree.child(path, best)), Refusal):
+            break
+        if has_ended:
+            return written
         # As in a value's confidence: the choice of a kind of value, times the least sure token.
         needed -= share * (written == pieces[best])
-        if isinstance(child := (yield from tree.child(path, best)), Refusal) or child.cursor.done:
+        if child.cursor.done:
             break
         path.append(child)
         if not child.expanded:

@@ -108,7 +108,7 @@ class RepeatWatch:
         suspects = suspects_in(vocabulary)
 
         # Without unique items, only a token with two keys' quotes can hold both twins.
-        has_items = any(outline.unique for outline in self._outlines.values())
+        has_items = any(outline.unique for outline in self._places.outlines.values())
         twins = {
             data: tokens
             for data, tokens in suspects.both_twins.items()
