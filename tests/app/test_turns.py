@@ -272,6 +272,13 @@ def test_a_formats_description_is_shown(respond):
     assert "A countess." in PROMPTS[-1]
 
 
+def test_a_response_repeats_a_number_that_json_lacks_as_null(web):
+    tools = [FLAT[0] | {"parameters": CITY | {"x-weight": math.inf}}]
+    body = json.dumps({"input": "Hi", "tools": tools})
+    reply = web.post("/v1/responses", content=body, headers={"content-type": "application/json"})
+    assert reply.json()["tools"][0]["parameters"] == CITY | {"x-weight": None}
+
+
 def test_what_is_stored_is_bounded(web):
     def ask(given="Hi", **fields):
         return web.post("/v1/responses", json={"input": given, **fields})

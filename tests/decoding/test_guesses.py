@@ -88,7 +88,7 @@ def test_a_required_guess_becomes_null_where_it_may():
     schema = {"properties": properties, "required": ["name", "age", "city"]}
     result = answer('{"name":"Ana","age":?34,"city":"?Lima"}', schema)
     assert result.value == {"name": "Ana", "age": 34, "city": None}
-    assert result.confidence == pytest.approx({"/name": 1, "/age": 0.9, "/city": 0.4}, abs=1e-3)
+    assert result.confidence == pytest.approx({"/name": 1, "/age": 0.9, "/city": 0.8}, abs=1e-3)
 
 
 def test_each_record_of_a_list_is_judged_as_it_closes():

@@ -70,7 +70,8 @@ class Run:
         joint = problem.options.method == "joint" and problem.grammar is not None
         self._joint = self._joint_of(problem) if joint else None
         layout = problem.layout
-        plain = joint or problem.grammar is None or layout.infilling or layout.conventions.redraws
+        plain = problem.options.method not in (None, "adaptive") or problem.grammar is None
+        plain |= layout.infilling or layout.conventions.redraws
         kind = AdaptiveUnmasker if plain else GuidedUnmasker
         self._unmasker = kind(problem, self.draft, self._repairs, self._joint)
         self._lengths: list[list[int]] = []

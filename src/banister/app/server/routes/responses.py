@@ -1,5 +1,6 @@
 """/v1/responses."""
 
+import json
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -49,13 +50,15 @@ class _Response:
         self._call = call
         self._given = given
         self._outputs = Outputs()
+        # As JSON, so that a schema's NaN or Infinity, which no response can hold, becomes null.
+        repeated = call.body.model_dump_json(include=_REPEATED, exclude_none=True, by_alias=True)
         self._head = {
             "id": new_id("resp_"),
             "object": "response",
             "created_at": int(time.time()),
             "model": call.service.name,
             **dict.fromkeys(["error", "incomplete_details", "usage", *sorted(_REPEATED)]),
-            **call.body.model_dump(include=_REPEATED, exclude_none=True, by_alias=True),
+            **json.loads(repeated),
         }
 
     def events(self, turn: Iterator[Event]) -> Iterator[Json]:

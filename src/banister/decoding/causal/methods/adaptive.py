@@ -134,7 +134,8 @@ class AdaptiveWalk(RespellingWalk):
         if (text := without(own, guesses, takes)) == own:
             return
         # Where null stands for a guess, it has the rest of the probability.
-        confidence |= {each: 1 - confidence[each] for each in guesses if _is_null(text, each)}
+        shares = weighed(own, confidence, self._source())
+        confidence |= {each: 1 - shares[each] for each in guesses if _is_null(text, each)}
         with suppress(NoRoom):
             if nodes := spelling_nodes(self.plan, path[held], (head + text + tail)[len(fixed) :]):
                 sizes = (len(self._spell([node.token])) for node in nodes)
