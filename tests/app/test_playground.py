@@ -75,6 +75,25 @@ def marked(page):
     return line.evaluate("line => line.firstChild.textContent"), mark.text_content()
 
 
+def streaming(*events):
+    body = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
+    return lambda route: route.fulfill(body=body)
+
+
+def done(text, **fields):
+    counts = {"tokens": 1, "passes": 1, "backtracks": 0}
+    empty = {"fills": [], "cut": [], "confidence": {}, "warnings": []}
+    return {"event": "Done", "text": text, "shortened": False} | counts | empty | fields
+
+
+def run_with(page, handler):
+    """Runs with `handler` in the server's place."""
+    page.route("**/events", handler)
+    page.click("#run")
+    expect(page.locator("#run")).to_be_enabled()
+    page.unroute("**/events")
+
+
 def test_it_says_why_the_answers_differ_and_shows_model_text_as_text(page):
     run(page, "choices", f"panel\n{MARKUP}")
     assert answers(page) == ["panel", MARKUP]
@@ -92,7 +111,40 @@ def test_it_says_why_the_answers_differ_and_shows_model_text_as_text(page):
     assert "--method mask" in page.inner_text("#snippet")
 
 
+RECORD = {"confidence": {"/a": 0.9, "/b": 0.2}}
+
+
+@pytest.mark.parametrize(
+    ("masked", "meant", "fields", "said"),
+    [
+        ('{"a":1,"b":"x"}', '{"a": 1}', RECORD, '"x" for b .* adaptive left out b .* only guessed'),
+        ('{"a":1,"b":[2]}', '{"b":null,"a":1}', RECORD, r"\[…\] for b .* null for b .* guessed"),
+        ('{"a":[1,2]}', '{"a":[1]}', RECORD, r"left out a/1 .* meant\.$"),
+        ('{"a":"to Rome"}', '{"a":"to Oslo"}', RECORD, "“Rome” for a .* “Oslo” for a"),
+        ('{"a":1,"b":2}', '{"b": 2, "a": 1}', RECORD, "same values"),
+        ("a, b", "a; b", {}, "“a, b” .* “a; b”"),
+        ("f" * 40 + "0", "f" * 40 + "1", {}, "“…f+0” .* “…f+1”"),
+        ("no", "yes", {"shortened": True}, "of mask and adaptive, which may be why"),
+    ],
+    ids=["left out", "null", "item", "string", "order", "punctuation", "long word", "cut"],
+)
+def test_the_sentence_names_the_difference(page, masked, meant, fields, said):
+    def answer(route):
+        text = masked if route.request.post_data_json["method"] == "mask" else meant
+        streaming(done(text, **fields))(route)
+
+    run_with(page, answer)
+    assert re.search(said, page.inner_text("#verdict"))
+
+
+def test_only_the_default_methods_confidence_is_said_to_weigh_the_prompt(page):
+    run_with(page, streaming(done('{"a":1,"b":2}', **RECORD)))
+    notes = page.locator(".confidence").all_inner_texts()
+    assert ["prompt mentions" in note for note in notes] == [False, True]
+
+
 def test_each_value_has_its_confidence_and_a_cut_is_marked(page):
+    assert page.input_value("#max-tokens") == ""
     run(page, "schema", '{"type": "object", "properties": {"a": {}}, "required": ["a"]}')
     assert page.locator(".confidence tr").last.inner_text().split() == ["a", "75%"]
     assert "same answer" in page.inner_text("#verdict")
@@ -127,6 +179,18 @@ def test_the_users_text_outlasts_a_reload_and_the_examples(page):
         page.click("#restore")
 
 
+def test_an_edit_of_the_original_overwrites_no_text(page):
+    original = page.input_value("#prompt")
+    page.fill("#prompt", "Mine")
+    page.click("#restore")
+    page.fill("#prompt", "Newer")
+    page.fill("#seed", "1")
+    page.reload()
+    for expected in "Newer", "Mine", original, "Newer":
+        assert page.input_value("#prompt") == expected
+        page.click("#restore")
+
+
 @pytest.mark.parametrize(
     ("notation", "lead", "slip", "rest", "said"),
     [
@@ -134,8 +198,10 @@ def test_the_users_text_outlasts_a_reload_and_the_examples(page):
         ("schema", '{"properties": {"name": {}}, "required": [', '"nmae"', "]}", "'name'"),
         ("schema", '{"title": "' + "😀 far " * 30 + '" ', "x", "}", "not JSON"),
         ("regex", "ab", "(", "<b>", "missing )"),
+        ("schema", '{"type": "object", ', '"propertes"', ': {"a": {}}}', "'properties'"),
+        ("lark", 'start: %json {"properties": {"name": {}}, "required": [', '"nmae"', "]}", "name"),
     ],
-    ids=["keyword", "required", "syntax", "regex"],
+    ids=["keyword", "required", "syntax", "regex", "properties", "schema in Lark"],
 )
 def test_a_slip_in_the_constraint_is_marked(page, notation, lead, slip, rest, said):
     page.fill("#max-tokens", "20")
@@ -166,33 +232,41 @@ def test_holes_are_never_dropped_and_their_slips_are_marked(page):
     assert page.locator(".answer mark").all_text_contents() == ["n", "n"]
 
 
+@pytest.mark.parametrize("scheme", ["dark", "light"])
+def test_fills_stand_out(page, scheme):
+    def luminance(element, name):
+        colour = element.evaluate("(each, name) => getComputedStyle(each)[name]", name)
+        red, green, blue = ((int(part) / 255) ** 2.2 for part in re.findall(r"\d+", colour))
+        return 0.2126 * red + 0.7152 * green + 0.0722 * blue + 0.05
+
+    page.emulate_media(color_scheme=scheme)
+    page.select_option("#example", "C++ with holes")
+    run_with(page, streaming(done("", fills=["a", "b", "c"])))
+    fill, answer = page.locator(".fill").last, page.locator(".answer").last
+    ground = luminance(fill, "backgroundColor")
+    for other in luminance(fill, "color"), luminance(answer, "backgroundColor"):
+        assert max(ground / other, other / ground) > 4.5
+
+
 def test_many_branches_make_a_short_list_and_a_cut_stream_is_reported(page):
     events = [
         {"event": kind, "text": f"try {number}.", "hole": 0}
         for number in range(33)
         for kind in ("Added", "Withdrawn")
     ]
-    done = {"event": "Done", "text": "", "fills": [], "cut": [], "confidence": {}, "warnings": []}
 
     def answer_with(handler):
-        page.unroute("**/events")
-        page.route("**/events", handler)
-        page.click("#run")
-        expect(page.locator("#run")).to_be_enabled()
-        return page.locator(".status").last.inner_text()
+        run_with(page, handler)
+        status = page.locator(".status").last
+        expect(status).to_be_in_viewport()
+        return status.inner_text()
 
-    def stream(*items):
-        return lambda route: route.fulfill(
-            body="".join(f"data: {json.dumps(x)}\n\n" for x in items)
-        )
-
-    answer_with(stream(*events, done))
+    answer_with(streaming(*events, done("")))
     search = page.locator(".search").last
     assert search.locator("li:visible").all_inner_texts() == [f"try {n}." for n in range(5)]
     assert "28 more" in search.inner_text()
-    assert "connection was cut" in answer_with(stream(*events))
+    assert "connection was cut" in answer_with(streaming(*events))
     assert "does not answer" in answer_with(lambda route: route.abort())
-    page.unroute("**/events")
 
 
 def test_a_key_typed_just_before_running_and_a_run_that_shows_progress(browser):

@@ -34,7 +34,9 @@ pytestmark = pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 
 @pytest.fixture(scope="module")
 def model():
-    return banister.Model.from_causal(toys.random_rows(len(toys.BYTES), 0), toys.BYTES)
+    model = banister.Model.from_causal(toys.random_rows(len(toys.BYTES), 0), toys.BYTES)
+    model.name = "my/model"
+    return model
 
 
 @pytest.fixture(scope="module")
@@ -62,3 +64,11 @@ def test_each_form_gives_the_pages_answer(address, model, body, run, monkeypatch
     assert printed == [done["text"]]
 
     assert run(*bash(SPY + snippets["command"]).split("\0")[:-1]).out.decode() == done["text"]
+
+
+def test_they_load_the_model_by_its_own_name_and_keep_the_seed(address):
+    body = {"structured_outputs": {"regex": "a"}, "temperature": 0, "seed": 7}
+    stream = httpx.post(f"{address}/playground/events", json=body, timeout=300).text
+    snippets = json.loads(stream.split("\n\n")[0][6:])["snippets"]
+    assert "load('my/model')" in snippets["python"] and "grammar, seed=7)" in snippets["python"]
+    assert "--model my/model" in snippets["command"] and "--seed 7" in snippets["command"]

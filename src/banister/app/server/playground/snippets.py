@@ -26,13 +26,15 @@ def snippets(body: PlaygroundBody, service: Service, address: str) -> dict[str, 
     source = body.source()
     if source is None or source.notation not in _NOTATIONS:
         return {}
+    # The seed stays at temperature 0, since some diffusion models start from noise.
     options = body.model_dump(include=_OPTIONS, exclude_none=True)
     if not body.temperature:
-        options = {name: options[name] for name in options if name not in ("temperature", "seed")}
+        options.pop("temperature", None)
+    model = service.model.name or service.name  # A served name loads nothing.
     return {
-        "python": _python(body, source, options, service.name),
+        "python": _python(body, source, options, model),
         "curl": _curl(body, source, options, service, address),
-        "command": _command(body, source, options, service.name),
+        "command": _command(body, source, options, model),
     }
 
 

@@ -31,12 +31,20 @@ const stored = {
 };
 const warnOfLoss = (event) => event.preventDefault();
 
-// Each example keeps a draft: the user's `values`, and whether they are `shown` in its place.
-const draft = () => stored.get(`draft of ${field("example").value}`);
-const keep = (changed) => stored.set(`draft of ${field("example").value}`, changed);
+// Each example keeps the user's `versions` of it, the newest first. `shown` is -1 for the original.
+const drafts = () => stored.get(`drafts of ${field("example").value}`) ?? { versions: [], shown: -1 };
+const keep = (changed) => stored.set(`drafts of ${field("example").value}`, changed);
+
+// An edit of the original starts a new version, so that it overwrites none.
+function keepEdit() {
+  const { versions, shown } = drafts();
+  const values = Object.fromEntries(Object.keys(BLANK).map((id) => [id, field(id).value]));
+  keep(shown < 0 ? { versions: [values, ...versions], shown: 0 } : { versions: versions.with(shown, values), shown });
+}
 
 function show() {
-  const values = { ...BLANK, ...(draft()?.shown ? draft().values : EXAMPLES[field("example").value]) };
+  const { versions, shown } = drafts();
+  const values = { ...BLANK, ...(versions[shown] ?? EXAMPLES[field("example").value]) };
   for (const id in BLANK) field(id).value = values[id];
   field("holes").open = Boolean(values.template);
   clearMarks();
@@ -44,8 +52,10 @@ function show() {
 }
 
 function showState() {
-  field("restore").hidden = !draft();
-  field("restore").textContent = draft()?.shown ? "Show the original" : "Back to my text";
+  const { versions, shown } = drafts();
+  const onwards = versions[shown + 1] ? "Show my earlier text" : "Show the original";
+  field("restore").hidden = !versions.length;
+  field("restore").textContent = shown < 0 ? "Back to my text" : onwards;
   field("holes-used").hidden = !field("template").value.trim();
 }
 
@@ -63,13 +73,14 @@ export function setUpForm({ replaced, edited }) {
     replaced();
   });
   field("restore").addEventListener("click", () => {
-    keep({ ...draft(), shown: !draft().shown });
+    const { versions, shown } = drafts();
+    keep({ versions, shown: versions[shown + 1] ? shown + 1 : -1 });
     show();
     replaced();
   });
   field("form").addEventListener("input", ({ target }) => {
     if (!(target.id in BLANK)) return;
-    keep({ shown: true, values: Object.fromEntries(Object.keys(BLANK).map((id) => [id, field(id).value])) });
+    keepEdit();
     showState();
     edited();
   });

@@ -7,6 +7,8 @@ import { decode } from "./server.js";
 
 const LONG_SECONDS = 15;
 const DOUBTFUL = 0.5;
+const WHY_CUT = "It ran out of tokens (raise Max tokens), passes or time, or went in circles.";
+const WEIGHED = "In an extracted record, this method also weighs whether the prompt mentions each value.";
 
 const count = (number, one, many = `${one}s`) => `${number} ${number === 1 ? one : many}`;
 const nameOf = (pointer) => pointer.slice(1) || "the whole answer";
@@ -55,6 +57,7 @@ export class Panel {
           if (event.warnings.length) markFault(event.warnings[0]);
         } else if (event.event === "Done") {
           this.#finish(event, request.fragments, secondsSince(started));
+          this.#showConfidence(event.confidence, method);
           this.search.replaceChildren(...search.drawSearch(true));
           return { ...event, method };
         }
@@ -77,7 +80,7 @@ export class Panel {
     this.say(lines.join("\n"));
   }
 
-  #finish({ text, fills, tokens, passes, backtracks, exact, shortened, cut, confidence, warnings }, fragments, seconds) {
+  #finish({ text, fills, tokens, passes, backtracks, exact, shortened, cut, warnings }, fragments, seconds) {
     const marked = fills.map((fill) => make("mark", "fill", fill));
     this.answer.replaceChildren(...(fragments ? interleave(fragments, marked) : [text]));
     this.answer.classList.toggle("cut", shortened);
@@ -85,10 +88,14 @@ export class Panel {
     notes.push(`${seconds.toFixed(1)} s`, exact && "exact");
     const faults = warnings.map((warning) => warning.split("\n")[0]);
     const doubtful = cut.map(nameOf).join(", ") || "its end";
-    if (shortened) faults.unshift(`Cut short, so it may be wrong at ${doubtful}. Raise Max tokens.`);
+    if (shortened) faults.unshift(`Cut short, so it may be wrong at ${doubtful}. ${WHY_CUT}`);
     this.say([...faults, notes.filter(Boolean).join(" · ")].join("\n"), faults.length > 0);
+  }
+
+  #showConfidence(confidence, method) {
     const rows = Object.entries(confidence).map(([pointer, chance]) => drawConfidence(pointer, chance));
-    if (rows.length) this.confidence.append(make("h2", "", "The model’s confidence"), make("table", "", ...rows));
+    if (rows.length) this.confidence.append(make("h2", "", "Confidence"), make("table", "", ...rows));
+    if (rows.length > 1 && method === "adaptive") this.confidence.append(make("p", "", WEIGHED));
   }
 }
 

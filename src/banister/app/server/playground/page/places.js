@@ -21,15 +21,17 @@ function inJson(text, pointer, word) {
   return token ? [token.index, token.index + token[0].length] : null;
 }
 
-function* withPointers(text) {
+// The tokens of a JSON text, or of a grammar that holds some, each with its pointer.
+export function* withPointers(text) {
   const path = [];
   const tokens = [...text.matchAll(JSON_TOKEN)];
   for (const [index, token] of tokens.entries()) {
-    if (tokens[index + 1]?.[0] === ":") {
+    const isKey = token[0].startsWith('"') && tokens[index + 1]?.[0] === ":";
+    if (isKey) {
       path[path.length - 1] = JSON.parse(token[0]).replaceAll("~", "~0").replaceAll("/", "~1");
     } else if (token[0] === "," && typeof path.at(-1) === "number") path[path.length - 1]++;
     else if ("]}".includes(token[0])) path.pop();
-    yield { token, at: path.map((step) => `/${step}`).join("") };
+    yield { token, isKey, at: path.map((step) => `/${step}`).join("") };
     if ("[{".includes(token[0])) path.push(token[0] === "[" ? 0 : "");
   }
 }
