@@ -8,7 +8,10 @@ import numpy as np
 import pytest
 
 from banister import BadArgument, Grammar, Model, Settled
-from banister.decoding.causal.backend import FunctionBackend
+from banister.decoding.causal.adjustments import Adjustments
+from banister.decoding.causal.backend import EMPTY, Contexts, FunctionBackend
+from banister.decoding.options import Options
+from banister.engine.parser import Parser
 from benchmarks.common import toy_denoisers
 from benchmarks.common.toy_models import (
     BYTES,
@@ -90,6 +93,19 @@ def test_greedy_penalties_count_only_what_the_model_wrote(lookahead):
     assert tuple(result.tokens) == written
 
 
+def test_penalties_go_on_from_the_last_count():
+    contexts = Contexts()
+    adjustments = Adjustments(Options(frequency_penalty=1), contexts, [END])
+    adjustments.open(prompt := contexts.extend(EMPTY, PROMPT))
+    fork = contexts.extend(prompt, [0, 1, 0])
+    assert adjustments._history(fork)[1] == {0: 2, 1: 1}
+    contexts.last_tokens[fork] = 2  # It is not looked at again.
+    assert adjustments._history(contexts.child(fork, 1))[1] == {0: 2, 1: 2}
+    assert adjustments._history(later := contexts.child(fork, 3))[1] == {0: 2, 1: 1, 3: 1}
+    adjustments.open(fork)
+    assert adjustments._history(later)[1] == {3: 1}
+
+
 def test_min_tokens_gives_way_to_the_constraint():
     assert reciting("ab").generate([], Grammar.from_choices(["ab"]), min_tokens=9).text == "ab"
 
@@ -156,6 +172,20 @@ def test_a_stop_string_saves_the_passes_after_it_in_every_draw():
 def test_a_stop_string_ends_only_a_valid_text(script, constraint, options, text):
     result = replay(reciting(script).stream([], constraint, stop="\n", **options))
     assert (result.text, result.stop, result.shortened) == (text, "\n", False)
+
+
+def test_a_frequent_stop_string_does_not_have_the_text_read_again(monkeypatch):
+    text, sizes, read = "(" + "a;;" * 100 + ")", [], Parser.read
+
+    def counted(parser, state, data):
+        sizes.append(len(data))
+        return read(parser, state, data)
+
+    monkeypatch.setattr(Parser, "read", counted)
+    model, grammar = reciting(text + ";;b"), Grammar.from_regex(r"\([a;]*\)[;b]*")
+    results = model.stream([], grammar, stop=[";;", "a;;a"], n=2, max_tokens=400).results()
+    assert [(each.text, each.stop) for each in results] == [(text, ";;")] * 2
+    assert sum(sizes) < 20 * len(text)
 
 
 def test_a_stop_string_counts_as_an_end_in_exact_draws():

@@ -6,6 +6,7 @@ import random
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -126,6 +127,15 @@ def test_a_child_forked_during_a_hard_call_can_use_the_engine(hard_call, monkeyp
         child.start()
     child.join(60)
     assert child.exitcode == 0 and answers() == expected
+
+
+def test_a_fork_leaves_alone_what_the_next_one_holds():
+    held, released = arenas._held_for_fork, []
+    held.callback(held.callback, released.append, "next")  # As the last lock is released.
+    arenas._after_fork()
+    assert not released
+    arenas._after_fork()
+    assert released == ["next"]
 
 
 def test_running_out_of_room_anywhere_changes_no_answer(fresh_arena, monkeypatch):
@@ -255,10 +265,17 @@ def test_what_a_call_built_is_freed_when_it_ends(length, small_limit, fresh_aren
     assert all(arena.is_shared for arena in left)
 
 
-def test_a_grammar_too_large_for_the_common_arena_is_loaded_once(small_limit, fresh_arena):
+def test_a_grammar_too_large_for_the_common_arena_has_its_own_while_it_lives(
+    small_limit, fresh_arena
+):
     names = [noise(40, seed) for seed in range(20_000)]
     grammar = Grammar.from_choices(names)
     first, second = (parser_for(grammar.rules).workspace.arena for _ in range(2))
     assert first is second is not fresh_arena
     assert grammar.accepts(names[7]) and not grammar.accepts(names[7][1:])
     assert parser_for(Grammar.from_regex("a").rules).workspace.arena is not first
+    assert grammar.matcher(BYTES).advance_bytes(names[7].encode())
+    arena = weakref.ref(first)
+    del grammar, first, second
+    gc.collect()
+    assert Grammar.from_regex("b").accepts("b") and arena() is None

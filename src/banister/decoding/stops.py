@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from banister.decoding.options import BadArgument
 from banister.decoding.result import Added, Done, Event, Result, Settled, TokenLogprob, Withdrawn
 from banister.decoding.task import Steps, Task, relay
+from banister.engine.parser import parser_for
+from banister.engine.rules import Rules
 from banister.engine.vocabulary import Vocabulary
 
 
@@ -17,7 +19,11 @@ class Stop(NamedTuple):
 
 
 def first_stop(
-    stops: Sequence[bytes], data: bytes, seen: int, least: int, is_valid: Callable[[int], bool]
+    stops: Sequence[bytes],
+    data: bytes | bytearray,
+    seen: int,
+    least: int,
+    is_valid: Callable[[int], bool],
 ) -> Stop | None:
     """The stop string that is complete first, of those that start where the text may end.
 
@@ -49,6 +55,26 @@ def cut_at_stops(
     return relay(decode(replace(task, streams=True)), cutter.changed)
 
 
+class _Reading:
+    """A grammar's place in a growing text, so that no stop string has it read from the start."""
+
+    def __init__(self, rules: Rules, before: str, after: str) -> None:
+        self._parser, self._after = parser_for(rules), after.encode()
+        self._start = self._parser.read(self._parser.start, before.encode())
+        self.restart()
+
+    def restart(self) -> None:
+        self._at, self._state = 0, self._start
+
+    def may_end(self, data: bytearray, length: int, least: int) -> bool:
+        """Whether the rules derive the first `length` bytes. No later length is below `least`."""
+        read = self._parser.read
+        if least > self._at:
+            self._at, self._state = least, read(self._state, bytes(data[self._at : least]))
+        rest = bytes(data[self._at : length]) + self._after
+        return self._parser.is_accepting(read(self._state, rest))
+
+
 class _Cutter:
     """Holds back settled text for as long as it may be the start of a stop string."""
 
@@ -59,15 +85,20 @@ class _Cutter:
         self._checked = checked
         self._vocabulary = vocabulary
         self._stops = task.options.stops
+        self._longest = max(map(len, self._stops))
         self._lead = len(task.options.prefix.encode())
+        around = checked or ("", "")
+        self._readings = [_Reading(each.rules, *around) for each in task.constraint.grammars]
         self._start_draw()
 
     def _start_draw(self) -> None:
         self._added = ""
-        self._settled = b""
+        self._settled = bytearray()
         self._sent = 0
         self._scored = self._lead
         self._stop: Stop | None = None
+        for reading in self._readings:
+            reading.restart()
 
     def changed(self, event: Event) -> Iterator[Event]:
         match event:
@@ -87,9 +118,9 @@ class _Cutter:
                 yield event
 
     def _settle(self, event: Settled) -> Iterator[Settled]:
-        seen, data = len(self._settled), self._settled + event.text.encode()
-        self._settled = data
-        self._stop = first_stop(self._stops, data, seen, self._lead, self._is_valid)
+        seen = len(self._settled)
+        self._settled += event.text.encode()
+        self._stop = first_stop(self._stops, self._settled, seen, self._lead, self._is_valid)
         scores = event.logprobs
         if self._stop is not None:
             scores = scores[: _starting_within(self._stop.end - self._scored, _sizes(scores))]
@@ -98,7 +129,7 @@ class _Cutter:
 
     def _first_doubt(self) -> int:
         data = self._settled
-        starts = range(max(self._lead, len(data) - max(map(len, self._stops))), len(data))
+        starts = range(max(self._lead, len(data) - self._longest), len(data))
         doubts = (at for at in starts for stop in self._stops if stop[:-1].startswith(data[at:]))
         return next(doubts, len(data))
 
@@ -133,7 +164,9 @@ class _Cutter:
         yield Done(replace(result, stop=self._settled[start:end].decode()))
 
     def _is_valid(self, length: int) -> bool:
-        return self._task.constraint.accepts(self._whole(length, self._checked))
+        least = length - self._longest  # Stop strings are tried in the order of their ends.
+        may_end = all(each.may_end(self._settled, length, least) for each in self._readings)
+        return may_end and self._task.constraint.accepts(self._whole(length, self._checked))
 
     def _whole(self, length: int, fragments: Sequence[str] | None) -> str:
         before, after = fragments or ("", "")

@@ -93,6 +93,17 @@ def test_a_repeat_is_stopped_while_it_can_still_be_avoided(schema, start, last):
     assert matcher.advance(ord("7")) and matcher.closing() is not None
 
 
+def test_the_watch_does_not_copy_the_rest_of_the_text_at_each_string():
+    class Counted(bytes):
+        def __getitem__(self, index):
+            sizes.append(len(range(len(self))[index]) if isinstance(index, slice) else 1)
+            return super().__getitem__(index)
+
+    sizes, text = [], Counted(json.dumps(list(map(str, range(500)))).encode())
+    assert not Grammar.from_json_schema(ALL_UNIQUE).rules.watch.twins(text)
+    assert sum(sizes) < len(text)
+
+
 def test_an_array_that_need_not_be_unique_may_repeat():
     either = {"anyOf": [distinct({"type": "string"}, 0), {"items": {"maxLength": 1}}]}
     grammar = Grammar.from_json_schema({"properties": {"a": either, "b": distinct(True, 0)}})

@@ -4,6 +4,7 @@ Each is a function of the context alone. So together they only define another mo
 backtracking, speculation and exact sampling work on that one unchanged.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
@@ -14,6 +15,10 @@ from banister.decoding.causal.backend import EMPTY, Contexts
 from banister.decoding.causal.rows import DenseRow, Row
 from banister.decoding.options import Options
 from banister.decoding.sampling import CUT_OFF, Sampling
+
+# The distinct tokens that were given, and how often the model has written each token since.
+_History = tuple[NDArray[np.intp], Counter[int]]
+_HISTORIES = 64  # So many are kept, for later contexts to go on from.
 
 
 class Adjustments:
@@ -31,6 +36,7 @@ class Adjustments:
         )
         # The contexts after which the model starts to write, each with the distinct tokens in it.
         self._openings: dict[int, NDArray[np.intp]] = {}
+        self._latest: dict[int, _History] = {}
 
     @property
     def is_neutral(self) -> bool:
@@ -46,6 +52,7 @@ class Adjustments:
         if not self.counts_tokens or context in self._openings:
             return False
         self._openings[context] = np.unique(np.array(self._contexts.tokens(context), np.intp))
+        self._latest.clear()
         return True
 
     def applied(self, raw: Row, context: int) -> Row:
@@ -61,22 +68,30 @@ class Adjustments:
             if not self.counts_tokens:
                 return logits
             given, written = self._history(context)
-            tokens, counts = np.unique(np.array(written, np.intp), return_counts=True)
+            tokens, counts = np.fromiter(written, np.intp), np.fromiter(written.values(), np.intp)
             if (factor := options.repetition_penalty) != 1:
                 seen = np.union1d(given, tokens)
                 logits[seen] *= np.where(logits[seen] > 0, 1 / factor, factor)
             logits[tokens] -= options.frequency_penalty * counts + options.presence_penalty
-            if len(written) < options.min_tokens:
+            if counts.sum() < options.min_tokens:
                 # Not all of its chance, since the constraint may leave nothing else.
                 logits[self._end_tokens] -= CUT_OFF * max(self._sampling.temperature, 1)
         return logits
 
-    def _history(self, context: int) -> tuple[NDArray[np.intp], list[int]]:
-        """The distinct tokens that were given, and all those that the model has written since."""
-        written = []
-        while context != EMPTY and context not in self._openings:
-            written.append(self._contexts.last_tokens[context])
-            context = self._contexts.parents[context]
-        if context in self._openings:
-            return self._openings[context], written
-        return np.array(written, np.intp), []
+    def _history(self, context: int) -> _History:
+        written, earlier = [], context
+        while earlier != EMPTY and earlier not in self._openings and earlier not in self._latest:
+            written.append(self._contexts.last_tokens[earlier])
+            earlier = self._contexts.parents[earlier]
+        if earlier in self._latest:
+            given, counts = self._latest[earlier]
+        elif earlier in self._openings:
+            given, counts = self._openings[earlier], Counter()
+        else:
+            return np.array(written, np.intp), Counter()
+        counts = counts.copy()
+        counts.update(written)
+        self._latest[context] = given, counts
+        if len(self._latest) > _HISTORIES:
+            del self._latest[next(iter(self._latest))]
+        return given, counts

@@ -6,7 +6,7 @@ from functools import cache, cached_property
 
 from banister.decoding.budget import Refusal
 from banister.decoding.causal.backend import Contexts
-from banister.decoding.causal.cursors import END, Cursor, HealingCursor
+from banister.decoding.causal.cursors import END, Cursor, HealingCursor, TextCursor
 from banister.decoding.causal.node import Node
 from banister.decoding.causal.plan import AnswerPlan
 from banister.decoding.constraint import AllOf
@@ -48,18 +48,9 @@ class StoppingPlan(AnswerPlan):
             last.written = (token,)
         else:
             return after
-        new = self.vocabulary.spell(last.written)
-        recent = self._tail(path) + new
-        if last.done or not any(stop in recent for stop in self._stops):
+        if last.done or (excess := self._excess_of(path, last.written)) is None:
             return after
-        data = self.data(path) + new
-        lead, seen = len(self.given[0].encode()), len(data) - len(new)
-        stop = first_stop(
-            self._stops, data, seen, lead, lambda at: self._is_valid(data[:at].decode())
-        )
-        if stop is None:
-            return after
-        last.done, self._excess[last] = True, len(data) - stop.start
+        last.done, self._excess[last] = True, excess
         return last
 
     def data(self, path: Sequence[Node]) -> bytes:
@@ -74,11 +65,28 @@ class StoppingPlan(AnswerPlan):
             return False
         return not isinstance(cursor.step(END), Refusal)
 
-    def _tail(self, path: Sequence[Node]) -> bytes:
-        """Enough of the path's last bytes to hold all but the end of any stop string."""
-        tail, needed = b"", max(map(len, self._stops)) - 1
-        for node in reversed(path):
-            if len(tail) >= needed:
-                break
-            tail = self.vocabulary.spell(node.cursor.written) + tail
-        return tail
+    def _excess_of(self, path: Sequence[Node], written: Sequence[int]) -> int | None:
+        """If `written` completes a stop string at which the text is valid: the bytes from there."""
+        cursor, tail = self._tail(path)
+        new, tokens = self.vocabulary.spell(written), [*tail, *written]
+        recent = self.vocabulary.spell(tokens)
+
+        def is_valid(at: int) -> bool:
+            # A cursor refuses most places without reading the whole text, if it can read these.
+            is_plain = isinstance(cursor, TextCursor) and recent == self.vocabulary.join(tokens)
+            if is_plain and not cursor.reads(recent[:at], to_end=True):
+                return False
+            return self._is_valid((self.data(path) + new)[: at - len(recent)].decode())
+
+        stop = first_stop(self._stops, recent, len(recent) - len(new), 0, is_valid)
+        return None if stop is None else len(recent) - stop.start
+
+    def _tail(self, path: Sequence[Node]) -> tuple[Cursor, list[int]]:
+        """A cursor and the tokens after it, which hold all but the end of any stop string."""
+        tail: list[int] = []
+        at, needed = len(path) - 1, max(map(len, self._stops)) - 1
+        while at and needed > 0:
+            written = path[at].cursor.written
+            tail[:0] = written
+            at, needed = at - 1, needed - len(self.vocabulary.spell(written))
+        return path[at].cursor, tail

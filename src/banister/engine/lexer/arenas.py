@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, cast
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from banister.engine.lexer.builders import make_constants
 from banister.engine.regex import Regex
@@ -41,6 +41,7 @@ class Arena(Heap):
         self.held_since: float | None = None
         self.nodes: dict[Regex, int] = {}
         self.loaded: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+        self.annexed_for: WeakSet[Any] = WeakSet()  # The grammar. `loaded` has vocabularies too.
         self.is_shared = False
         self._retires_at = self._billed = 0
         with _changing:
@@ -97,6 +98,7 @@ def arena_for(grammar: object) -> Arena:
 def annex(arena: Arena) -> None:
     """Open to later calls the arena that a very large grammar moved to while it was loaded."""
     with _changing:
+        arena.annexed_for.update(arena.loaded)
         arena.share()
         _keep([arena, *_open])
 
@@ -105,7 +107,7 @@ def _keep(arenas: list[Arena]) -> None:
     """Keep the common arena, and the newest others that have a grammar, up to the memory limit."""
     global _common, _open
     _common = _common if _common and _common.is_open else None
-    others = [each for each in arenas if each is not _common and each.is_open and each.loaded]
+    others = [each for each in arenas if each.is_open and each.annexed_for]
     before = itertools.accumulate((each.used for each in others), initial=0)
     kept = [each for each, total in zip(others, before, strict=False) if total < memory_limit()]
     _open = [_common, *kept] if _common else kept
@@ -144,13 +146,16 @@ def _before_fork() -> None:
             arena.awaits_fork = False
 
 
+def _after_fork() -> None:
+    # Once `_changing` is released, another thread's fork may fill the stack again.
+    _held_for_fork.pop_all().close()
+
+
 def _in_child() -> None:
-    _held_for_fork.close()
+    _after_fork()
     for arena in _arenas():
         arena.callers = 0
 
 
 if sys.platform != "win32":
-    os.register_at_fork(
-        before=_before_fork, after_in_parent=_held_for_fork.close, after_in_child=_in_child
-    )
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_child)

@@ -197,7 +197,7 @@ def _read(position: Position, data: bytes, twins: Twins) -> Position:
                     container = _with_value(container, key, closed.identity, span, twins)
             continue
         end = _CONTENT.match(data, at + escaped).end()  # type: ignore[union-attr]
-        escaped = data[end:] == b"\\"
+        escaped = data.startswith(b"\\", end)
         if part == _IN_KEY or container.compares_values:
             text = _joined(text, data[at : end + escaped])
         if escaped or end == len(data):
