@@ -12,6 +12,7 @@ from banister.app.server.bodies.common import Body
 from banister.app.server.errors import ApiError
 from banister.app.server.service.metrics import Metrics
 from banister.app.server.service.store import Store
+from banister.app.server.service.trimming import Trimmer
 from banister.app.server.settings import Settings
 from banister.compiling.compiler import Compiler
 from banister.compiling.sources import Source, layout_of
@@ -33,6 +34,7 @@ class Service:
         self.compiler = Compiler(settings.compile_timeout)
         self.store = Store(settings)
         self.threads = ThreadPoolExecutor(settings.max_active, "banister-request")
+        self.trimmer = Trimmer()
         self._admitted = 0
         self.metrics.admitted.set_function(lambda: self._admitted)
 
@@ -108,7 +110,10 @@ class Call(Generic[BodyT]):
 
         def counted() -> Item:
             with self.service.metrics.running.track_inprogress():
-                return self._deadline.run(work)
+                try:
+                    return self._deadline.run(work)
+                finally:
+                    self.service.trimmer.trim_if_due()
 
         return await asyncio.wrap_future(self.service.threads.submit(counted))
 
