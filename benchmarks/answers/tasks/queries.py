@@ -59,6 +59,9 @@ def constraint(script):
 
 
 def ask(model, case, **options):
+    if options.get("method") == "mask":
+        # In a query that is doomed it would wander for minutes. It gets as many passes as the peer.
+        options["max_passes"] = MAX_TOKENS
     return model.generate(case.question, constraint(case.script), max_tokens=MAX_TOKENS, **options)
 
 
