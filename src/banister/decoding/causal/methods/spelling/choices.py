@@ -24,7 +24,7 @@ MANY_CHOICES = range(10, 5000)
 _LONGEST_ANSWER = 12
 # A choice's score counts the mean log-probability of its tokens, the words that it shares with the
 # model's answer and the input, and whether it is an example that the model passed over.
-_PER_NAT, _PER_WORD, _PER_EXAMPLE = 1.7, 2.0, -3.0
+_PER_NAT, _PER_WORD, _PER_EXAMPLE = 1.3, 1.0, -2.5
 # What a token that is yet to be read is taken to cost.
 _UNREAD = -1.5
 # So many choices are in the running, and in each of a few passes the best unread ones are read.
