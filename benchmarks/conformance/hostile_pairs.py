@@ -18,6 +18,7 @@ import time
 import traceback
 import warnings
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -152,7 +153,9 @@ def main():
     clock = time.process_time if arguments.cpu_time else time.monotonic
     deadlines.GRACE = arguments.grace
     deadlines.time = SimpleNamespace(monotonic=clock, thread_time=time.thread_time)
-    neighbour = Neighbour(vocabulary_of(arguments.tokenizer), clock)
+    # A tokenizer brings torch, whose libraries alone would take half of the cap.
+    with ProcessPoolExecutor(1) as pool:
+        neighbour = Neighbour(pool.submit(vocabulary_of, arguments.tokenizer).result(), clock)
     Grammar.builtin("json").matcher(neighbour.vocabulary)
     gc.freeze()  # As `banister serve` does.
     resource.setrlimit(resource.RLIMIT_AS, (int(arguments.cap * 2**30),) * 2)

@@ -7,6 +7,7 @@ It needs Linux.
 """
 
 import argparse
+import ctypes
 import gc
 import json
 import multiprocessing
@@ -151,6 +152,7 @@ def measure(case, way, size):
     WAYS[way](*make(full // 400))()
     job = WAYS[way](*make(size))
     gc.freeze()  # One full collection would else be charged with all that has been imported.
+    ctypes.CDLL(None).malloc_trim(0)  # Else a small job fits in what was freed, and costs nothing.
     Path("/proc/self/clear_refs").write_text("5")  # The peak starts again from here.
     before, started = peak_mb(), time.process_time()
     assert job(), f"{case}: the text did not come through {way}"

@@ -65,6 +65,12 @@ class Deadline:
             # Whoever keeps the error must not keep all that the call has built.
             traceback.clear_frames(error.__traceback__)
             raise
+        except MemoryError as error:
+            traceback.clear_frames(error.__traceback__)
+            raise LimitExceeded(
+                "the call needs more memory than the system gives; lower max_tokens, or simplify "
+                "the constraint"
+            ) from error
         except Stopped as stop:
             traceback.clear_frames(stop.__traceback__)
             if self.cancelled:

@@ -1,16 +1,21 @@
 """Timeouts, cancellation and Ctrl-C stop a call anywhere, and leave the model as it was."""
 
+import gc
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from banister import Cancelled, Deadline, Grammar, LimitExceeded
+from banister import Cancelled, Deadline, Grammar, LimitExceeded, Model
 from banister.deadlines import check_deadline
+from banister.decoding.diffusion.logits import SlotLogits
 from benchmarks.common import toy_models as toys
+from benchmarks.common.toy_denoisers import PIECES
 
 LETTERS = Grammar.from_regex("[a-z]+")
 # The modules that take locks or hand work over.
@@ -110,3 +115,25 @@ def test_cancelling_a_deadline_stops_the_calls_inside_it():
 def test_compiling_takes_notice_of_a_deadline(compile_, source):
     with pytest.raises(LimitExceeded, match="timeout=0"):
         Deadline(0, grace=0.005).run(compile_, source)
+
+
+def test_a_call_that_runs_out_of_memory_says_so_and_keeps_no_rows():
+    alive = weakref.WeakSet()
+
+    class Greedy(SlotLogits):
+        def prepare(self, *_):
+            alive.add(self)
+            np.empty(1 << 60, np.uint8)
+
+    class Denoiser:
+        def predict(self, inputs):
+            return [Greedy(np.zeros((len(each.wanted), len(PIECES)))) for each in inputs]
+
+    model = Model.from_denoiser(Denoiser(), PIECES)
+    gc.disable()
+    try:
+        with pytest.raises(LimitExceeded, match="more memory than the system gives"):
+            model.generate([], Grammar.from_regex("[a-z]+"), max_tokens=8)
+        assert not alive
+    finally:
+        gc.enable()

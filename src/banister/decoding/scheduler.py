@@ -9,6 +9,7 @@ taken by `with`, and no thread relies on another to wake it.
 
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from typing import Any
 from banister.deadlines import Deadline
 from banister.decoding.result import Event
 from banister.decoding.task import Steps
+from banister.errors import LimitExceeded
 
 Job = tuple[Steps, Deadline]
 
@@ -69,8 +71,9 @@ class Scheduler:
                 if not live:
                     return
                 queries = {}
-                for index, answer in answers.items():
-                    step = _resume(live[index], answer)
+                for index in list(answers):
+                    # An error leads to this frame, so whoever keeps it must not find rows here.
+                    step = _resume(live[index], answers.pop(index))
                     while isinstance(step, Event):
                         yield index, step
                         step = _resume(live[index], None)
@@ -161,4 +164,7 @@ def _resume(job: Job, answer: Any) -> Any:
         return StopIteration()
     except Exception as error:
         steps.close()
+        if isinstance(error, LimitExceeded):
+            traceback.clear_frames(error.__traceback__)
+            del answer  # This frame is still running, so it was not cleared.
         return error

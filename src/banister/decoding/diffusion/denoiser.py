@@ -76,7 +76,8 @@ class FunctionDenoiser:
                 f"the denoiser returned an array of shape {table.shape}; it must have a row for "
                 f"each of the {len(tokens)} positions and {self.width} columns"
             )
-        return SlotLogits(table[wanted, : self.width].astype(np.float64, copy=False))
+        kind = np.float32 if table.dtype == np.float32 else np.float64
+        return SlotLogits(table[wanted, : self.width].astype(kind, copy=False))
 
 
 def as_denoiser(model: Denoiser | DenoiserFunction, width: int) -> Denoiser:

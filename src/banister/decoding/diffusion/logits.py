@@ -130,22 +130,30 @@ class SlotLogits:
         return logits.argmax(-1)
 
     def _softmax(self, logits: Any, temperature: float) -> Any:
+        # In place, since a long canvas over a real vocabulary takes hundreds of megabytes.
         with np.errstate(invalid="ignore", over="ignore"):
-            weights = np.exp((logits - logits.max(-1, keepdims=True)) / temperature)
-        return weights / weights.sum(-1, keepdims=True)
+            weights = logits - logits.max(-1, keepdims=True)
+            weights /= np.float64(temperature)  # A tiny one is 0 in float32.
+        np.exp(weights, out=weights)
+        weights /= weights.sum(-1, keepdims=True)
+        return weights
 
     def _finite(self, logits: Any) -> Any:
-        return np.nan_to_num(logits, nan=FLOOR, neginf=FLOOR, posinf=-FLOOR)
+        for row in logits:
+            np.nan_to_num(row, copy=False, nan=FLOOR, neginf=FLOOR, posinf=-FLOOR)
+        return logits
 
     def _largest(self, values: Any, count: int) -> Any:
-        return -np.sort(np.partition(-values, count - 1)[:, :count])
+        return np.array([-np.sort(np.partition(-row, count - 1)[:count]) for row in values])
 
     def _entropies(self, weights: Any) -> Any:
-        return -(weights * np.log(np.maximum(weights, np.finfo(weights.dtype).tiny))).sum(-1)
+        least = np.finfo(weights.dtype).tiny
+        return np.array([-row @ np.log(np.maximum(row, least)) for row in weights])
 
     def _invert(self, weights: Any, uniforms: Any) -> Any:
-        sums = weights.cumsum(-1)
-        return (sums <= uniforms[:, None] * sums[:, -1:]).sum(-1)
+        sums = (row.cumsum(dtype=np.float64) for row in weights)
+        pairs = zip(sums, uniforms, strict=True)
+        return np.array([row.searchsorted(uniform * row[-1], "right") for row, uniform in pairs])
 
 
 class Prediction:

@@ -1,7 +1,7 @@
 """What the draws of one call share."""
 
 from contextlib import suppress
-from functools import cache, cached_property, lru_cache, partial
+from functools import cached_property, lru_cache, partial
 
 from banister.decoding.budget import first_closing
 from banister.decoding.constraint import AllOf, Check
@@ -36,8 +36,7 @@ class Problem:
         self.prefix_rules = AllOf(grammars[1:], tuple(r for r in rules if not isinstance(r, Check)))
         self._checks = AllOf(rules=tuple(rule for rule in rules if isinstance(rule, Check)))
         self.can_continue = lru_cache(maxsize=1)(self.prefix_rules.can_continue)
-        self.prefix_rules_accept = cache(partial(self._accepts, self.prefix_rules))
-        self._checks_accept = cache(partial(self._accepts, self._checks))
+        self._verdicts: dict[tuple[int, str], bool] = {}
         self._refused: tuple[AllOf, str] | None = None
         self._lay_out = lay_out
         given = task.fragments[0] if task.fragments else options.prefix
@@ -96,9 +95,9 @@ class Problem:
 
     def valid_text(self, draft: Draft) -> str | None:
         text = self.text_of(draft)
-        if text is None or not self.prefix_rules_accept(text):
+        if text is None or not self._accepts(self.prefix_rules, text):
             return None
-        return text if self._checks_accept(text) else None
+        return text if self._accepts(self._checks, text) else None
 
     def last_refusal(self) -> str:
         """The end of an error message: why a rule refused the last finished text, if it says."""
@@ -111,7 +110,7 @@ class Problem:
             return True
         if (text := draft.known_text()) is None or not self.can_continue(text):
             return False
-        return draft.is_open() or self.prefix_rules_accept(text)
+        return draft.is_open() or self._accepts(self.prefix_rules, text)
 
     def blamed_position(self, draft: Draft) -> int | None:
         """The slot where a rule says that a refused text, or start of one, went wrong."""
@@ -120,14 +119,16 @@ class Problem:
         if draft.is_open():
             offset = None if self.can_continue(text) else self.prefix_rules.doomed_at(text)
         else:
-            objector = self._checks if self.prefix_rules_accept(text) else self.prefix_rules
+            objector = self._checks if self._accepts(self.prefix_rules, text) else self.prefix_rules
             offset = objector.rejected_at(text)
         return token_at(offset, draft.frontier(), partial(self.layout.start, draft.slots))
 
     def _accepts(self, rules: AllOf, text: str) -> bool:
-        if not (accepted := rules.accepts(text)):
-            self._refused = rules, text
-        return accepted
+        if (key := (id(rules), text)) not in self._verdicts:
+            self._verdicts[key] = rules.accepts(text)
+            if not self._verdicts[key]:
+                self._refused = rules, text
+        return self._verdicts[key]
 
     def _name_the_cause(self) -> None:
         """Raises an error that blames the given text, the tokenizer or the canvas's length."""
