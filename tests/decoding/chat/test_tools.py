@@ -335,3 +335,15 @@ def test_a_tool_that_does_not_compile_is_named():
         Tool("find", grammar=Grammar.from_regex("a"))
     with pytest.raises(BadArgument, match=r"'count'.*an object"):
         Tool("count", grammar=Grammar.from_json_schema(int))
+
+
+@pytest.mark.parametrize(("after_tag", "calls"), [("weather(city='Oslo')", 1), ("[]", 0)])
+def test_the_fallback_s_tag_starts_a_call_in_whatever_way_the_model_goes_on(after_tag, calls):
+    speaker = Chatter(
+        PLAIN,
+        '"arguments": {"city": "Oslo"}}]',
+        f"</tools><|im_end|>\n<|im_start|>user\nWeather?{TURN}<tool_call>{after_tag}</tool_call>",
+        f"{TURN}Mild.",
+    )
+    result = speaker.model.generate("Weather?", tools=[weather])
+    assert [call.arguments["city"] for call in result.tool_calls] == ["Oslo"] * calls

@@ -74,7 +74,9 @@ THINKING = (
 
 _NAMED = '{"name": "NAME", "arguments":'
 # For a model whose template has none of the formats below.
-FALLBACK = Calls((f"<tool_call>[{_NAMED}",), ("<tool_call>[{",), next_item=_NAMED)
+# A model that was not trained on it gets the tag right, and then goes on in its own way.
+FALLBACK = Calls((f"<tool_call>[{_NAMED}",), ("<tool_call>",), next_item=_NAMED)
+NO_CALLS = "<tool_call>[]"
 CALLS = (
     # Hermes, Qwen 2.5 and Qwen 3
     Calls((f"<tool_call>\n{_NAMED}",), ("<tool_call>",), tail="}\n</tool_call>"),

@@ -96,7 +96,7 @@ class Page:
     def peek(
         self, markers: Collection[str], rivals: TokenSet | None = None, spaced: bool = False
     ) -> Work[str | None]:
-        """The marker that the model would write next, blanks aside, or None for something else.
+        """The longest marker that the model would write next, blanks aside, or None for no marker.
 
         `rivals` are the other tokens that it may start with; by default any. The line breaks that
         it starts with are added if a marker follows, or if the place is `spaced`.
@@ -108,7 +108,7 @@ class Page:
         first.add(token for text in (*markers, "\n", "\n\n") for token in encode(text)[:1])
         drawn: list[int] = []
         breaks, seen, found, self.chance = 0, b"", None, 1.0
-        while found is None and len(drawn) < len(seen) + _BLANKS:
+        while (alive or not found) and len(drawn) < len(seen) + _BLANKS:
             # Once a marker is under way, its other tokens are a good guess.
             way = encode(next(iter(alive.values()))) if seen else []
             ahead = way[len(drawn) - breaks : -1]
@@ -118,8 +118,8 @@ class Page:
             breaks += breaks == len(drawn) and not data.strip(b"\n")
             drawn.append(token)
             seen += unspaced(data)
-            found = next((alive[key] for key in alive if seen.startswith(key)), None)
-            alive = {key: marker for key, marker in alive.items() if key.startswith(seen)}
+            found = alive.get(max(filter(seen.startswith, alive), key=len, default=b""), found)
+            alive = {key: alive[key] for key in alive if key.startswith(seen) and key != seen}
             if not alive and breaks < len(drawn):
                 break
         if found or spaced:

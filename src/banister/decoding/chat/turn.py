@@ -9,6 +9,7 @@ from typing import Any
 from banister.decoding.budget import roomier_closing
 from banister.decoding.chat.calls import Caller
 from banister.decoding.chat.conversation import Conversation
+from banister.decoding.chat.formats import NO_CALLS
 from banister.decoding.chat.page import Page
 from banister.decoding.constraint import AllOf
 from banister.decoding.result import Done, Result
@@ -85,6 +86,8 @@ class _Turn:
         # Free text finds its own way to a call. Anything else has to be chosen before it starts.
         mixes = self._is_free and not (falls_back or required)
         markers = [] if mixes else self._caller.markers
+        if falls_back and markers and not required:
+            markers = [NO_CALLS, *markers]
         found = None
         if self._conversation.may_open and not self._reasoning:
             found = yield from page.peek([start, *markers], self._rivals)
@@ -99,7 +102,7 @@ class _Turn:
         answer = None
         if mixes and self._offer.open:
             answer, found = yield from page.text(self._caller.markers, page.left, "answer")
-        if found or required:
+        if (found and found != NO_CALLS) or required:
             yield from self._caller.call_all(found or "", 1.0 if required else page.chance)
         if answer or self._caller.calls:
             return answer
