@@ -56,6 +56,7 @@ VALID = [
     "SELECT body FROM notes WHERE notes MATCH 'a' ORDER BY rank, bm25(notes)",
     "SELECT sql FROM sqlite_master, sqlite_sequence, sqlite_stat1 WHERE seq AND stat",
     "SELECT name FROM pragma_table_info('song') WHERE pk",
+    'SELECT date("now") FROM singer WHERE key BETWEEN "a" AND "b" AND name IN ("c", "d")',
 ]
 
 # ¦ follows the shortest start that is cut off, and ▸ marks the place to go back to.
@@ -133,6 +134,23 @@ def test_a_wrong_name_is_cut_off_early_and_blamed(query, prepares, marked):
     assert cut == marked.replace("▸", "").partition("¦")[0]
     assert query.doomed_at(cut) == marked.replace("¦", "").index("▸")
     assert query.rejected_at(text) is not None
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "SELECT {} FROM singer",
+        "SELECT DISTINCT id, {} FROM singer",
+        "SELECT sum({}) FROM singer",
+        "SELECT 1 FROM singer WHERE id BETWEEN 1 AND 2 AND {} > 3",
+        "SELECT 1 FROM singer WHERE id IN (SELECT {} FROM song)",
+        "SELECT 1 FROM singer ORDER BY id, {}",
+    ],
+)
+def test_a_wrong_name_in_double_quotes_is_not_taken_for_a_string(query, prepares, template):
+    right, wrong = template.format('"Age"'), template.format('"Ages"')
+    assert prepares(wrong) and query.why_rejected(wrong) == "no such column: Ages"
+    assert query.accepts(right) and first_cut(query, right) is None
 
 
 def spliced_queries(seed, count):

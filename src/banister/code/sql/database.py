@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from banister.code.sql.outline import fold, quoted, spelled
+from banister.code.sql.outline import Outline, fold, quoted, spelled
 from banister.decoding.options import BadArgument
 
 _CREATE = re.compile(r"CREATE (UNIQUE |VIRTUAL )?(TABLE|VIEW|INDEX) ")
@@ -119,12 +119,29 @@ class Database:
 
     def error(self, query: str) -> str | None:
         """Why SQLite cannot prepare `query`. EXPLAIN compiles a statement without running it."""
+        query = _with_backticks(query) if '"' in query else query
         try:
             with self._lock:
                 self._copy.execute("EXPLAIN " + query).close()
         except sqlite3.Error as error:
             return str(error)
         return None
+
+
+def _with_backticks(query: str) -> str:
+    """SQLite reads a word in double quotes as a string if no column has that name.
+
+    People rely on that in `country = "France"`. But where a term starts, it would turn a wrong
+    name into a constant without an error. A name in backticks is never a string.
+    """
+    pieces, done = [], 0
+    for mention in Outline(query).mentions:
+        token = mention.tokens[0]
+        if mention.starts_term and token.text.startswith('"'):
+            name = token.text[1:-1].replace('""', '"')
+            pieces += [query[done : token.start], f" {quoted(name, '`')} "]
+            done = token.end
+    return "".join(pieces) + query[done:]
 
 
 def _authorize(action: int, table: str | None, function: str | None, *_: str | None) -> int:

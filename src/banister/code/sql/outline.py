@@ -27,6 +27,8 @@ UNFINISHED = "·"
 """Ends a word that may still grow. It is a letter to SQLite, and in no real name."""
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _AFTER_FROM = ("where", "group", "having", "order", "limit", "union", "intersect", "except")
+_BEFORE_TERM = ("select", "distinct", "all", "by", "where", "having", "on", "or")
+_AGGREGATES = ("avg", "count", "group_concat", "max", "min", "sum", "total")
 
 
 def fold(name: str) -> str:
@@ -102,6 +104,8 @@ class Mention(NamedTuple):
     select: Select
     clause: str
     sources_before: int
+    starts_term: bool
+    """Whether it starts a result, a condition, a sort or group key, or an aggregate's argument."""
 
     @property
     def parts(self) -> list[str]:
@@ -123,6 +127,8 @@ class _Level:
     has_select: bool = False
     is_source: bool = False
     is_call: bool = False
+    in_between: bool = False
+    """From BETWEEN to the token after its AND."""
 
 
 class Outline:
@@ -165,6 +171,8 @@ class Outline:
         awaits_source, awaits_alias = self._awaits_source, self._awaits_alias
         self._awaits_source = self._awaits_alias = False
         self._call_may_grow = self._call_may_grow and key in ("filter", "over", "(")
+        starts_term = self._starts_term(at, before)
+        level.in_between = key == "between" or (level.in_between and before != "and")
         if key == "(":
             self._open(at, awaits_source, awaits_alias)
         elif key == ")" and len(self._levels) > 1:
@@ -191,8 +199,17 @@ class Outline:
         elif key == "as":
             self._awaits_alias = awaits_alias
         elif token.is_name:
-            return self._read_name(at, awaits_source, awaits_alias)
+            return self._read_name(at, awaits_source, awaits_alias, starts_term)
         return at + 1
+
+    def _starts_term(self, at: int, before: str) -> bool:
+        level = self._levels[-1]
+        return (
+            before in _BEFORE_TERM
+            or (before == "and" and not level.in_between)
+            or (before == "," and level.has_select)
+            or (before == "(" and self.tokens[at - 2].key in _AGGREGATES)
+        )
 
     def _follows_from(self, at: int) -> bool:
         keys = [each.key for each in self.tokens[at : at + 3 : 2]]
@@ -212,7 +229,7 @@ class Outline:
         self._awaits_source = awaits_source
         self._levels.append(inner)
 
-    def _read_name(self, at: int, is_source: bool, is_alias: bool) -> int:
+    def _read_name(self, at: int, is_source: bool, is_alias: bool, starts_term: bool) -> int:
         level, tokens, end = self._levels[-1], self.tokens, at + 1
         while end < len(tokens) and tokens[end].key == ".":
             end += 2
@@ -233,7 +250,9 @@ class Outline:
         elif token.kind == "string" and end == at + 1:
             role = "other"
         sources = level.select.sources
-        mention = Mention(tokens[at:end], role, level.select, self.clause, len(sources))
+        mention = Mention(
+            tokens[at:end], role, level.select, self.clause, len(sources), starts_term
+        )
         self.mentions.append(mention)
         if is_source:
             sources.append((mention.parts[-1], mention.parts[-1]))
