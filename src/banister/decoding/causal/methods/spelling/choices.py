@@ -27,8 +27,8 @@ _LONGEST_ANSWER = 12
 _PER_NAT, _PER_WORD, _PER_EXAMPLE = 1.3, 1.0, -2.5
 # What a token that is yet to be read is taken to cost.
 _UNREAD = -1.5
-# So many choices are in the running, and in each of a few passes the best unread ones are read.
-_RUNNING, _PASSES, _READ_AT_ONCE = 24, 3, 3
+# So many choices are in the running, and each pass reads the best few, until the leader is read.
+_RUNNING, _READ_AT_ONCE = 24, 3
 _LEAD = re.compile(r"""[\s"'`*]*""")
 _NEGATION = re.compile(r"\b(?:(?:can)?not|non|no|never|neither|without)\b|n['’]t\b")
 _LAST_WORDS = re.compile(r"(?:^|: ?)([^:\n]+)$", re.MULTILINE)
@@ -141,7 +141,7 @@ def _best(
         for context, token in zip(paths[choice], spellings[choice], strict=False):
             reader.expect(context, [token])
         reader.expect(paths[choice][-1], enders)
-    for _ in range(_PASSES):
+    for _ in range(len(running)):
         unread = [each for each in running[:_READ_AT_ONCE] if not is_read(each)]
         wanted = [at for each in unread for at in paths[each] if reader.can_read(at)]
         for context in wanted:
