@@ -179,6 +179,19 @@ def test_the_users_text_outlasts_a_reload_and_the_examples(page):
         page.click("#restore")
 
 
+def test_two_tabs_keep_each_others_text(page):
+    page.fill("#prompt", "First")
+    with page.expect_popup() as opened:
+        page.evaluate("void open(location.href)")
+    with opened.value as other:
+        expect(other.locator("#prompt")).to_have_value("First")
+        other.fill("#prompt", "Second")
+        expect(page.locator("#prompt")).to_have_value("Second")
+    page.fill("#seed", "1")
+    page.reload()
+    assert (page.input_value("#prompt"), page.input_value("#seed")) == ("Second", "1")
+
+
 def test_an_edit_of_the_original_overwrites_no_text(page):
     original = page.input_value("#prompt")
     page.fill("#prompt", "Mine")

@@ -84,6 +84,13 @@ export function setUpForm({ replaced, edited }) {
     showState();
     edited();
   });
+  // Tabs share the drafts. Each follows the others' edits, so that none overwrites text that it does not show.
+  addEventListener("storage", ({ key }) => {
+    stored.memory.delete(key?.replace(/^banister /, ""));
+    if (key !== `banister drafts of ${field("example").value}`) return;
+    show();
+    edited();
+  });
   show();
 }
 
