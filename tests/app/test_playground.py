@@ -192,6 +192,14 @@ def test_two_tabs_keep_each_others_text(page):
     assert (page.input_value("#prompt"), page.input_value("#seed")) == ("Second", "1")
 
 
+def test_text_that_the_browser_refuses_to_store_lasts_as_long_as_the_page(page):
+    page.evaluate("() => { localStorage.__proto__.setItem = () => { throw new Error('full'); }; }")
+    page.fill("#prompt", "Mine")
+    page.select_option("#example", "A date")
+    page.select_option("#example", index=0)
+    assert page.input_value("#prompt") == "Mine"
+
+
 def test_an_edit_of_the_original_overwrites_no_text(page):
     original = page.input_value("#prompt")
     page.fill("#prompt", "Mine")

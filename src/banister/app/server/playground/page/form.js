@@ -12,19 +12,20 @@ const editors = { constraint: new Editor(field("constraint")), template: new Edi
 
 // A browser may refuse to store, and then the work lasts as long as the page.
 const stored = {
-  memory: new Map(),
+  refused: new Map(),
   get(key) {
     try {
-      return this.memory.has(key) ? this.memory.get(key) : JSON.parse(localStorage.getItem(`banister ${key}`));
+      return this.refused.has(key) ? this.refused.get(key) : JSON.parse(localStorage.getItem(`banister ${key}`));
     } catch {
       return null;
     }
   },
   set(key, value) {
-    this.memory.set(key, value);
     try {
       localStorage.setItem(`banister ${key}`, JSON.stringify(value));
+      this.refused.delete(key);
     } catch {
+      this.refused.set(key, value);
       addEventListener("beforeunload", warnOfLoss);
     }
   },
@@ -86,7 +87,6 @@ export function setUpForm({ replaced, edited }) {
   });
   // Tabs share the drafts. Each follows the others' edits, so that none overwrites text that it does not show.
   addEventListener("storage", ({ key }) => {
-    stored.memory.delete(key?.replace(/^banister /, ""));
     if (key !== `banister drafts of ${field("example").value}`) return;
     show();
     edited();
