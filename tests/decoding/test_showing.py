@@ -37,3 +37,9 @@ def test_other_schemas_are_shown_as_types():
     schema = {"type": "array", "items": {"enum": ["a", 1]}, "not": {"x-passage-of": "secret"}}
     assert show_schema(schema) == ['Answer in JSON of this type: ["a" | 1, ...] (not: {})']
     assert show_schema({}) == show_schema(True) == []
+
+
+def test_a_schema_that_is_only_labels_does_not_list_them():
+    labels = {"type": "string", "enum": ["billing", "delivery"]}
+    assert show_schema(labels) == []
+    assert show_schema(labels | {"description": "The topic"}) == ["The topic"]

@@ -21,6 +21,9 @@ def show_schema(schema: Any) -> list[str]:
     """The note for the prompt, unless the schema says nothing."""
     if not isinstance(schema, Mapping) or not schema:
         return []
+    # Labels go unlisted, as with `from_choices`: a small model would copy the first.
+    if (labels := _list(schema, "enum")) and all(isinstance(each, str) for each in labels):
+        return _remarks(schema)
     names: dict[str, str] = {}
     if (
         schema.get("type", "object") == "object"
